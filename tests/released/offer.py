@@ -29,7 +29,7 @@ def flags_of(binary, *command):
         default = re.search(r"\s\[([^\]]+)\]$", rest)
         is_switch = rest.startswith("  ") and not command and name not in ("help", "version")
         switch = "true" if rest.startswith("[=false]") else "false" if is_switch else None
-        flags[name] = default[1] if default else switch
+        flags[name] = " ".join(default[1].split()) if default else switch
     return flags
 
 
