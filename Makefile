@@ -17,7 +17,7 @@ BUILD_PACKAGES := gcc libc6-dev pkg-config libmicrohttpd-dev libcurl4-openssl-de
 	libsqlite3-dev \
 	libjs-chart.js
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-venv \
-	openssl zstd
+	openssl zstd iproute2
 LIBRARIES := libmicrohttpd libcurl jansson zlib libzstd inih libnghttp2 libmd sqlite3
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wno-format-nonliteral

@@ -2,6 +2,7 @@
  * answers health checks, and leaves whatever can take long to others. */
 #pragma once
 
+#include "admin/access.h"
 #include "history/history.h"
 #include "join/joiner.h"
 #include "proxy/proxy.h"
@@ -14,8 +15,7 @@ struct admin_config {
     bool only_takes_spans;
     bool takes_grpc;
     union address grpc_listen;
-    char *token;
-    char *hosts; /* comma-separated */
+    struct access_config access;
     size_t max_connections;
     bool capture_content;
     struct slo slo;

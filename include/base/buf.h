@@ -73,6 +73,8 @@ void buf_add_hex(struct buf *buf, const uint8_t *bytes, size_t count);
 void buf_add_seconds(struct buf *buf, int64_t ns);
 void buf_printf(struct buf *buf, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* `old` lies inside the buffer, and `new` does not. */
+void buf_replace(struct buf *buf, struct text old, struct text new);
 /* Removes the first `count` bytes. */
 void buf_consume(struct buf *buf, size_t count);
 /* The contents with a NUL after them, still owned by `buf`; NULL if it failed. */

@@ -6,7 +6,7 @@
 
 /* The earlier request that a prompt continues. Zeroed, there is none. */
 struct predecessor {
-    struct text request_id; /* in the later request's record */
+    char *request_id;
     struct span_link span;
     int64_t input_tokens;
     int64_t cached_divisor; /* the greatest, of the engine's cached counts so far; 0 with none */

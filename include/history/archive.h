@@ -25,5 +25,5 @@ MUST_CHECK bool archive_delete(struct archive *archive, const struct trace_id *i
 /* Whether the disk may still have spans of this trace that were deleted. */
 bool archive_is_deleting(struct archive *archive, const struct trace_id *id);
 const char *archive_dir_path(const struct archive *archive);
-/* Accepts NULL. */
-void archive_expose(struct archive *archive, struct exposition *exposition);
+/* Without an archive, the requests that it would have kept are shown as lost. */
+void archive_expose(struct archive *archive, size_t unarchived, struct exposition *exposition);

@@ -28,8 +28,6 @@ MUST_CHECK bool history_greatest(struct history *history, const struct filter *f
 MUST_CHECK bool history_trace(struct history *history, const struct trace_id *id,
                               struct kept_trace *trace);
 MUST_CHECK bool history_extent(struct history *history, struct extent *extent);
-/* From the sources that can forget. */
-MUST_CHECK bool history_delete_trace(struct history *history, const struct trace_id *id);
 
 /* Releases each, and empties the queue. */
 void records_release(struct queue *records);

@@ -40,8 +40,6 @@ struct source_methods {
                     record_visitor *visit, void *context);
     bool (*trace)(struct source *source, const struct trace_id *id, struct kept_trace *trace);
     bool (*extent)(struct source *source, struct extent *extent);
-    /* NULL where the source is only read. */
-    bool (*delete_trace)(struct source *source, const struct trace_id *id);
     void (*free)(struct source *source);
 };
 

@@ -20,7 +20,8 @@ struct store_stats {
 struct store *store_new(const struct store_config *config);
 void store_free(struct store *store);
 
-/* Retains the group, evicting the traces that have gone longest without a new span. */
+/* Retains the group unless it is deleted, evicting the traces that have gone longest without a new
+ * span. */
 void store_add(struct store *store, struct span_group *group);
 /* Puts `amended` in the place of `record`, if that is still stored. */
 void store_amend(struct store *store, const struct record *record, struct record *amended,

@@ -49,6 +49,9 @@ void request_head_join(const struct request_head *head, struct text name, struct
 
 /* The path and query, without the scheme and authority that a target may start with. */
 struct text target_origin_form(struct text target);
+/* The path as an engine's router takes it: decoded, without a fragment, and without the line feed
+ * that Python's patterns let pass at the end. It may be put in `room`. */
+struct text target_routed_path(struct text target, struct buf *room);
 
 enum host_policy {
     HOST_REPLACED,
@@ -57,6 +60,12 @@ enum host_policy {
     HOST_HIDDEN,
 };
 
+struct forwarding {
+    bool is_inference;
+    enum host_policy host_policy;
+    bool drops_scheme; /* X-Forwarded-Proto */
+};
+
 /* Appends the headers for the engine, but for its ids, as name NUL value NUL. */
-void request_head_forward(const struct request_head *head, bool is_inference,
-                          enum host_policy host_policy, struct buf *fields);
+void request_head_forward(const struct request_head *head, struct forwarding how,
+                          struct buf *fields);

@@ -35,3 +35,7 @@ void errands_fini(struct errands *errands);
 void errands_send(struct errands *errands, struct errand *errand);
 /* Of an errand with `on_done`, which then does not follow. Waits if it is running. */
 void errands_recall(struct errands *errands, struct errand *errand);
+/* For any thread that has done an errand's work itself: has `on_done` follow on the loop. */
+void errands_report(struct errands *errands, struct errand *errand);
+/* Calls `on_done` for those that are done, as the loop does by itself while it runs. */
+void errands_collect(struct errands *errands);

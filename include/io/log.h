@@ -1,6 +1,14 @@
 /* Lines for the operator, on standard error. */
 #pragma once
 
-/* Any thread. The line is dropped if standard error is a full pipe, so no caller ever waits.
- * Control characters become '?', so quoted text cannot forge a line. */
+/* Any thread. Control characters become '?', so quoted text cannot forge a line. A line is cut at
+ * the size that a pipe takes in one piece. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For a program that serves. From now on a thread writes the lines, so that no caller waits for a
+ * full pipe or a stuck disk. Lines that find its queue full are dropped, and counted in a later
+ * one.
+ */
+void log_start_writer(void);
+/* Waits for the queued lines to be written, but for a second at most. */
+void log_flush(void);

@@ -12,3 +12,5 @@ void tune_malloc(void);
 /* Lets this thread cut in when it wakes, with no larger share of the processor. Linux 6.12 and
  * later. */
 void tune_for_latency(void);
+/* For a thread that can wait: when it wakes, it takes the core from nobody. */
+void tune_for_background(void);

@@ -11,7 +11,8 @@
 struct join_config {
     bool enabled;
     bool holds_unsampled; /* such a request's spans, until it is known whether they are kept */
-    char *id_attributes;  /* comma-separated */
+    atomic_bool engine_samples_all; /* known beforehand to send spans for unsampled callers */
+    char *id_attributes;            /* comma-separated */
     int64_t hold_ns;
     int64_t wait_ns;
     size_t max_held_bytes;

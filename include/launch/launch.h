@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "http/pinned_query.h"
+#include "observe/restorer.h"
 #include "proxy/engine/config.h"
 
 struct launch_config {
@@ -13,8 +15,8 @@ struct launch_config {
     bool reporting;
     int64_t stop_timeout_ns;
 
-    bool has_upstream; /* the user's, so the engine stays where it is */
-    bool has_listen;
+    bool has_upstream;  /* the user's, so the engine stays where it is */
+    const char *listen; /* the user's, or NULL */
     bool takes_spans;
 };
 
@@ -23,9 +25,23 @@ struct launch_plan {
     char listen[272]; /* this and the next are empty if they are not implied */
     char upstream[32];
     bool hides_host; /* the engine checked no Host where it was, and will where it is moved to */
+    bool is_public;  /* the engine is moved, and callers that are not on loopback can reach it */
+    bool drops_remote_scheme;
     bool needs_usage;
+    bool moves_fingerprint;
     bool may_send_spans;
     bool sends_grpc;
+};
+
+struct span_intake {
+    const char *address; /* HOST:PORT */
+    const char *token;
+};
+
+/* What the proxy must do so that no caller can tell what was added to the command. */
+struct launch_additions {
+    struct undo_list undo;
+    struct pinned_query pinned_query;
 };
 
 /* `wait` returns after `ns` or when a child ends; false once tracecar is to stop. */
@@ -34,20 +50,20 @@ struct waiter {
     void *context;
 };
 
-/* Runs nothing. Call it before tracecar opens descriptors or raises their limit. On failure it
- * returns NULL, with tracecar's exit status. */
+/* Asks the engine only what its address depends on. Call it before tracecar opens descriptors or
+ * raises their limit. On failure it returns NULL, with tracecar's exit status. */
 struct launch *launch_new(const struct launch_config *config, struct launch_plan *plan,
                           int *status);
 /* Accepts NULL. */
 void launch_free(struct launch *launch);
 
-/* Adds the flags that the installed version accepts, which can take minutes. False if tracecar is
+/* Asks which flags the installed version accepts, which can take minutes. False if tracecar is
  * to stop. */
 MUST_CHECK bool launch_probe(struct launch *launch, const struct waiter *waiter,
                              bool *can_send_spans);
-/* `address` is HOST:PORT. */
-void launch_send_spans(struct launch *launch, const char *address, const char *token);
-MUST_CHECK bool launch_start(struct launch *launch);
+/* Adds them, and starts it. `intake` is NULL if the engine is not to send spans. */
+MUST_CHECK bool launch_start(struct launch *launch, const struct span_intake *intake,
+                             struct launch_additions *additions);
 /* False if the engine ended first, or tracecar is to stop. */
 MUST_CHECK bool launch_await_answer(struct launch *launch, const struct upstream_config *upstream,
                                     const struct waiter *waiter);

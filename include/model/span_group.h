@@ -6,14 +6,20 @@
 #include "base/queue.h"
 #include "model/record.h"
 
-/* JSON in the GenAI conventions' shapes, or NULL. It is kept apart from the record so that it
- * goes when the trace does. */
+enum {
+    MAX_ERROR_MESSAGE_BYTES = 512
+};
+
+/* All that --capture-content keeps of a request. Its span group is the one owner, so that it goes
+ * when the trace does. The texts may be NULL; all but the last are JSON in the GenAI conventions'
+ * shapes. */
 struct content {
     char *system_instructions;
     char *tool_definitions;
     char *input_messages;
     char *input_positions; /* a list of where each of those stood in the request */
     char *output_messages;
+    char *error_message; /* the engine's, which can quote the prompt */
     bool truncated;
 };
 
@@ -79,7 +85,7 @@ void span_group_release(struct span_group *group);
 /* Releases each, and empties the queue. */
 void span_groups_release(struct queue *groups);
 
-/* Its trace was deleted, so its content must not reach the disk. That holds for amended copies. */
+/* Its trace was deleted, so its content goes nowhere from now on. That holds for amended copies. */
 static inline void span_group_mark_deleted(struct span_group *group)
 {
     (group->content_owner ? group->content_owner : group)->is_deleted = true;
@@ -88,6 +94,13 @@ static inline void span_group_mark_deleted(struct span_group *group)
 static inline bool span_group_is_deleted(const struct span_group *group)
 {
     return (group->content_owner ? group->content_owner : group)->is_deleted;
+}
+
+/* Empty once it is deleted. */
+static inline const struct content *span_group_content(const struct span_group *group)
+{
+    static const struct content none;
+    return span_group_is_deleted(group) ? &none : &group->content;
 }
 
 static inline const struct trace_id *span_group_trace_id(const struct span_group *group)

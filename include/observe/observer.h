@@ -4,10 +4,13 @@
 
 #include "model/span_group.h"
 #include "observe/identity.h"
+#include "observe/restorer.h"
 #include "observe/routes.h"
 
 struct observer_config {
     bool request_usage;
+    bool engine_moves_fingerprint; /* known beforehand: see usage_filter.c */
+    struct undo_list undo;         /* read only once the engine is answering */
     bool capture_content;
     size_t max_content_bytes;
     /* Of all requests in flight. They are apart so that content never costs a measurement. */
@@ -41,13 +44,12 @@ void observer_read_request_header(struct observer *observer, struct text name, s
 const struct route *observer_read_request(struct observer *observer, struct buf *body);
 /* Whether a body of this length may hold that much JSON. */
 bool observer_request_may_reach(const struct observer *observer, size_t body_len, size_t json_len);
-/* The request as JSON: `body` itself, or else what it decodes to, which is put in `decoded`. */
-struct text observer_request_json(const struct observer *observer, struct text body,
-                                  struct buf *decoded);
+/* Its Content-Encoding, or absent. */
+struct text observer_request_encoding(const struct observer *observer);
 void observer_read_header(struct observer *observer, struct text name, struct text value);
 void observer_begin_reply(struct observer *observer, int status);
 
-/* Whether the reply may have an event removed, so that its length is no longer the engine's. */
+/* Whether something may be taken out of the reply, so that its length is no longer the engine's. */
 bool observer_edits_reply(const struct observer *observer);
 /* Returns what to relay: `bytes` itself, unless the reply is edited. Valid until the next call. */
 struct text observer_read_body(struct observer *observer, struct text bytes, int64_t now_ns);
@@ -62,7 +64,7 @@ void observer_note_backlog(struct observer *observer, bool has_backlog);
 /* The dialect's last event has come. */
 bool observer_saw_end_mark(const struct observer *observer);
 enum verdict observer_verdict(const struct observer *observer, bool body_complete);
-/* The engine's name for its error, and its message only if content is captured. */
+/* The engine's name for its error. Its message is content. */
 struct text observer_error_detail(const struct observer *observer);
 
 /* Once the record has its outcome: settles its counts and hands over any content. The record is not

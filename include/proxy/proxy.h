@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "http/pinned_query.h"
 #include "http/request_head.h"
 #include "io/address.h"
 #include "model/sampler.h"
@@ -25,7 +26,9 @@ struct proxy_config {
     enum host_policy host_policy;
     bool awaits_engine; /* every request gets a 503 until proxy_admit */
 
-    atomic_bool join_engine_spans; /* may be turned on until then */
+    atomic_bool join_engine_spans;    /* may be turned on until then */
+    struct pinned_query pinned_query; /* and this may be set, as may the observer's `undo` */
+    bool drops_remote_scheme; /* the engine trusts tracecar's X-Forwarded-Proto, but not theirs */
     char *generate_id_prefix;
 
     size_t engine_slots;
@@ -40,8 +43,8 @@ struct proxy_config {
     int64_t drain_timeout_ns;
 };
 
-/* Called on a worker thread, before the client has the end of its response. It borrows the
- * record, takes the content, and must not wait for anything. */
+/* Called on a worker thread, before the client has the end of its response, or else soon after by
+ * the cache diagnosis. It borrows the record, takes the content, and must not wait for anything. */
 struct record_sink {
     void (*publish)(void *context, struct record *record, struct content *content);
     void *context;
@@ -54,6 +57,7 @@ struct proxy_stats {
     size_t refused_connections;
     size_t unparsed_requests;
     struct prompts_stats prompts;
+    size_t skipped_prompts;
 };
 
 /* Borrows its arguments, and fills in the port if it was 0. Logs the cause of any failure. */
@@ -69,4 +73,6 @@ void proxy_free(struct proxy *proxy);
 /* Any thread. */
 bool proxy_is_starting(const struct proxy *proxy);
 bool proxy_is_draining(const struct proxy *proxy);
+/* Returns once every request whose response has ended is published. */
+void proxy_await_records(struct proxy *proxy);
 struct proxy_stats proxy_stats(struct proxy *proxy);

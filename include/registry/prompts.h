@@ -1,5 +1,5 @@
-/* Fingerprints of the prompts that the engine has computed, for all workers, in bounded memory. No
- * text of a prompt is kept. */
+/* Fingerprints of the prompts that the engine has computed, in bounded memory. No text of a prompt
+ * is kept. One thread uses them. */
 #pragma once
 
 #include "derive/cache_verdict.h"
@@ -33,7 +33,10 @@ void prompts_free(struct prompts *prompts);
 struct prompt_claim *prompts_open(struct prompts *prompts, const struct record *record,
                                   struct text body);
 /* Looks for its predecessor among the prompts that were computed by the record's dispatch. */
-void prompts_match(struct prompts *prompts, struct prompt_claim *claim, struct record *record);
+void prompts_match(struct prompts *prompts, struct prompt_claim *claim,
+                   const struct record *record);
+/* A prompt went to the engine without being fingerprinted, so any later one may continue it. */
+void prompts_note_gap(struct prompts *prompts);
 /* The engine has been through the prompt, so later requests may continue it. */
 void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64_t now_ns);
 /* Returns the greatest common divisor of every count so far, which bounds the engine's block. */
@@ -41,4 +44,4 @@ int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens);
 /* Frees the claim. `input_tokens` may be UNKNOWN. */
 void prompts_close(struct prompts *prompts, struct prompt_claim *claim, int64_t input_tokens);
 
-struct prompts_stats prompts_stats(struct prompts *prompts);
+struct prompts_stats prompts_stats(const struct prompts *prompts);

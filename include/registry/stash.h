@@ -42,9 +42,12 @@ void stash_free(struct stash *stash);
 /* Sets its record's concurrency. */
 void stash_enter(struct stash *stash, struct attempt *attempt);
 /* Files the attempt under `prefix`, which may be NULL, + `engine_id`. If that key could be
- * taken for another's, `engine_id` first gets a suffix that makes it unique. */
+ * taken for another's, `engine_id` first gets a suffix that makes it unique. The client may see
+ * that, so it is left off for an engine that is known to keep traceparent. */
 void stash_file(struct stash *stash, struct attempt *attempt, const char *prefix,
                 struct buf *engine_id, int64_t now_ns);
+/* What the engine did with a request's traceparent, or is known to do. */
+void stash_note_traceparent(struct stash *stash, bool was_kept);
 void stash_leave(struct stash *stash, struct attempt *attempt, int64_t now_ns);
 
 /* Oldest first. The caller releases each record and frees the array; NULL if memory ran out. */
@@ -57,6 +60,8 @@ bool stash_find_key(struct stash *stash, struct text name, int64_t now_ns,
                     struct correlation *found);
 /* Whether a filed attempt belongs to this trace, and if so whether any such is sampled. */
 bool stash_find_trace(struct stash *stash, const struct trace_id *id, bool *sampled);
+/* Of the trace's filed attempts; 0 if it has none. */
+int64_t stash_latest_arrival_ns(struct stash *stash, const struct trace_id *id);
 
 /* Filed attempts are numbered in order. This is the number that the next will get. */
 uint64_t stash_next_serial(struct stash *stash);

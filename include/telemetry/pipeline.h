@@ -9,6 +9,7 @@
 #include "history/recent.h"
 #include "history/store.h"
 #include "otlp/document.h"
+#include "registry/stash.h"
 
 enum export_protocol {
     EXPORT_HTTP_JSON,
@@ -36,6 +37,12 @@ struct exporter_config {
     struct span_limits limits;
 };
 
+struct request_log_config {
+    char *path; /* NULL: nothing is logged; "-" is standard output */
+    size_t max_queue_bytes;
+    bool engine_shares_output; /* tracecar runs it, so it has the same standard output and error */
+};
+
 struct pipeline_config {
     struct resource resource;
     struct engine_address engine;
@@ -44,15 +51,15 @@ struct pipeline_config {
     struct data_dir_config data;
     struct slo slo;
     struct keep_rules keep;
-    char *request_log_path;
-    size_t max_log_queue_bytes;
+    struct request_log_config request_log;
     size_t max_recent_requests;
     size_t max_model_labels;
     int64_t flush_timeout_ns;
 };
 
-/* Borrows `config`. Logs the cause of any failure. */
-struct pipeline *pipeline_start(const struct pipeline_config *config);
+/* Borrows both. A data directory or a log that cannot be used is named and done without, so it
+ * fails only for lack of memory or threads. */
+struct pipeline *pipeline_start(const struct pipeline_config *config, struct stash *stash);
 /* Flushes for up to the flush timeout, logs what is lost, and frees the pipeline. */
 void pipeline_stop(struct pipeline *pipeline);
 
@@ -70,12 +77,15 @@ void pipeline_amend(struct pipeline *pipeline, const struct record *record, stru
 void pipeline_settle(struct pipeline *pipeline, struct record *record, struct span_group *spans);
 /* Borrows the group. */
 void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group);
-/* For a trace that is deleted. False if too many are waiting for that. */
-MUST_CHECK bool pipeline_erase_spooled(struct pipeline *pipeline, const struct trace_id *id);
+/* Takes the trace's content and engine spans from every holder, and keeps out any that come later.
+ * False if too many deletions are waiting for the disk, which then still has it. */
+MUST_CHECK bool pipeline_delete_trace(struct pipeline *pipeline, const struct trace_id *id);
 void pipeline_reopen_log(struct pipeline *pipeline);
 
 /* All that it keeps. For one thread at a time. */
 struct history *pipeline_history(struct pipeline *pipeline);
+/* NULL unless history is being kept on the disk. */
+const char *pipeline_data_dir(const struct pipeline *pipeline);
 struct recent *pipeline_recent(struct pipeline *pipeline);
 /* False if memory ran out. */
 MUST_CHECK bool pipeline_expose(struct pipeline *pipeline, struct exposition *exposition);

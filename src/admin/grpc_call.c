@@ -1,15 +1,15 @@
 #include "grpc_call.h"
 
-#include "access.h"
-
 enum {
     MAX_HEADER_BYTES = 8 * 1024
 };
 
-void grpc_call_init(struct grpc_call *call, const struct services *services, size_t *in_hand)
+void grpc_call_init(struct grpc_call *call, const struct services *services,
+                    const union address *peer, size_t *in_hand)
 {
     *call = (struct grpc_call){
         .services = services,
+        .peer = peer,
         .in_hand = in_hand,
         .answer = {.status = MHD_HTTP_OK,
                    .body = BUF(MAX_HEADER_BYTES),
@@ -67,11 +67,13 @@ static void check_headers(struct grpc_call *call)
         answer_error(answer, MHD_HTTP_CONTENT_TOO_LARGE, "a header is larger than 8 KiB");
         return;
     }
-    access_check_token(call->services->config, buf_text(&call->authorization), answer);
-    access_check_host(call->services->config, buf_text(&call->authority), answer);
-    if (answer->status != MHD_HTTP_OK)
-        return;
-    if (!call->is_grpc)
+    struct access_request request = {call->peer, buf_text(&call->authority),
+                                     buf_text(&call->authorization)};
+    struct access_refusal refusal =
+        access_check(&call->services->config->access, ACCESS_DATA, &request);
+    if (refusal.status)
+        answer_error(answer, refusal.status, "%s", refusal.message);
+    else if (!call->is_grpc)
         answer_error(answer, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, "this port takes only gRPC");
     else if (!call->is_export)
         answer_error(answer, MHD_HTTP_NOT_FOUND, "only traces are taken, at " GRPC_EXPORT_PATH);

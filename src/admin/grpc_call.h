@@ -7,6 +7,7 @@
 /* Once its answer's status is not 200, it is refused and takes nothing more. */
 struct grpc_call {
     const struct services *services;
+    const union address *peer;
     size_t *in_hand;
     struct answer answer; /* if all goes well, its body is the framed response */
     struct buf body;
@@ -22,7 +23,8 @@ struct grpc_call {
 };
 
 /* `in_hand` counts the bytes of all calls together. */
-void grpc_call_init(struct grpc_call *call, const struct services *services, size_t *in_hand);
+void grpc_call_init(struct grpc_call *call, const struct services *services,
+                    const union address *peer, size_t *in_hand);
 void grpc_call_fini(struct grpc_call *call);
 
 void grpc_call_add_header(struct grpc_call *call, struct text name, struct text value);

@@ -28,6 +28,7 @@ struct stream {
 
 struct grpc_connection {
     struct grpc_connections *owner;
+    union address peer;
     nghttp2_session *session;
     struct watch watch;
     struct timer silence;
@@ -157,7 +158,8 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     if (!stream)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     *stream = (struct stream){connection, frame->hd.stream_id, .deadline.on_due = on_deadline};
-    grpc_call_init(&stream->call, &connection->owner->services, &connection->owner->bytes_in_hand);
+    grpc_call_init(&stream->call, &connection->owner->services, &connection->peer,
+                   &connection->owner->bytes_in_hand);
     LIST_INSERT_HEAD(&connection->streams, stream, sibling);
     return nghttp2_session_set_stream_user_data(session, stream->id, stream);
 }
@@ -291,7 +293,7 @@ static bool start_session(struct grpc_connection *connection)
            nghttp2_session_set_local_window_size(session, 0, 0, WINDOW_BYTES) == 0;
 }
 
-void grpc_connection_open(struct grpc_connections *connections, int fd)
+void grpc_connection_open(struct grpc_connections *connections, int fd, const union address *peer)
 {
     struct grpc_connection *connection = malloc(sizeof(*connection));
     if (!connection) {
@@ -299,6 +301,7 @@ void grpc_connection_open(struct grpc_connections *connections, int fd)
         return;
     }
     *connection = (struct grpc_connection){.owner = connections,
+                                           .peer = *peer,
                                            .watch = {.on_ready = on_ready, .fd = fd},
                                            .silence.on_due = on_silence};
     LIST_INSERT_HEAD(&connections->all, connection, sibling);

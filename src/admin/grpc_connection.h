@@ -14,5 +14,5 @@ struct grpc_connections {
 };
 
 /* Takes `fd`, and closes it if memory ran out. */
-void grpc_connection_open(struct grpc_connections *connections, int fd);
+void grpc_connection_open(struct grpc_connections *connections, int fd, const union address *peer);
 void grpc_connections_close(struct grpc_connections *connections);

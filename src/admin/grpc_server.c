@@ -37,9 +37,11 @@ static void on_caller(struct watch *watch, uint32_t events)
     (void)events;
     struct grpc_server *server = OWNER_OF(watch, struct grpc_server, listener);
     struct grpc_connections *connections = &server->connections;
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    union address peer;
+    int fd =
+        accept4(watch->fd, &peer.any, &(socklen_t){sizeof(peer)}, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0 && connections->count < connections->services.config->max_connections) {
-        grpc_connection_open(connections, fd);
+        grpc_connection_open(connections, fd, &peer);
     } else if (fd >= 0) {
         log_refused_spans(MHD_HTTP_TOO_MANY_REQUESTS,
                           "the gRPC intake is at --max-admin-connections");

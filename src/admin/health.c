@@ -51,6 +51,9 @@ static void expose_traffic(const struct services *services, struct exposition *e
     expose_counter(exposition, "tracecar_fingerprint_evicted_total",
                    "Prompts forgotten to stay within --max-fingerprint-size.",
                    (double)proxy.prompts.evicted);
+    expose_counter(exposition, "tracecar_fingerprint_skipped_total",
+                   "Prompts not diagnosed, because the diagnosis was too far behind.",
+                   (double)proxy.skipped_prompts);
     expose_gauge(exposition, "tracecar_stash_entries",
                  "Request ids kept for joining the engine's spans.", (double)stash.entries);
     expose_counter(exposition, "tracecar_stash_evicted_total",

@@ -1,25 +1,23 @@
 #include "router.h"
 
-#include "access.h"
-
 static const struct admin_route routes[] = {
-    {"GET", "/healthz", handle_healthz, .any_host = true},
-    {"GET", "/readyz", handle_readyz, .any_host = true},
-    {"GET", "/metrics", handle_metrics, .needs_token = true, .any_host = true, .lane = LANE_LIVE,
+    {"GET", "/healthz", handle_healthz, .access = ACCESS_HEALTH},
+    {"GET", "/readyz", handle_readyz, .access = ACCESS_HEALTH},
+    {"GET", "/metrics", handle_metrics, .access = ACCESS_METRICS, .lane = LANE_LIVE,
      .needs_proxy = true},
-    {"GET", "/", handle_viewer, .needs_token = false},
-    {"GET", "/viewer/*", handle_viewer, .needs_token = false},
-    {"GET", "/api/about", handle_about, .needs_token = true, .lane = LANE_HISTORY},
-    {"GET", "/api/requests", handle_requests, .needs_token = true, .lane = LANE_HISTORY},
-    {"GET", "/api/inflight", handle_inflight, .needs_token = true, .lane = LANE_LIVE},
-    {"GET", "/api/summary", handle_summary, .needs_token = true, .lane = LANE_HISTORY},
-    {"GET", "/api/explain/*", handle_explain, .needs_token = true, .lane = LANE_HISTORY},
-    {"GET", "/api/series", handle_series, .needs_token = true, .lane = LANE_HISTORY},
-    {"GET", "/api/cache/*", handle_cache_miss, .needs_token = true, .lane = LANE_HISTORY},
-    {"GET", "/api/traces/*", handle_get_trace, .needs_token = true, .lane = LANE_HISTORY},
-    {"DELETE", "/api/traces/*", handle_delete_trace, .needs_token = true, .lane = LANE_HISTORY},
-    {"GET", "/api/traces/*/messages", handle_messages, .needs_token = true, .lane = LANE_HISTORY},
-    {"POST", "/v1/traces", handle_engine_spans, .needs_token = true, .lane = LANE_INTAKE},
+    {"GET", "/", handle_viewer, .access = ACCESS_FILES},
+    {"GET", "/viewer/*", handle_viewer, .access = ACCESS_FILES},
+    {"GET", "/api/about", handle_about, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/requests", handle_requests, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/inflight", handle_inflight, .access = ACCESS_DATA, .lane = LANE_LIVE},
+    {"GET", "/api/summary", handle_summary, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/explain/*", handle_explain, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/series", handle_series, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/cache/*", handle_cache_miss, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/traces/*", handle_get_trace, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"DELETE", "/api/traces/*", handle_delete_trace, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/traces/*/messages", handle_messages, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"POST", "/v1/traces", handle_engine_spans, .access = ACCESS_DATA, .lane = LANE_INTAKE},
 };
 
 static bool matches(const char *pattern, struct text path, struct text *subject)
@@ -57,13 +55,16 @@ const struct admin_route *router_admit(struct query *query, const char *method, 
         answer->encoding = ENCODING_PROTOBUF;
         answer->content_type = content_types[ENCODING_PROTOBUF];
     }
-    const struct admin_config *config = query->services->config;
-    if (!route || route->needs_token)
-        access_check_token(config, query_header(query, MHD_HTTP_HEADER_AUTHORIZATION), answer);
-    if (!route || !route->any_host)
-        access_check_host(config, query_header(query, MHD_HTTP_HEADER_HOST), answer);
-    if (answer->status != MHD_HTTP_OK)
+    const void *peer =
+        MHD_get_connection_info(query->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    struct access_request request = {peer, query_header(query, MHD_HTTP_HEADER_HOST),
+                                     query_header(query, MHD_HTTP_HEADER_AUTHORIZATION)};
+    struct access_refusal refusal = access_check(&query->services->config->access,
+                                                 route ? route->access : ACCESS_DATA, &request);
+    if (refusal.status) {
+        answer_error(answer, refusal.status, "%s", refusal.message);
         return NULL;
+    }
     if (!route && on_path)
         answer_error(answer, MHD_HTTP_METHOD_NOT_ALLOWED, "this route does not take that method");
     else if (!route)

@@ -16,8 +16,7 @@ struct admin_route {
     const char *method;
     const char *pattern;
     void (*handle)(const struct query *query, struct answer *answer);
-    bool needs_token;
-    bool any_host;
+    enum access_level access;
     enum lane_kind lane;
     bool needs_proxy;
 };

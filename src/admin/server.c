@@ -144,6 +144,8 @@ static void run_handler(struct errand *errand)
     struct admin_request *request = OWNER_OF(errand, struct admin_request, errand);
     if (request->lane && request->lane->is_closed)
         return;
+    if (request->lane && request->query.services->proxy)
+        proxy_await_records(request->query.services->proxy);
     request->route->handle(&request->query, &request->answer);
     refuse_if_unwritten(&request->answer);
     request->is_answered = true;
@@ -297,6 +299,8 @@ static int listen_on(struct admin_config *config)
     int fd = address_listen(&config->listen, false);
     if (fd >= 0 || errno != EADDRINUSE || !config->may_move)
         return fd;
+    log_line("the default admin port, %d, is taken, so a free one is used; --admin-listen chooses",
+             ntohs(config->listen.v4.sin_port));
     config->listen.v4.sin_port = 0;
     return address_listen(&config->listen, false);
 }

@@ -49,11 +49,9 @@ void handle_delete_trace(const struct query *query, struct answer *answer)
         answer_error(answer, MHD_HTTP_METHOD_NOT_ALLOWED, "tracecar view only reads its files");
     else if (!read_id(query, &id, answer))
         return;
-    else if (!history_delete_trace(query->services->history, &id))
-        answer_history_problem(query, answer);
-    else if (!pipeline_erase_spooled(query->services->pipeline, &id))
+    else if (!pipeline_delete_trace(query->services->pipeline, &id))
         answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE,
-                     "too many deletions are waiting for the spool's disk; try again later");
+                     "too many deletions are waiting for the disk; try again later");
     else
         answer->status = MHD_HTTP_NO_CONTENT;
 }

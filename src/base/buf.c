@@ -113,6 +113,17 @@ void buf_printf(struct buf *buf, const char *format, ...)
     free(formatted);
 }
 
+void buf_replace(struct buf *buf, struct text old, struct text new)
+{
+    size_t at = (size_t)(old.data - buf->data);
+    if (new.len > old.len && !buf_reserve(buf, new.len - old.len))
+        return;
+    if (new.len != old.len)
+        memmove(buf->data + at + new.len, buf->data + at + old.len, buf->len - at - old.len);
+    memcpy(buf->data + at, new.data, new.len);
+    buf->len = buf->len - old.len + new.len;
+}
+
 void buf_consume(struct buf *buf, size_t count)
 {
     buf->len -= count;

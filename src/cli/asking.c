@@ -12,7 +12,7 @@ bool read_slo_flag(struct slo *slo, const char *value)
 {
     const char *problem = slo_parse(slo, text_of(value));
     if (problem)
-        complain("--slo: \"%s\" %s", value, problem);
+        log_line("--slo: \"%s\" %s", value, problem);
     return !problem;
 }
 
@@ -20,14 +20,14 @@ bool read_time_flag(double *unix_s, const char *flag, const char *value)
 {
     bool ok = moment_parse(text_of(value), seconds_of(clock_unix_ns()), unix_s);
     if (!ok)
-        complain("%s: \"%s\" is not " MOMENT_EXAMPLES, flag, value);
+        log_line("%s: \"%s\" is not " MOMENT_EXAMPLES, flag, value);
     return ok;
 }
 
 bool check_range(const struct filter *filter)
 {
     if (filter->since_s >= filter->until_s)
-        complain("--since (%s) must be before --until (%s), as in --since 2h --until 1h",
+        log_line("--since (%s) must be before --until (%s), as in --since 2h --until 1h",
                  moment_cell(filter->since_s).text, moment_cell(filter->until_s).text);
     return filter->since_s < filter->until_s;
 }
@@ -50,11 +50,11 @@ static void complain_of_nothing(const char *name, const struct filter *filter,
 {
     bool has_since = isfinite(filter->since_s), has_until = isfinite(filter->until_s);
     if (!extent->requests)
-        complain("there are no requests in %s", name);
+        log_line("there are no requests in %s", name);
     else if (!extent->has_times)
-        complain("no request in %s has a time of arrival " ARRIVAL_KEY, name);
+        log_line("no request in %s has a time of arrival " ARRIVAL_KEY, name);
     else
-        complain("no request arrived%s%s%s%s; the %lld in %s arrived from %s to %s",
+        log_line("no request arrived%s%s%s%s; the %lld in %s arrived from %s to %s",
                  has_since ? " since " : "", has_since ? moment_cell(filter->since_s).text : "",
                  has_until ? has_since ? " and before " : " before " : "",
                  has_until ? moment_cell(filter->until_s).text : "", (long long)extent->requests,
@@ -73,7 +73,7 @@ bool read_rows(char **paths, size_t count, const struct filter *filter, row_visi
               ((counter.rows && !extent) || history_extent(history, &covered));
     const char *name = strcmp(paths[0], "-") == 0 ? "standard input" : paths[0];
     if (!ok)
-        complain("%s", history_problem(history));
+        log_line("%s", history_problem(history));
     else if (!counter.rows)
         complain_of_nothing(count > 1 ? "these files" : name, filter, &covered);
     if (extent)
@@ -97,9 +97,9 @@ int finish_answer(struct buf *json, bool has_memory)
         print_line(json);
     buf_fini(json);
     if (!has_memory)
-        complain("out of memory");
+        log_line("out of memory");
     else if (fflush(stdout) != 0 || ferror(stdout))
-        complain("cannot write the answer: %s", strerror(errno));
+        log_line("cannot write the answer: %s", strerror(errno));
     else
         return EXIT_SUCCESS;
     return EXIT_FAILURE;

@@ -58,9 +58,9 @@ static bool read_runs(struct job *job, char **paths, size_t count)
     if (job->runs[BEFORE].count && job->runs[AFTER].count)
         return true;
     if (isnan(job->first_s))
-        complain("--split-at needs times of arrival, and no request has one " ARRIVAL_KEY);
+        log_line("--split-at needs times of arrival, and no request has one " ARRIVAL_KEY);
     else
-        complain("--split-at: %s leaves one side empty; the requests arrived from %s to %s",
+        log_line("--split-at: %s leaves one side empty; the requests arrived from %s to %s",
                  moment_cell(job->split_s).text, moment_cell(job->first_s).text,
                  moment_cell(job->last_s).text);
     return false;
@@ -124,11 +124,11 @@ int compare_main(int argc, char **argv)
     if (!check_range(&job.filter))
         return EXIT_USAGE;
     if (isnan(job.split_s) ? count != 2 : count == 0) {
-        complain("compare needs two request logs, BEFORE and AFTER, or --split-at and one or more");
+        log_line("compare needs two request logs, BEFORE and AFTER, or --split-at and one or more");
         return EXIT_USAGE;
     }
     if (count == 2 && strcmp(paths[BEFORE], "-") == 0 && strcmp(paths[AFTER], "-") == 0) {
-        complain("only one of the two can be standard input");
+        log_line("only one of the two can be standard input");
         return EXIT_USAGE;
     }
     int status = run(&job, paths, count);

@@ -1,10 +1,11 @@
 /* Messages to someone at the command line. */
 #pragma once
 
+#include "io/log.h"
+
 enum {
     EXIT_USAGE = 2
 };
 
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* For the ':' or '?' that getopt_long has just returned. */
 void complain_of_flag(int code, char **argv, const char *help_command);

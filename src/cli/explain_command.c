@@ -116,7 +116,7 @@ static int write_json(struct buf *out)
 {
     buf_putc(out, '\n');
     if (out->error)
-        complain("out of memory");
+        log_line("out of memory");
     else
         fwrite(out->data, 1, out->len, stdout);
     int status = out->error ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -130,7 +130,7 @@ static int explain_one(struct history *history, const struct record *record, boo
     const char *problem = history_explain(history, record, NULL, 0, &explained);
     int status = problem ? EXIT_FAILURE : EXIT_SUCCESS;
     if (problem) {
-        complain("%s", problem);
+        log_line("%s", problem);
     } else if (as_json) {
         struct buf out = BUF(GIB);
         explanation_write(&out, explained.explanation);
@@ -189,7 +189,7 @@ static bool find(struct history *history, const struct filter *filter, struct te
     struct queue all = {0};
     bool ok = history_records(history, filter, MAX_LISTED + 1, &all);
     if (!ok)
-        complain("%s", history_problem(history));
+        log_line("%s", history_problem(history));
     for (size_t i = 0; ok && i < all.count; i++) {
         struct record *record = queue_at(&all, i);
         if ((i && is_copy(record, queue_at(&all, i - 1))) ||
@@ -198,7 +198,7 @@ static bool find(struct history *history, const struct filter *filter, struct te
         if ((ok = queue_push(found, record)))
             record_retain(record);
         else
-            complain("out of memory");
+            log_line("out of memory");
     }
     records_release(&all);
     return ok;
@@ -209,13 +209,13 @@ static void say_not_found(struct history *history, struct text id)
     struct extent extent = {0};
     char first[MOMENT_TEXT_BYTES], last[MOMENT_TEXT_BYTES];
     if (!history_extent(history, &extent))
-        complain("%s", history_problem(history));
+        log_line("%s", history_problem(history));
     else if (extent.has_times)
-        complain("no request has the id %.*s, of the %s from %s to %s", (int)id.len, id.data,
+        log_line("no request has the id %.*s, of the %s from %s to %s", (int)id.len, id.data,
                  words_count(extent.requests).text, moment_format(extent.first_s, first),
                  moment_format(extent.last_s, last));
     else
-        complain("no request has the id %.*s", (int)id.len, id.data);
+        log_line("no request has the id %.*s", (int)id.len, id.data);
 }
 
 static int run(struct history *history, struct text id, bool as_json)
@@ -238,7 +238,7 @@ static int run(struct history *history, struct text id, bool as_json)
     records_release(&found);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    complain("cannot write the explanation: %s", strerror(errno));
+    log_line("cannot write the explanation: %s", strerror(errno));
     return EXIT_FAILURE;
 }
 
@@ -260,7 +260,7 @@ int explain_main(int argc, char **argv)
     }
     struct text id = argc - optind >= 2 ? text_trim(text_of(argv[optind])) : NO_TEXT;
     if (!id.len) {
-        complain(
+        log_line(
             "explain needs an id and a request log, as in: tracecar explain ID requests.jsonl");
         return EXIT_USAGE;
     }

@@ -17,7 +17,7 @@ static bool refuse_part_of_data_dir(const char *path)
     snprintf(dir, sizeof(dir), "%.*s", dir_bytes, name > path ? path : ".");
     if (!data_dir_owns(name) || !data_dir_check(dir, problem, sizeof(problem)))
         return false;
-    complain("%s is part of a data directory; give the directory, %s", path, dir);
+    log_line("%s is part of a data directory; give the directory, %s", path, dir);
     return true;
 }
 
@@ -30,7 +30,7 @@ static bool is_repeat(char **paths, size_t index, enum files_use use)
     for (size_t i = 0; i < index; i++) {
         if (stat(paths[i], &earlier) == 0 && earlier.st_dev == status.st_dev &&
             earlier.st_ino == status.st_ino) {
-            complain("%s is the same as %s, and is read once", paths[index], paths[i]);
+            log_line("%s is the same as %s, and is read once", paths[index], paths[i]);
             return true;
         }
     }
@@ -48,7 +48,7 @@ static struct source *open_source(const char *path, enum files_use use)
     char problem[512];
     struct source *source = archive_source_open(path, problem, sizeof(problem));
     if (!source)
-        complain("%s", problem);
+        log_line("%s", problem);
     return source;
 }
 
@@ -56,7 +56,7 @@ struct history *files_open(char **paths, size_t count, enum files_use use)
 {
     struct history *history = history_new();
     if (!history)
-        complain("out of memory");
+        log_line("out of memory");
     for (size_t i = 0; history && i < count; i++) {
         if (is_repeat(paths, i, use))
             continue;
@@ -64,7 +64,7 @@ struct history *files_open(char **paths, size_t count, enum files_use use)
         if (source && history_add(history, source))
             continue;
         if (source)
-            complain("%s", history_problem(history));
+            log_line("%s", history_problem(history));
         history_free(history);
         return NULL;
     }

@@ -19,7 +19,7 @@ bool settings_follow_command(struct settings *settings)
     struct launch_config *command = &settings->command;
     const struct launch_plan *plan = &settings->plan;
     command->has_upstream = settings->upstream != NULL;
-    command->has_listen = is_stated(settings, "listen");
+    command->listen = is_stated(settings, "listen") ? settings->listen : NULL;
     command->takes_spans = settings->tracing && (settings->admin.join.enabled ||
                                                  !is_stated(settings, "join-engine-spans"));
     int status;
@@ -30,6 +30,9 @@ bool settings_follow_command(struct settings *settings)
     }
     if (plan->upstream[0]) /* it may have been stated as empty */
         settings->upstream = strdup(plan->upstream);
+    settings->proxy.upstream.shows_remote_callers = plan->is_public;
+    settings->proxy.drops_remote_scheme = plan->drops_remote_scheme;
+    settings->proxy.observer.engine_moves_fingerprint = plan->moves_fingerprint;
     return imply(settings, "listen", plan->listen) &&
            imply(settings, "preserve-host", plan->hides_host ? "" : "true") &&
            imply(settings, "request-usage", plan->needs_usage ? "true" : "");

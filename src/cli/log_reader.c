@@ -53,7 +53,7 @@ static void skip_line(struct reader *reader, const char *problem)
 {
     clear_progress(reader);
     if (reader->reading->warns && ++reader->skipped <= MAX_WARNINGS)
-        complain("%s:%zu: line skipped: %s", reader->name, reader->line, problem);
+        log_line("%s:%zu: line skipped: %s", reader->name, reader->line, problem);
 }
 
 static bool read_line(struct reader *reader, struct text line)
@@ -131,7 +131,7 @@ static bool read_file(struct reader *reader, struct source *source)
     int status, cause = errno;
     gzerror(reader->file, &status);
     if (reader->skipped > MAX_WARNINGS)
-        complain("%s: %zu lines skipped in all", reader->name, reader->skipped);
+        log_line("%s: %zu lines skipped in all", reader->name, reader->skipped);
     if (status == Z_ERRNO)
         return source_fail(source, "cannot read %s: %s", reader->name, strerror(cause));
     if (status == Z_OK)
@@ -144,7 +144,7 @@ static bool read_file(struct reader *reader, struct source *source)
     /* A file still being written is only cut short, and its rows so far are good. */
     bool is_good = reader->rows && status == Z_BUF_ERROR;
     if (is_good && reader->reading->warns)
-        complain("%s", source->problem);
+        log_line("%s", source->problem);
     return is_good;
 }
 

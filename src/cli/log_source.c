@@ -52,7 +52,7 @@ static bool take_record(struct pass *pass, struct text line, const struct summar
     bool is_missed = pass->filter->any_id.data || pass->filter->ended_since_s != -INFINITY;
     const char *key = error == ERROR_CORRUPT && is_missed ? record_json_corrupt_key(line) : NULL;
     if (key)
-        complain("%s: line skipped: its %s is not valid", pass->log->name, key);
+        log_line("%s: line skipped: its %s is not valid", pass->log->name, key);
     if (!error && filter_passes_record(pass->filter, record))
         ok = pass->visit_row ? pass->visit_row(pass->context, row)
                              : pass->visit_record(pass->context, record);
@@ -156,7 +156,7 @@ static bool copy_pipe(struct log_source *log)
         continue;
     bool ok = got == 0 && fflush(log->copy) == 0;
     if (!ok)
-        complain("cannot copy %s to a temporary file: %s", log->name, strerror(errno));
+        log_line("cannot copy %s to a temporary file: %s", log->name, strerror(errno));
     if (fd >= 0)
         close(fd);
     return ok;
@@ -173,7 +173,7 @@ struct source *log_source_open(const char *path, bool is_read_again)
     struct log_source *log =
         is_stdin(path) || stat(path, &status) == 0 ? calloc(1, sizeof(*log)) : NULL;
     if (!log) {
-        complain("cannot read %s: %s", path, strerror(errno));
+        log_line("cannot read %s: %s", path, strerror(errno));
         return NULL;
     }
     log->source = (struct source){.methods = &methods, .path = path};
@@ -195,7 +195,7 @@ struct source *log_source_copy(const char *path)
         .name = log->name, .warns = true, .handle = archive_copy_add, .context = copy};
     if (!copy || !log_read(open_log(log), &reading, source) || !archive_copy_finish(copy)) {
         const char *problem = copy && copy->problem[0] ? copy->problem : source->problem;
-        complain("%s", problem[0] ? problem : "out of memory");
+        log_line("%s", problem[0] ? problem : "out of memory");
         if (copy)
             copy->methods->free(copy);
         copy = NULL;

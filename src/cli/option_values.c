@@ -29,11 +29,11 @@ static bool set_quantity(void *field, const struct option_spec *option, const ch
     double amount, maximum = option->maximum ? option->maximum : quantities[option->type].maximum;
     if (!quantity_parse(text_of(value), quantities[option->type].units, &amount) ||
         (option->type == OPTION_COUNT && amount != floor(amount))) {
-        complain("%s: \"%s\" is not %s", origin, value, quantities[option->type].expected);
+        log_line("%s: \"%s\" is not %s", origin, value, quantities[option->type].expected);
         return false;
     }
     if (amount < option->minimum || amount > maximum) {
-        complain("%s: \"%s\" is out of range; give %.0f to %.0f%s", origin, value, option->minimum,
+        log_line("%s: \"%s\" is out of range; give %.0f to %.0f%s", origin, value, option->minimum,
                  maximum, quantities[option->type].base_unit);
         return false;
     }
@@ -50,7 +50,7 @@ static bool set_switch(bool *field, const char *value, const char *origin)
 {
     bool on = text_list_has(TEXT("true,yes,on,1"), text_of(value));
     if (!on && !text_list_has(TEXT("false,no,off,0"), text_of(value))) {
-        complain("%s: \"%s\" is neither true nor false", origin, value);
+        log_line("%s: \"%s\" is neither true nor false", origin, value);
         return false;
     }
     *field = on;
@@ -88,21 +88,21 @@ static bool set_text(char **field, const struct option_spec *option, const char 
                      const char *origin)
 {
     if (option->type == OPTION_CHOICE && !text_list_has(text_of(option->choices), text_of(value))) {
-        complain("%s: \"%s\" is not one of %s", origin, value, option->choices);
+        log_line("%s: \"%s\" is not one of %s", origin, value, option->choices);
         return false;
     }
     /* The value is not repeated: it may hold a credential. */
     if (option->type == OPTION_PAIRS && !are_pairs(value)) {
-        complain("%s: write key=value pairs, separated by commas", origin);
+        log_line("%s: write key=value pairs, separated by commas", origin);
         return false;
     }
     if (!value[0] && option->fallback) {
-        complain("%s: cannot be empty; the default is %s", origin, option->fallback);
+        log_line("%s: cannot be empty; the default is %s", origin, option->fallback);
         return false;
     }
     /* Such as --admin-token "$UNSET", which must not quietly leave the port open. */
     if (!value[0] && origin[0] == '-' && option->refuses_empty_flag) {
-        complain("%s: cannot be empty; leave the flag out to have none", origin);
+        log_line("%s: cannot be empty; leave the flag out to have none", origin);
         return false;
     }
     free(*field);

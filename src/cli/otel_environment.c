@@ -54,7 +54,7 @@ static void apply(struct settings *settings, const char *option_name, const char
         return;
     if (option->type == OPTION_DURATION) {
         if (!text_to_int(text_of(value), &ms) || ms < 0) {
-            complain("ignoring %s: \"%s\" is not a whole number of milliseconds", name, value);
+            log_line("ignoring %s: \"%s\" is not a whole number of milliseconds", name, value);
             return;
         }
         snprintf(in_ms, sizeof(in_ms), "%lldms", (long long)ms);
@@ -73,11 +73,11 @@ void settings_read_otel_protocol(struct settings *settings, bool endpoint_is_for
         option_origin(settings, "otlp-protocol")->layer > LAYER_OTEL)
         return;
     if (option_origin(settings, "otlp-endpoint")->layer != LAYER_OTEL)
-        complain("warning: ignoring %s, since the endpoint is not from OTEL_*; sending %s (see "
+        log_line("warning: ignoring %s, since the endpoint is not from OTEL_*; sending %s (see "
                  "--otlp-protocol)",
                  name, settings->otlp_protocol);
     else if (endpoint_is_for_http && strcasecmp(protocol, "grpc") == 0)
-        complain(
+        log_line(
             "warning: ignoring %s=grpc, since port 4318 and /v1/traces are for HTTP; sending %s",
             name, settings->otlp_protocol);
     else
@@ -98,8 +98,8 @@ void settings_read_otel(struct settings *settings)
     if (text_is_nocase(exporters, "none"))
         apply(settings, "otlp-export", "false", "OTEL_TRACES_EXPORTER");
     else if (exporters.data && !text_is_nocase(exporters, "otlp"))
-        complain("warning: ignoring OTEL_TRACES_EXPORTER; it can be otlp or none");
+        log_line("warning: ignoring OTEL_TRACES_EXPORTER; it can be otlp or none");
     struct text propagators = text_of(variable("OTEL_PROPAGATORS"));
     if (propagators.data && !text_list_has(propagators, TEXT("tracecontext")))
-        complain("warning: ignoring OTEL_PROPAGATORS; W3C Trace Context is always used");
+        log_line("warning: ignoring OTEL_PROPAGATORS; W3C Trace Context is always used");
 }

@@ -10,7 +10,7 @@ bool own_intake_start(struct own_intake *intake, const struct admin_config *admi
     *intake = (struct own_intake){.config = *admin};
     random_fill(secret, sizeof(secret));
     hex_encode(intake->token, secret, sizeof(secret));
-    config->token = intake->token;
+    config->access = (struct access_config){.token = intake->token};
     config->only_takes_spans = true;
     config->listen.v4 =
         (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};

@@ -74,8 +74,19 @@ static bool url_is_local(const struct url *url)
 
 static bool refuse(const struct settings *settings, const char *option, const char *advice)
 {
-    complain("%s: %s", option_origin(settings, option)->name, advice);
+    log_line("%s: %s", option_origin(settings, option)->name, advice);
     return false;
+}
+
+/* A platform often sets OTEL_* for other programs. A value from there that tracecar cannot use
+ * costs the export, and does not keep the engine from starting. */
+static bool refuse_export(struct settings *settings, const char *option, const char *advice)
+{
+    refuse(settings, option, advice);
+    settings->otlp_export = false;
+    free(settings->pipeline.exporter.url);
+    settings->pipeline.exporter.url = NULL;
+    return option_origin(settings, option)->layer == LAYER_OTEL;
 }
 
 static bool resolve_unix_upstream(struct settings *settings, const char *path)
@@ -125,7 +136,7 @@ static bool use_upstream_url(struct settings *settings, const struct url *url)
     engine->port = (int)strtol(url->port, NULL, 10);
     engine->url = format("%s%s", upstream->origin, url->path);
     if (text_ends_with(text_of(url->path), TEXT("/v1")))
-        complain("warning: the upstream's path comes before every request's, so /v1/models goes to "
+        log_line("warning: the upstream's path comes before every request's, so /v1/models goes to "
                  "%s/v1/models; you probably want it without /v1",
                  url->path);
     return true;
@@ -134,7 +145,7 @@ static bool use_upstream_url(struct settings *settings, const struct url *url)
 static bool resolve_upstream(struct settings *settings)
 {
     if (!settings->upstream) {
-        complain(
+        log_line(
             "--upstream is required, for example --upstream http://127.0.0.1:8000, unless the "
             "engine's command follows, as in tracecar -- vllm serve MODEL (see tracecar --help)");
         return false;
@@ -158,6 +169,9 @@ static bool resolve_addresses(struct settings *settings)
         return refuse(settings, "listen", "give HOST:PORT, such as 127.0.0.1:8710 or [::]:8710");
     if (admin->enabled && !address_parse(&admin->listen, settings->admin_listen))
         return refuse(settings, "admin-listen", "give HOST:PORT, such as 127.0.0.1:8711, or off");
+    admin->may_move = option_origin(settings, "admin-listen")->layer == LAYER_DEFAULT;
+    admin->access.is_locked =
+        !admin->access.token && option_origin(settings, "admin-token")->layer > LAYER_DEFAULT;
     admin->takes_grpc = strcasecmp(settings->grpc_listen, "off") != 0;
     if (admin->takes_grpc && !address_parse(&admin->grpc_listen, settings->grpc_listen))
         return refuse(settings, "otlp-grpc-listen",
@@ -209,11 +223,13 @@ static bool resolve_endpoint(struct settings *settings)
     struct url url;
     if (!settings->otlp_endpoint || !settings->otlp_export || !settings->tracing)
         return true;
-    bool ok = url_parse(&url, settings->otlp_endpoint) ||
-              refuse(settings, "otlp-endpoint",
-                     "give a URL such as http://127.0.0.1:4318, or for gRPC http://127.0.0.1:4317");
-    if (ok)
+    const char *advice =
+        "give a URL such as http://127.0.0.1:4318, or for gRPC http://127.0.0.1:4317";
+    bool ok = true;
+    if (url_parse(&url, settings->otlp_endpoint))
         use_endpoint_url(settings, &url);
+    else
+        ok = refuse_export(settings, "otlp-endpoint", advice);
     url_fini(&url);
     return ok;
 }
@@ -232,8 +248,8 @@ static bool resolve_headers(struct settings *settings)
             free(line);
     }
     buf_fini(&value);
-    return ok || refuse(settings, "otlp-headers",
-                        "a name cannot hold a space or a colon, nor a value a line break");
+    return ok || refuse_export(settings, "otlp-headers",
+                               "a name cannot hold a space or a colon, nor a value a line break");
 }
 
 static bool set_attribute(struct resource *resource, struct text key, const char *value)
@@ -293,7 +309,7 @@ static bool resolve_sources(const struct settings *settings, const char *option,
     struct text culprit;
     const char *problem = identity_parse_sources(sources, text_of(list), &culprit);
     if (problem)
-        complain("%s: \"%.*s\" %s", option_origin(settings, option)->name, (int)culprit.len,
+        log_line("%s: \"%.*s\" %s", option_origin(settings, option)->name, (int)culprit.len,
                  culprit.data, problem);
     return !problem;
 }
@@ -303,7 +319,7 @@ static bool resolve_slo(struct settings *settings)
     const char *problem =
         settings->slo ? slo_parse(&settings->pipeline.slo, text_of(settings->slo)) : NULL;
     if (problem)
-        complain("%s: \"%s\" %s", option_origin(settings, "slo")->name, settings->slo, problem);
+        log_line("%s: \"%s\" %s", option_origin(settings, "slo")->name, settings->slo, problem);
     settings->admin.slo = settings->pipeline.slo;
     return !problem;
 }
@@ -313,7 +329,7 @@ static bool resolve_keep(struct settings *settings)
     struct keep_rules *rules = &settings->pipeline.keep;
     struct text culprit;
     if (!keep_parse(rules, text_of(settings->keep), &culprit)) {
-        complain("%s: \"%.*s\" is not one of failed, cancelled, slow",
+        log_line("%s: \"%.*s\" is not one of failed, cancelled, slow",
                  option_origin(settings, "keep")->name, (int)culprit.len, culprit.data);
         return false;
     }
@@ -326,13 +342,14 @@ static bool resolve_keep(struct settings *settings)
     return true;
 }
 
-static bool is_readable(const struct settings *settings, const char *option, const char *path)
+static bool is_readable(struct settings *settings, const char *option, const char *path)
 {
     if (!path || access(path, R_OK) == 0)
         return true;
-    complain("%s: cannot read %s: %s", option_origin(settings, option)->name, path,
-             strerror(errno));
-    return false;
+    char *problem = format("cannot read %s: %s", path, strerror(errno));
+    bool goes_on = refuse_export(settings, option, problem);
+    free(problem);
+    return goes_on;
 }
 
 bool settings_resolve(struct settings *settings)
@@ -360,7 +377,7 @@ bool settings_resolve(struct settings *settings)
     settings->admin.explain_cache = proxy->explain_cache;
     settings->admin.proxy_listen = &proxy->listen;
     settings->admin.joins_engine_spans = &proxy->join_engine_spans;
-    settings->admin.data_dir = settings->pipeline.data.path;
+    settings->pipeline.request_log.engine_shares_output = settings->launch != NULL;
     settings->admin.max_recent_requests = settings->pipeline.max_recent_requests;
     /* So that spans leave before they are old enough for the spool. */
     if (settings->pipeline.data.path &&

@@ -38,19 +38,13 @@ static void announce(const struct settings *settings)
     if (admin->enabled) {
         address_format(&admin->listen, address);
         log_line("viewer, API and metrics on http://%s", address);
-        if (!admin->token && !address_is_loopback(&admin->listen))
-            log_line("warning: anyone who can reach the admin port can read it; set --admin-token");
+        access_announce(&admin->access, &admin->listen);
     }
     if (admin->takes_grpc) {
         address_format(&admin->grpc_listen, address);
         log_line("taking the engine's spans over gRPC on %s", address);
-        if (!admin->token && !address_is_loopback(&admin->grpc_listen))
-            log_line("warning: anyone who can reach that port can add spans; set --admin-token");
+        access_announce(&admin->access, &admin->grpc_listen);
     }
-    if (pipeline->data.path)
-        log_line("keeping history in %s", pipeline->data.path);
-    if (pipeline->request_log_path)
-        log_line("logging requests to %s", pipeline->request_log_path);
     const struct exporter_config *exporter = &pipeline->exporter;
     if (exporter->url && exporter->protocol == EXPORT_HTTP_JSON)
         log_line("exporting spans to %s", exporter->shown_url);
@@ -108,13 +102,14 @@ static bool start(struct sidecar *sidecar)
     struct settings *settings = sidecar->settings;
     struct admin_config *admin = &settings->admin;
     sidecar->stash = stash_new(&settings->stash);
-    sidecar->pipeline = sidecar->stash ? pipeline_start(&settings->pipeline) : NULL;
+    sidecar->pipeline = sidecar->stash ? pipeline_start(&settings->pipeline, sidecar->stash) : NULL;
     if (!sidecar->pipeline || !start_joiner(sidecar))
         return false;
     sidecar->proxy =
         proxy_start(&settings->proxy, sidecar->stash, (struct record_sink){publish, sidecar});
     if (!sidecar->proxy)
         return false;
+    admin->data_dir = pipeline_data_dir(sidecar->pipeline);
     if (admin->enabled) {
         sidecar->admin =
             admin_start(admin, (struct services){.proxy = sidecar->proxy,
@@ -156,9 +151,12 @@ static bool take_engine_spans(struct sidecar *sidecar)
 {
     struct settings *settings = sidecar->settings;
     struct own_intake *intake = &sidecar->own_intake;
-    if (!own_intake_start(intake, &settings->admin, settings->plan.sends_grpc, sidecar->joiner))
+    if (!own_intake_start(intake, &settings->admin, settings->plan.sends_grpc, sidecar->joiner)) {
+        log_line("going on without the engine's spans");
         return false;
-    launch_send_spans(settings->launch, intake->address, intake->token);
+    }
+    stash_note_traceparent(sidecar->stash, true);
+    settings->admin.join.engine_samples_all = true;
     settings->proxy.join_engine_spans = true;
     return true;
 }
@@ -171,8 +169,13 @@ static int run_engine(struct sidecar *sidecar)
     bool can_send_spans;
     if (!launch_probe(launch, &waiter, &can_send_spans))
         return EXIT_SUCCESS;
-    if ((can_send_spans && !take_engine_spans(sidecar)) || !launch_start(launch))
+    bool takes_spans = can_send_spans && take_engine_spans(sidecar);
+    struct span_intake intake = {sidecar->own_intake.address, sidecar->own_intake.token};
+    struct launch_additions additions;
+    if (!launch_start(launch, takes_spans ? &intake : NULL, &additions))
         return EXIT_FAILURE;
+    sidecar->settings->proxy.observer.undo = additions.undo;
+    sidecar->settings->proxy.pinned_query = additions.pinned_query;
     if (launch_await_answer(launch, &sidecar->settings->proxy.upstream, &waiter)) {
         proxy_admit(sidecar->proxy);
         log_line("ready: the engine answers");
@@ -221,14 +224,16 @@ int serve_main(int argc, char **argv)
 {
     static struct settings settings;
     if (!curl_memory_init()) {
-        complain("cannot start libcurl");
+        log_line("cannot start libcurl");
         return EXIT_FAILURE;
     }
+    log_start_writer();
     enum settings_result result = settings_load(&settings, argc, argv);
     int status = result == SETTINGS_READY   ? serve(&settings)
                  : result == SETTINGS_WRONG ? settings.failure_status
                                             : EXIT_SUCCESS;
     launch_free(settings.launch);
     curl_global_cleanup();
+    log_flush();
     return status;
 }

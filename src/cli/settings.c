@@ -31,7 +31,7 @@ static char *read_line(char *line, int size, void *context)
     reader->line++;
     while ((c = getc(reader->file)) != EOF && c != '\n' && c != '\r') {
         if (c == '\0' || len == size - 2) {
-            complain("%s:%d: not a line of UTF-8 text under 64 KiB", reader->path, reader->line);
+            log_line("%s:%d: not a line of UTF-8 text under 64 KiB", reader->path, reader->line);
             reader->failed = true;
             return NULL;
         }
@@ -66,7 +66,7 @@ static int on_setting(void *context, const char *section, const char *name, cons
 
     char *bare = copy_value(value);
     if (!option)
-        complain("%s: no such setting; the names are the flags in tracecar --help", origin);
+        log_line("%s: no such setting; the names are the flags in tracecar --help", origin);
     reader->failed |=
         !option || !bare || !option_set(reader->settings, option, bare, LAYER_FILE, origin);
     free(bare);
@@ -82,9 +82,9 @@ static bool read_file(struct settings *settings, const char *path)
     int bad_line = reader.file ? ini_parse_stream(read_line, &reader, on_setting, &reader) : 0;
     bool unreadable = !reader.file || ferror(reader.file);
     if (unreadable)
-        complain("--config: cannot read %s: %s", path, strerror(errno));
+        log_line("--config: cannot read %s: %s", path, strerror(errno));
     else if (bad_line)
-        complain("%s:%d: expected name = value", path, bad_line);
+        log_line("%s:%d: expected name = value", path, bad_line);
     if (reader.file)
         fclose(reader.file);
     return !unreadable && !bad_line && !reader.failed;
@@ -101,18 +101,18 @@ static char *text_in(const struct settings *settings, const struct option_spec *
     return *(char *const *)(const void *)((const char *)settings + option->offset);
 }
 
-static bool is_unguarded(const struct settings *settings, const struct option_spec *option)
+static bool lacks_secret(const struct settings *settings, const struct option_spec *option)
 {
-    return option->unguarded && !text_in(settings, option);
+    return option->if_empty && !text_in(settings, option);
 }
 
 /* A secret that is missing leaves its variable, or its line in a generated file, empty. */
-static void warn_of_empty_guards(const struct settings *settings)
+static void warn_of_empty_secrets(const struct settings *settings)
 {
     for (size_t i = 0; i < option_count; i++) {
-        if (settings->origins[i].layer > LAYER_DEFAULT && is_unguarded(settings, &option_specs[i]))
-            complain("warning: %s is set but empty, so %s", settings->origins[i].name,
-                     option_specs[i].unguarded);
+        if (settings->origins[i].layer > LAYER_DEFAULT && lacks_secret(settings, &option_specs[i]))
+            log_line("warning: %s is set but empty, so %s", settings->origins[i].name,
+                     option_specs[i].if_empty);
     }
 }
 
@@ -126,15 +126,15 @@ static bool read_environment(struct settings *settings)
             continue;
         struct text name = text_after(variable, prefix.len);
         const struct option_spec *option = option_find(name);
-        /* An empty variable is unset, but one that leaves a guard off is noted for the warning. */
-        if (!value.len && !(value.data && option && is_unguarded(settings, option)))
+        /* An empty variable is unset, but one that should hold a secret is noted as empty. */
+        if (!value.len && !(value.data && option && lacks_secret(settings, option)))
             continue;
         char origin[sizeof(settings->origins[0].name)];
         snprintf(origin, sizeof(origin), "%.*s", (int)variable.len, variable.data);
         if (option)
             ok &= option_set(settings, option, value.data, LAYER_ENVIRONMENT, origin);
         else if (!text_is(name, "CONFIG") && !is_service_link(name))
-            complain("warning: %s is no setting, and is ignored", origin);
+            log_line("warning: %s is no setting, and is ignored", origin);
     }
     return ok;
 }
@@ -159,8 +159,9 @@ static void list_flags(struct option *list)
 static enum settings_result parse_flags(struct flags *flags, int argc, char **argv)
 {
     struct option list[MAX_OPTIONS + 4];
+    const char *last_flag = NULL;
     list_flags(list);
-    for (int code; (code = getopt_long(argc, argv, "+:hV", list, NULL)) != -1;) {
+    for (int code, index; (code = getopt_long(argc, argv, "+:hV", list, &index)) != -1;) {
         if (code == 'h') {
             options_print_help(stdout);
             return SETTINGS_ANSWERED;
@@ -173,6 +174,7 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
             complain_of_flag(code, argv, "tracecar --help");
             return SETTINGS_WRONG;
         }
+        last_flag = list[index].name;
         if (code == FLAG_CONFIG)
             flags->config_path = optarg;
         else
@@ -180,10 +182,15 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
     }
     if (optind == argc)
         return SETTINGS_READY;
-    complain("unexpected argument \"%s\": the engine's command goes after --, its URL after "
-             "--upstream, a switch takes its "
-             "value as --name=false, and the commands are summary, compare, explain and view",
-             argv[optind]);
+    /* After a flag, the word may be the rest of a credential that was not quoted. */
+    if (last_flag)
+        log_line("unexpected argument after --%s: a value with spaces needs quotes, a switch takes "
+                 "its value as --name=false, and the engine's command goes after --",
+                 last_flag);
+    else
+        log_line("unexpected argument \"%.*s\": the engine's command goes after --, its URL after "
+                 "--upstream, and the commands are summary, compare, explain and view",
+                 (int)strcspn(argv[optind], "=:"), argv[optind]);
     return SETTINGS_WRONG;
 }
 
@@ -219,7 +226,7 @@ enum settings_result settings_load(struct settings *settings, int argc, char **a
     settings_read_otel(settings);
     ok &= read_environment(settings);
     ok &= apply_values(settings, flags.values, LAYER_FLAG);
-    warn_of_empty_guards(settings);
+    warn_of_empty_secrets(settings);
     if (ok && settings->command.argv)
         ok = settings_follow_command(settings);
     return ok && settings_resolve(settings) ? SETTINGS_READY : SETTINGS_WRONG;

@@ -85,7 +85,7 @@ struct option_spec {
     double minimum; /* in bytes or nanoseconds for those types */
     double maximum; /* 0: the type's own */
     const char *choices;
-    const char *unguarded; /* what is left open if it is set but empty */
+    const char *if_empty; /* what follows if it is set but empty, for a warning */
     bool refuses_empty_flag;
     const char *heading; /* of the group that it starts in --help */
 };

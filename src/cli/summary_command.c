@@ -86,18 +86,18 @@ static bool print_json(struct buf *out, const struct breakdown *breakdown)
 static bool check_periods(const struct breakdown *breakdown)
 {
     if (!breakdown->has_range) {
-        complain("--every needs times of arrival, and no request has one " ARRIVAL_KEY);
+        log_line("--every needs times of arrival, and no request has one " ARRIVAL_KEY);
         return false;
     }
     if (breakdown_has_too_many_periods(breakdown)) {
-        complain("--every would make over %d periods%s from %s to %s; "
+        log_line("--every would make over %d periods%s from %s to %s; "
                  "make it longer, or use --since and --until",
                  MAX_PERIODS, breakdown->question.by == BY_NOTHING ? "" : " in all groups",
                  moment_cell(breakdown->first_s).text, moment_cell(breakdown->last_s).text);
         return false;
     }
     if (breakdown->undated)
-        complain("left out %zu of %zu requests, which have no time of arrival", breakdown->undated,
+        log_line("left out %zu of %zu requests, which have no time of arrival", breakdown->undated,
                  breakdown->requests);
     return true;
 }
@@ -142,12 +142,12 @@ static bool read_flag(struct job *job, int code, char **argv)
     case 'e':
         if (periods_parse(&question->periods, text_of(optarg), moment_zone_offset))
             return true;
-        complain("--every: \"%s\" is not " EVERY_EXAMPLES, optarg);
+        log_line("--every: \"%s\" is not " EVERY_EXAMPLES, optarg);
         return false;
     case 'b':
         if (grouping_parse(&question->by, text_of(optarg)))
             return true;
-        complain("--by: \"%s\" is not one of " GROUPING_NAMES, optarg);
+        log_line("--by: \"%s\" is not one of " GROUPING_NAMES, optarg);
         return false;
     default:
         complain_of_flag(code, argv, "tracecar summary --help");
@@ -175,7 +175,7 @@ int summary_main(int argc, char **argv)
     if (!check_range(&job.filter))
         return EXIT_USAGE;
     if (optind == argc) {
-        complain("summary needs a request log to read, or - for standard input");
+        log_line("summary needs a request log to read, or - for standard input");
         return EXIT_USAGE;
     }
     int status = run(&job, argv + optind, (size_t)(argc - optind));

@@ -25,6 +25,7 @@ static const char usage[] =
     "  --admin-listen ADDRESS  where to serve it [" DEFAULT_ADDRESS ", or a free port if that is\n"
     "                          taken]\n"
     "  --admin-token TOKEN     require this bearer token; also TRACECAR_ADMIN_TOKEN\n"
+    "  --admin-open            let callers that are not on loopback in without a token\n"
     "  --slo SPEC              judge requests by any of " SLO_EXAMPLE "\n"
     "\n"
     "Example:\n"
@@ -38,14 +39,17 @@ static bool read_flag(struct admin_config *config, int code, char **argv)
         config->may_move = false;
         if (address_parse(&config->listen, optarg))
             return true;
-        complain("--admin-listen: \"%s\": give HOST:PORT, such as " DEFAULT_ADDRESS, optarg);
+        log_line("--admin-listen: \"%s\": give HOST:PORT, such as " DEFAULT_ADDRESS, optarg);
     } else if (code == 't') {
-        config->token = optarg;
+        config->access.token = optarg;
+        return true;
+    } else if (code == 'o') {
+        config->access.is_open = true;
         return true;
     } else if (code == 's') {
         if (!(problem = slo_parse(&config->slo, text_of(optarg))))
             return true;
-        complain("--slo: \"%s\" %s", optarg, problem);
+        log_line("--slo: \"%s\" %s", optarg, problem);
     } else {
         complain_of_flag(code, argv, "tracecar view --help");
     }
@@ -58,7 +62,7 @@ static int serve(struct admin_config *config, struct history *history)
     struct resource resource = {.attributes = &name, .attribute_count = 1};
     struct extent extent = {0};
     if (!history_extent(history, &extent)) {
-        complain("%s", history_problem(history));
+        log_line("%s", history_problem(history));
         return EXIT_FAILURE;
     }
     struct signals signals;
@@ -70,10 +74,9 @@ static int serve(struct admin_config *config, struct history *history)
 
     char address[ADDRESS_TEXT_BYTES];
     address_format(&config->listen, address);
-    if (!config->token && !address_is_loopback(&config->listen))
-        log_line("warning: anyone who can reach this port can read it; set --admin-token");
     log_line("viewer of %lld request%s on http://%s", (long long)extent.requests,
              extent.requests == 1 ? "" : "s", address);
+    access_announce(&config->access, &config->listen);
     while (!signals.stopping)
         signals_wait(&signals, SIGNALS_FOREVER);
     signals_exit_on_next();
@@ -85,10 +88,11 @@ int view_main(int argc, char **argv)
 {
     static const struct option flags[] = {{"admin-listen", required_argument, NULL, 'l'},
                                           {"admin-token", required_argument, NULL, 't'},
+                                          {"admin-open", no_argument, NULL, 'o'},
                                           {"slo", required_argument, NULL, 's'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
-    struct admin_config config = {.token = getenv("TRACECAR_ADMIN_TOKEN"),
+    struct admin_config config = {.access.token = getenv("TRACECAR_ADMIN_TOKEN"),
                                   .max_connections = MAX_CONNECTIONS,
                                   .join.max_request_bytes = KIB};
     config.may_move = address_parse(&config.listen, DEFAULT_ADDRESS);
@@ -100,18 +104,20 @@ int view_main(int argc, char **argv)
         if (!read_flag(&config, code, argv))
             return EXIT_USAGE;
     }
-    if (config.token && !config.token[0]) {
-        complain("the admin token is empty; give one, or leave it unset");
+    if (config.access.token && !config.access.token[0]) {
+        log_line("the admin token is empty; give one, or leave it unset");
         return EXIT_USAGE;
     }
     if (optind == argc) {
-        complain("view needs a request log or a data directory to show");
+        log_line("view needs a request log or a data directory to show");
         return EXIT_USAGE;
     }
     config.files = argv + optind;
     config.file_count = (size_t)(argc - optind);
     struct history *history = files_open(config.files, config.file_count, FILES_BROWSED);
+    log_start_writer();
     int status = history ? serve(&config, history) : EXIT_FAILURE;
     history_free(history);
+    log_flush();
     return status;
 }

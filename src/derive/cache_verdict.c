@@ -84,7 +84,7 @@ void cache_verdict_settle(struct record *record, const struct predecessor *prede
     miss->reason = diff->reason && has_counts ? weigh(predecessor, tokens) : diff->reason;
     if (miss->reason == MISS_UNKNOWN)
         return;
-    miss->previous_request_id = predecessor->request_id;
+    miss->previous_request_id = record_keep(record, text_of(predecessor->request_id));
     miss->previous = predecessor->span;
     if (has_counts) {
         int64_t ceiling = predecessor->input_tokens == UNKNOWN

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "preview.h"
 
@@ -98,6 +99,7 @@ struct draft {
     size_t scratch_used;
     char scratch[SCRATCH_BYTES];
     char input[PREVIEW_BYTES], output[PREVIEW_BYTES];
+    char error[MAX_LABEL_BYTES + sizeof(": ") + MAX_ERROR_MESSAGE_BYTES];
 };
 
 static inline struct attribute *add(struct span *span, const char *key, enum value_type type)
@@ -176,15 +178,28 @@ static struct span *begin(struct draft *draft, const struct record *record, enum
     return &draft->span;
 }
 
-static void add_ending(struct span *span, const struct record *record, bool is_error)
+/* The record's error, and then the engine's message if that was captured. */
+static struct text describe_error(struct draft *draft, const struct span_group *group)
 {
+    struct text error = group->record->error.data ? group->record->error : TEXT("");
+    const char *message = span_group_content(group)->error_message;
+    if (!message || !message[0])
+        return error;
+    snprintf(draft->error, sizeof(draft->error), "%.*s: %s", (int)error.len, error.data, message);
+    return text_of(draft->error);
+}
+
+static void add_ending(struct draft *draft, const struct span_group *group, bool is_error)
+{
+    const struct record *record = group->record;
+    struct span *span = &draft->span;
     add_text(span, "tracecar.request.id", record->request_id);
     add_string(span, "tracecar.outcome", outcome_names[record->outcome]);
     add_string(span, "tracecar.phase", phase_names[record->phase]);
     add_string(span, "tracecar.kept", keep_reason_names[record->kept_for]);
     if (is_error) {
         add_text(span, "error.type", record->error_type);
-        span->error = record->error.data ? record->error : TEXT("");
+        span->error = describe_error(draft, group);
     }
 }
 
@@ -229,9 +244,9 @@ static void fill_server_span(struct draft *draft, const struct span_group *group
     add_text(span, "client.address", record->client_address);
     add_text(span, "user_agent.original", record->user_agent);
     /* To a server, a 4xx is the client's mistake. */
-    add_ending(span, record, record->outcome == OUTCOME_ERROR && record->status / 100 != 4);
+    add_ending(draft, group, record->outcome == OUTCOME_ERROR && record->status / 100 != 4);
     if (span_id_is_zero(&record->caller_span_id))
-        add_previews(draft, &group->content);
+        add_previews(draft, span_group_content(group));
 }
 
 static void add_engine_address(struct draft *draft, const struct record *record)
@@ -354,13 +369,14 @@ static void fill_engine_span(struct draft *draft, const struct span_group *group
     add_request(span, record);
     add_response(draft, record, plan);
     add_cache_miss(span, &record->cache_miss);
-    add_string(span, "gen_ai.tool.definitions", group->content.tool_definitions);
-    add_string(span, "gen_ai.system_instructions", group->content.system_instructions);
-    add_string(span, "gen_ai.input.messages", group->content.input_messages);
-    add_string(span, "gen_ai.output.messages", group->content.output_messages);
-    if (group->content.truncated)
+    const struct content *content = span_group_content(group);
+    add_string(span, "gen_ai.tool.definitions", content->tool_definitions);
+    add_string(span, "gen_ai.system_instructions", content->system_instructions);
+    add_string(span, "gen_ai.input.messages", content->input_messages);
+    add_string(span, "gen_ai.output.messages", content->output_messages);
+    if (content->truncated)
         add(span, "tracecar.content.truncated", VALUE_BOOL)->integer = true;
-    add_ending(span, record, record->outcome == OUTCOME_ERROR);
+    add_ending(draft, group, record->outcome == OUTCOME_ERROR);
     if (is_shown_by_engine(record, STAGE_DECODE))
         add_stall(draft, record);
 }

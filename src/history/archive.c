@@ -150,7 +150,7 @@ struct archive *archive_start(struct data_dir *dir)
 {
     struct archive *archive = malloc(sizeof(*archive));
     if (!archive) {
-        log_line("cannot start: out of memory");
+        log_line("--data-dir: out of memory");
         return NULL;
     }
     *archive = (struct archive){
@@ -167,7 +167,7 @@ struct archive *archive_start(struct data_dir *dir)
     else if (pthread_create(&archive->thread, NULL, run, archive) == 0)
         return archive;
     else
-        log_line("cannot start: out of threads");
+        log_line("--data-dir: out of threads");
     shelf_close(&archive->shelf);
     free(archive);
     return NULL;
@@ -271,9 +271,9 @@ bool archive_is_deleting(struct archive *archive, const struct trace_id *id)
     return found;
 }
 
-void archive_expose(struct archive *archive, struct exposition *exposition)
+void archive_expose(struct archive *archive, size_t unarchived, struct exposition *exposition)
 {
-    struct archive_counts counts = {0};
+    struct archive_counts counts = {.lost.requests = unarchived};
     if (archive) {
         pthread_mutex_lock(&archive->lock);
         counts = archive->counts;

@@ -26,7 +26,12 @@ static bool is_deleted(const struct writing *writing, const struct trace_id *id,
     return false;
 }
 
-static void amend(const struct writing *writing, struct span_group *group)
+static unsigned marks_of(const struct change *change)
+{
+    return change->spans && span_group_is_deleted(change->spans) ? ENTRY_DELETED : 0;
+}
+
+static void amend(const struct writing *writing, struct span_group *group, unsigned *marks)
 {
     const struct span_id *id = &group->record->engine_span_id;
     const struct change *change;
@@ -34,6 +39,7 @@ static void amend(const struct writing *writing, struct span_group *group)
         if (memcmp(&change->record->engine_span_id, id, sizeof(*id)) != 0)
             continue;
         group->record = change->record;
+        *marks |= marks_of(change);
         if (change->spans)
             group->content = change->spans->content;
     }
@@ -44,7 +50,7 @@ static void add_group(struct writing *writing, struct span_group group, unsigned
                       ptrdiff_t position)
 {
     if (group.record)
-        amend(writing, &group);
+        amend(writing, &group, &marks);
     if (marks & ENTRY_DELETED || is_deleted(writing, span_group_trace_id(&group), position)) {
         if (!group.record || group.record->type == REQUEST_OTHER)
             return;
@@ -162,7 +168,7 @@ static bool add_new_blocks(struct writing *writing)
             add_group(writing,
                       change->spans ? borrow(change->spans)
                                     : (struct span_group){.record = change->record},
-                      0, (ptrdiff_t)i);
+                      marks_of(change), (ptrdiff_t)i);
         tally_add(&tally, change);
         if (!ends_block(writing, i + 1))
             continue;

@@ -26,12 +26,14 @@ static void write_after_line(struct buf *out, unsigned stages_shown, const struc
     pack_number(out, content->truncated);
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         pack_text(out, text_of(*texts[i]));
+    if (content->error_message) /* last and optional, so every reader of format 1 takes it */
+        pack_text(out, text_of(content->error_message));
 }
 
 static void write_request(struct buf *out, const struct span_group *group)
 {
     record_json_write(out, group->record);
-    write_after_line(out, group->record->stages_shown_by_engine, &group->content);
+    write_after_line(out, group->record->stages_shown_by_engine, span_group_content(group));
 }
 
 void group_bytes_write_line(struct buf *out, struct text line)
@@ -47,15 +49,24 @@ struct text group_bytes_line(struct text bytes)
     return unpack_number(&in) == GROUP_OF_RECORD ? text_split(&in.rest, '\n') : NO_TEXT;
 }
 
+/* False if memory ran out. */
+static bool read_string(char **string, struct unpacker *in)
+{
+    struct text text = unpack_text(in);
+    *string = text.data ? strndup(text.data, text.len) : NULL;
+    return *string || !text.data;
+}
+
 static enum error read_content(struct content *content, struct unpacker *in)
 {
     char **texts[] = CONTENT_TEXTS(content);
     content->truncated = unpack_number(in);
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++) {
-        struct text text = unpack_text(in);
-        if (text.data && !(*texts[i] = strndup(text.data, text.len)))
+        if (!read_string(texts[i], in))
             return ERROR_NO_MEMORY;
     }
+    if (in->rest.len && !read_string(&content->error_message, in))
+        return ERROR_NO_MEMORY;
     return in->failed ? ERROR_CORRUPT : NO_ERROR;
 }
 

@@ -225,16 +225,6 @@ bool history_extent(struct history *history, struct extent *extent)
     return true;
 }
 
-bool history_delete_trace(struct history *history, const struct trace_id *id)
-{
-    struct source *source;
-    for (size_t at = 0; (source = next_source(history, NO_TEXT, &at));) {
-        if (source->methods->delete_trace && !source->methods->delete_trace(source, id))
-            return fail(history, source->problem);
-    }
-    return true;
-}
-
 void records_release(struct queue *records)
 {
     while (records->count)

@@ -152,14 +152,6 @@ static bool live_extent(struct source *source, struct extent *extent)
     return end(live, ok);
 }
 
-static bool live_delete_trace(struct source *source, const struct trace_id *id)
-{
-    struct live_source *live = (struct live_source *)source;
-    if (!archive_delete(live->archive, id))
-        return source_fail(source, "too many deletions are waiting for the disk; try again later");
-    return live->memory->methods->delete_trace(live->memory, id);
-}
-
 static void live_free(struct source *source)
 {
     struct live_source *live = (struct live_source *)source;
@@ -175,7 +167,6 @@ struct source *live_source_new(struct source *memory, struct archive *archive,
                                                   .records = live_records,
                                                   .trace = live_trace,
                                                   .extent = live_extent,
-                                                  .delete_trace = live_delete_trace,
                                                   .free = live_free};
     struct live_source *live = malloc(sizeof(*live));
     struct block_source *disk = live ? block_source_new(archive_dir_path(archive)) : NULL;

@@ -68,12 +68,6 @@ static bool memory_extent(struct source *source, struct extent *extent)
     return memory_rows(source, &FILTER_ALL, add_to_extent, extent);
 }
 
-static bool memory_delete_trace(struct source *source, const struct trace_id *id)
-{
-    store_delete(memory_of(source)->store, id);
-    return true;
-}
-
 static void memory_free(struct source *source)
 {
     free(source);
@@ -81,8 +75,8 @@ static void memory_free(struct source *source)
 
 struct source *memory_source_new(struct recent *recent, struct store *store)
 {
-    static const struct source_methods methods = {memory_rows,   memory_records,      memory_trace,
-                                                  memory_extent, memory_delete_trace, memory_free};
+    static const struct source_methods methods = {memory_rows, memory_records, memory_trace,
+                                                  memory_extent, memory_free};
     struct memory_source *memory = malloc(sizeof(*memory));
     if (memory)
         *memory = (struct memory_source){{.methods = &methods}, recent, store};

@@ -123,7 +123,7 @@ static void evict(struct store *store, struct trace_list *removed)
 void store_add(struct store *store, struct span_group *group)
 {
     struct trace_list removed = TAILQ_HEAD_INITIALIZER(removed);
-    if (!store->config.max_bytes)
+    if (!store->config.max_bytes || span_group_is_deleted(group))
         return;
     pthread_mutex_lock(&store->lock);
     struct trace *trace = find_or_add(store, span_group_trace_id(group));

@@ -1,6 +1,7 @@
 #include "http/request_head.h"
 
 #include "http/fields.h"
+#include "model/trace_context.h"
 
 void request_head_init(struct request_head *head, const char *method, struct text target,
                        const char *version, const char *client_address)
@@ -116,7 +117,20 @@ struct text target_origin_form(struct text target)
     return path.data ? text_after(target, (size_t)(path.data - 1 - target.data)) : TEXT("/");
 }
 
-static bool is_replaced(struct text name, bool is_inference)
+struct text target_routed_path(struct text target, struct buf *room)
+{
+    target = target_origin_form(target);
+    struct text path = text_split(&target, '?');
+    path = text_split(&path, '#');
+    if (!memchr(path.data, '%', path.len))
+        return path;
+    percent_decode(room, path);
+    path = buf_text(room);
+    path.len -= text_ends_with(path, TEXT("\n"));
+    return path;
+}
+
+static bool is_replaced(struct text name, struct forwarding how)
 {
     /* Expect has been answered here. */
     const struct text replaced[] = {
@@ -126,7 +140,8 @@ static bool is_replaced(struct text name, bool is_inference)
         if (text_equals_nocase(name, replaced[i]))
             return true;
     }
-    return is_inference && text_equals_nocase(name, TEXT("accept-encoding"));
+    return (how.is_inference && text_equals_nocase(name, TEXT("accept-encoding"))) ||
+           (how.drops_scheme && text_equals_nocase(name, TEXT("x-forwarded-proto")));
 }
 
 static bool is_own_origin(const struct header *header, struct text host)
@@ -152,23 +167,23 @@ static void add_forwarded_for(const struct request_head *head, struct buf *field
     buf_fini(&chain);
 }
 
-void request_head_forward(const struct request_head *head, bool is_inference,
-                          enum host_policy host_policy, struct buf *fields)
+void request_head_forward(const struct request_head *head, struct forwarding how,
+                          struct buf *fields)
 {
     struct text host =
-        host_policy == HOST_REPLACED ? NO_TEXT : request_head_find(head, TEXT("host"), NULL);
-    if (host_policy == HOST_PRESERVED && host.data)
+        how.host_policy == HOST_REPLACED ? NO_TEXT : request_head_find(head, TEXT("host"), NULL);
+    if (how.host_policy == HOST_PRESERVED && host.data)
         fields_add(fields, TEXT("Host"), host);
     struct buf connection = BUF(MAX_HEAD_BYTES);
     request_head_join(head, TEXT("connection"), &connection);
     for (size_t i = 0; i < head->header_count; i++) {
         const struct header *header = &head->headers[i];
-        if (!is_replaced(header->name, is_inference) &&
-            !(host_policy == HOST_HIDDEN && is_own_origin(header, host)) &&
+        if (!is_replaced(header->name, how) &&
+            !(how.host_policy == HOST_HIDDEN && is_own_origin(header, host)) &&
             !field_is_hop_by_hop(header->name, buf_text(&connection)))
             fields_add(fields, header->name, header->value);
     }
-    if (is_inference)
+    if (how.is_inference)
         fields_add(fields, TEXT("Accept-Encoding"), TEXT("identity"));
     add_forwarded_for(head, fields);
     buf_fail(fields, connection.error);

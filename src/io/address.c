@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -65,11 +66,22 @@ bool address_same_host(const union address *a, const union address *b)
                                        : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
 }
 
+union address address_unmapped(const union address *address)
+{
+    if (address->any.sa_family != AF_INET6)
+        return (union address){.v4 = address->v4};
+    if (!IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+        return (union address){.v6 = address->v6};
+    struct in_addr host = {address->v6.sin6_addr.s6_addr32[3]};
+    return (union address){.v4 = {AF_INET, address->v6.sin6_port, host, {0}}};
+}
+
 bool address_is_loopback(const union address *address)
 {
-    if (address->any.sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    union address plain = address_unmapped(address);
+    if (plain.any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&plain.v6.sin6_addr);
+    return ntohl(plain.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 static bool enable(int fd, int level, int option)
@@ -77,9 +89,14 @@ static bool enable(int fd, int level, int option)
     return setsockopt(fd, level, option, &(int){1}, sizeof(int)) == 0;
 }
 
+static socklen_t length_of(const union address *address)
+{
+    return address->any.sa_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
+}
+
 int address_listen(union address *address, bool shared)
 {
-    socklen_t len = address->any.sa_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
+    socklen_t len = length_of(address);
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
@@ -93,4 +110,49 @@ int address_listen(union address *address, bool shared)
     close(fd);
     errno = cause;
     return -1;
+}
+
+static bool is_reachable_from_outside(const union address *address)
+{
+    if (address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr))
+        return false;
+    return (address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6) &&
+           !address_is_loopback(address);
+}
+
+size_t address_list_own(union address *addresses, size_t max_count)
+{
+    struct ifaddrs *all;
+    size_t count = 0;
+    if (getifaddrs(&all) != 0)
+        return 0;
+    for (const struct ifaddrs *one = all; one && count < max_count; one = one->ifa_next) {
+        const union address *address = (const void *)one->ifa_addr;
+        if (address && is_reachable_from_outside(address))
+            addresses[count++] = address_unmapped(address);
+    }
+    freeifaddrs(all);
+    return count;
+}
+
+static bool bind_if_of_family(int fd, int family, const union address *address)
+{
+    return address->any.sa_family == family && bind(fd, &address->any, length_of(address)) == 0;
+}
+
+bool address_bind_own(int fd, int family, union address *last)
+{
+    /* Leaves the port to connect(), which can share one among peers. */
+    enable(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+    if (bind_if_of_family(fd, family, last))
+        return true;
+    union address own[MAX_OWN_ADDRESSES];
+    for (size_t i = 0, count = address_list_own(own, MAX_OWN_ADDRESSES); i < count; i++) {
+        if (bind_if_of_family(fd, family, &own[i])) {
+            *last = own[i];
+            return true;
+        }
+    }
+    errno = EADDRNOTAVAIL;
+    return false;
 }

@@ -47,9 +47,8 @@ static void *run(void *argument)
     return NULL;
 }
 
-static void on_wake(struct wakeup *wakeup)
+void errands_collect(struct errands *errands)
 {
-    struct errands *errands = OWNER_OF(wakeup, struct errands, wakeup);
     pthread_mutex_lock(&errands->lock);
     for (struct errand *errand; (errand = TAILQ_FIRST(&errands->done));) {
         move_to(errand, NULL);
@@ -58,6 +57,11 @@ static void on_wake(struct wakeup *wakeup)
         pthread_mutex_lock(&errands->lock);
     }
     pthread_mutex_unlock(&errands->lock);
+}
+
+static void on_wake(struct wakeup *wakeup)
+{
+    errands_collect(OWNER_OF(wakeup, struct errands, wakeup));
 }
 
 bool errands_init(struct errands *errands, struct loop *loop, const char *name)
@@ -83,7 +87,7 @@ void errands_fini(struct errands *errands)
     pthread_cond_signal(&errands->changed);
     if (errands->has_thread)
         pthread_join(errands->thread, NULL);
-    on_wake(&errands->wakeup);
+    errands_collect(errands);
     wakeup_fini(&errands->wakeup);
 }
 
@@ -93,6 +97,14 @@ void errands_send(struct errands *errands, struct errand *errand)
     move_to(errand, &errands->waiting);
     pthread_mutex_unlock(&errands->lock);
     pthread_cond_signal(&errands->changed);
+}
+
+void errands_report(struct errands *errands, struct errand *errand)
+{
+    pthread_mutex_lock(&errands->lock);
+    move_to(errand, &errands->done);
+    pthread_mutex_unlock(&errands->lock);
+    wakeup_send(&errands->wakeup);
 }
 
 void errands_recall(struct errands *errands, struct errand *errand)

@@ -1,15 +1,44 @@
 #include "io/log.h"
 
 #include <ctype.h>
-#include <poll.h>
+#include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
+
+#include "io/condition.h"
+#include "io/write.h"
+
+enum {
+    QUEUE_BYTES = 64 * KIB
+};
+
+static struct {
+    bool has_writer;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    size_t dropped_lines;
+    size_t len;
+    char bytes[QUEUE_BYTES]; /* whole lines; each stays until it has been written */
+} queue = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void enqueue(struct text line)
+{
+    pthread_mutex_lock(&queue.lock);
+    if (line.len <= QUEUE_BYTES - queue.len) {
+        memcpy(queue.bytes + queue.len, line.data, line.len);
+        queue.len += line.len;
+    } else {
+        queue.dropped_lines++;
+    }
+    pthread_cond_broadcast(&queue.changed);
+    pthread_mutex_unlock(&queue.lock);
+}
 
 void log_line(const char *format, ...)
 {
-    char line[1024] = "tracecar: ";
+    char line[PIPE_BUF] = "tracecar: ";
     size_t len = strlen(line);
     va_list arguments;
     va_start(arguments, format);
@@ -21,10 +50,73 @@ void log_line(const char *format, ...)
             line[len] = '?';
     }
     line[len++] = '\n';
+    if (queue.has_writer)
+        enqueue((struct text){line, len});
+    else
+        write_all(STDERR_FILENO, (struct text){line, len});
+}
 
-    struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
-    if (poll(&output, 1, 0) == 1) {
-        ssize_t written = write(STDERR_FILENO, line, len);
-        (void)written; /* there is nowhere left to report a failure */
+/* Called with the lock held, which it gives up while it writes. Each line has a write of its own,
+ * so that another process's output cannot land inside it. */
+static void write_first_line(void)
+{
+    struct text rest = {queue.bytes, queue.len};
+    size_t len = text_split(&rest, '\n').len + 1;
+    pthread_mutex_unlock(&queue.lock);
+    write_all(STDERR_FILENO, (struct text){queue.bytes, len});
+    pthread_mutex_lock(&queue.lock);
+    queue.len -= len;
+    memmove(queue.bytes, queue.bytes + len, queue.len);
+
+    if (!queue.len && queue.dropped_lines) {
+        queue.len = (size_t)snprintf(queue.bytes, QUEUE_BYTES,
+                                     "tracecar: %zu messages were dropped while standard error "
+                                     "was blocked\n",
+                                     queue.dropped_lines);
+        queue.dropped_lines = 0;
     }
+    pthread_cond_broadcast(&queue.changed);
+}
+
+static void *run_writer(void *unused)
+{
+    pthread_setname_np(pthread_self(), "messages");
+    pthread_mutex_lock(&queue.lock);
+    for (;;) {
+        if (queue.len)
+            write_first_line();
+        else
+            pthread_cond_wait(&queue.changed, &queue.lock);
+    }
+    return unused;
+}
+
+static void forget_writer(void)
+{
+    queue.has_writer = false;
+}
+
+void log_start_writer(void)
+{
+    pthread_t thread;
+    sigset_t all, before;
+    condition_init(&queue.changed);
+    pthread_atfork(NULL, NULL, forget_writer); /* a child process has no such thread */
+
+    /* The thread starts before the program has chosen which signals to take. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    queue.has_writer = pthread_create(&thread, NULL, run_writer, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (queue.has_writer)
+        pthread_detach(thread);
+}
+
+void log_flush(void)
+{
+    int64_t deadline_ns = clock_now_ns() + SECOND_NS;
+    pthread_mutex_lock(&queue.lock);
+    while (queue.len && condition_wait_until(&queue.changed, &queue.lock, deadline_ns))
+        continue;
+    pthread_mutex_unlock(&queue.lock);
 }

@@ -1,6 +1,7 @@
 #include "io/tuning.h"
 
 #include <malloc.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,4 +33,9 @@ void tune_for_latency(void)
         attributes.slice_ns = MILLISECOND_NS / 4;
         syscall(SYS_sched_setattr, 0, &attributes, 0);
     }
+}
+
+void tune_for_background(void)
+{
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }

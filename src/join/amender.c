@@ -181,7 +181,8 @@ static bool is_worth_waiting_for(const struct amender *amender, const struct awa
     const struct record *record = request->original;
     /* An engine that follows traceparent sends nothing for an unsampled caller. */
     bool is_expected = !request->habit->is_silent &&
-                       (record_is_sampled(record) || request->habit->heard_ns) &&
+                       (record_is_sampled(record) || request->habit->heard_ns ||
+                        amender->config->engine_samples_all) &&
                        !(record->outcome == OUTCOME_CANCELLED && amender->engine_omits_cancelled);
     return amender->config->wait_ns && is_expected && reached_the_model(record) &&
            (findings_could_add(record) || (record->kept && amender->engine_shows_stages));

@@ -284,6 +284,7 @@ static void add_in_place(struct joiner *joiner, const struct engine_span *span, 
                          int64_t now_ns)
 {
     struct correlation named;
+    stash_note_traceparent(joiner->stash, true);
     bool is_named = find_named_request(joiner, span, now_ns, &named) &&
                     is_same_trace(&named.trace_id, &span->trace_id);
     pass_on(joiner, span_group_of_engine_span(span), sampled ? FATE_IN_PLACE : FATE_DROPPED,
@@ -300,6 +301,8 @@ static void add_to_tree(struct joiner *joiner, const struct engine_span *span, i
     }
     if (span_id_is_zero(&span->parent_id)) {
         bool found = find_named_request(joiner, span, now_ns, &tree->target);
+        if (found)
+            stash_note_traceparent(joiner->stash, false);
         tree->fate = !found ? FATE_UNMATCHED : tree->target.sampled ? FATE_JOINED : FATE_DROPPED;
         move_to(tree, &joiner->decided, now_ns + joiner->config->hold_ns);
         release_held(joiner, tree, now_ns);

@@ -1,62 +1,76 @@
+/* Any flag may take a credential, under any name. So a value is shown only where both its name and
+ * its shape are known to be harmless. */
 #include "display.h"
 
-#include <ctype.h>
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
-static const char name_characters[] =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+/* The last words of flags and variables. */
+static const char harmless_numbers[] =
+    "port,size,len,length,tokens,seqs,requests,count,delay,level,"
+    "utilization,static,threads,layers,parallel,devices";
+static const char harmless_texts[] = "model,path,dir,repository,repo,host,hostname,address,dtype,"
+                                     "parser,backend,name,endpoint,sampler,ips,proxy,device,"
+                                     "quantization";
+static const char harmless_flags[] = "-m,-hf,--config,--trace-config";
 
-static bool abbreviates_secret(struct text name)
+static bool consists_of(struct text text, const char *characters)
 {
-    for (struct text flags = TEXT("--api-key,--admin-api-key,--hf-token"); flags.data;) {
-        if (flag_starts_as(name, text_split(&flags, ',')) && name.len >= strlen("--ap"))
-            return true;
+    for (size_t i = 0; i < text.len; i++) {
+        if (!strchr(characters, text.data[i]))
+            return false;
     }
-    return false;
+    return true;
 }
 
-static bool names_secret(struct text name)
+/* A URL can hold a credential in any of its parts, so only those of tracecar's own ports pass. */
+static bool is_plain(struct text value)
 {
-    struct text endings =
-        TEXT("key,keys,token,secret,password,credentials,authorization,header,"
-             "headers,passwd,sig,signature,-hft,restricted-api,restricted-protocol");
-    while (endings.data) {
-        struct text ending = text_split(&endings, ',');
-        if (name.len >= ending.len &&
-            text_equals_nocase(text_after(name, name.len - ending.len), ending))
-            return true;
-    }
-    return abbreviates_secret(name);
+    const char *url = memmem(value.data, value.len, "://", strlen("://"));
+    return consists_of(value, LETTERS "0123456789-_=/.,:+[]") &&
+           (!url || strncmp(url, "://127.0.0.1:", strlen("://127.0.0.1:")) == 0);
 }
 
-/* How much of a word comes before any secret in it: in --api-key=K, HF_TOKEN=K, a URL's user, or
- * a whole script or JSON object. */
-static size_t public_len(const char *word)
+static bool is_short_flag(struct text name)
 {
-    const char *at = word;
-    while (*at) {
-        struct text name = {at, strspn(at, name_characters)};
-        at += name.len;
-        if (strncmp(at, "://", 3) == 0 && at[3 + strcspn(at + 3, "/@ ")] == '@')
-            return (size_t)(at + 3 - word);
-        if (*at && strchr("=: \t\n\"'", *at++) && names_secret(name))
-            break;
-    }
-    return (size_t)(at - word);
+    return name.len >= 2 && name.len <= strlen("-abcd") && name.data[0] == '-' &&
+           consists_of(text_after(name, 1), LETTERS);
 }
 
-static void add_word(struct buf *line, const char *word, size_t shown_len)
+/* A key may start with a dash too, but then seldom looks like this. */
+static bool is_flag(struct text name)
 {
-    bool is_plain = word[0];
-    for (size_t i = 0; i < shown_len; i++)
-        is_plain &= strchr(name_characters, word[i]) || strchr("=/.,:@%+", word[i]);
-    buf_puts(line, is_plain ? " " : " '");
-    for (size_t i = 0; i < shown_len; i++) {
-        if (word[i] == '\'')
-            buf_puts(line, "'\\''");
-        else
-            buf_putc(line, (char)(iscntrl((unsigned char)word[i]) ? '?' : word[i]));
+    return is_short_flag(name) || (text_starts_with(name, TEXT("--")) &&
+                                   consists_of(name, "abcdefghijklmnopqrstuvwxyz0123456789-_."));
+}
+
+static bool may_show(struct text name, struct text value)
+{
+    struct text last_word = name;
+    for (size_t i = 0; i < name.len; i++) {
+        if (name.data[i] == '-' || name.data[i] == '_')
+            last_word = text_after(name, i + 1);
     }
-    buf_printf(line, "%s%s", word[shown_len] ? "***" : "", is_plain ? "" : "'");
+    if (consists_of(value, "0123456789.,") &&
+        (is_short_flag(name) || text_list_has(text_of(harmless_numbers), last_word)))
+        return true;
+    return is_plain(value) && (text_list_has(text_of(harmless_texts), last_word) ||
+                               text_list_has(text_of(harmless_flags), name));
+}
+
+static void add_value(struct buf *line, struct text value, bool is_shown)
+{
+    buf_add(line, !is_shown ? TEXT("***") : value.len ? value : TEXT("''"));
+}
+
+/* `value` is absent for a flag that has none in the same word. */
+static void add_setting(struct buf *line, struct text name, struct text value)
+{
+    buf_putc(line, ' ');
+    buf_add(line, name);
+    if (value.data) {
+        buf_putc(line, '=');
+        add_value(line, value, may_show(name, value));
+    }
 }
 
 static void add_environment(struct buf *line, const struct words *now, const struct words *original)
@@ -70,22 +84,36 @@ static void add_environment(struct buf *line, const struct words *now, const str
         }
     }
     for (size_t i = 0; i < now->count; i++) {
-        struct text value = text_of(now->items[i]);
-        const char *before = words_lookup(original, text_split(&value, '='));
+        struct text value = text_of(now->items[i]), name = text_split(&value, '=');
+        const char *before = words_lookup(original, name);
         if (value.data && (!before || !text_is(value, before)))
-            add_word(line, now->items[i], public_len(now->items[i]));
+            add_setting(line, name, value);
     }
+}
+
+/* A program, its subcommand, or the model after that. */
+static bool names_what_runs(const struct command *command, size_t at, bool follows_flag)
+{
+    if (command->engine == &unknown_engine)
+        return at == 0;
+    return at < command->program_at ? !follows_flag : at <= command->flags_at;
 }
 
 void display_command(struct buf *line, const struct command *command, const struct words *original)
 {
+    struct text flag = NO_TEXT; /* the latest, which may take several values */
     add_environment(line, &command->variables, original);
-    bool hiding = false; /* a flag may take several keys, and a key may start with a dash */
-    for (size_t i = 0; i < command->words.count; i++) {
-        const char *word = command->words.items[i];
-        bool is_first_value = hiding && names_secret(text_of(command->words.items[i - 1]));
-        hiding &= is_first_value ? strncmp(word, "--", 2) != 0 : word[0] != '-';
-        add_word(line, word, hiding ? 0 : public_len(word));
-        hiding |= word[0] == '-' && !strchr(word, '=') && names_secret(text_of(word));
+    for (size_t at = 0; at < command->words.count; at++) {
+        struct text word = text_of(command->words.items[at]);
+        struct text value = word, name = text_split(&value, '=');
+        if (is_flag(name)) {
+            add_setting(line, name, value);
+            flag = name;
+            continue;
+        }
+        buf_putc(line, ' ');
+        add_value(line, word,
+                  names_what_runs(command, at, flag.data != NULL) ? is_plain(word)
+                                                                  : may_show(flag, word));
     }
 }

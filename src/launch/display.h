@@ -1,4 +1,4 @@
-/* A command as one line that a shell would take, with its keys hidden. No I/O. */
+/* A command as one line, with every value hidden that could be a credential. No I/O. */
 #pragma once
 
 #include "command.h"

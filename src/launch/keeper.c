@@ -70,8 +70,8 @@ static void arrange_descriptors(const struct job *job)
 {
     if (job->output_fd >= 0) {
         dup2(job->output_fd, STDOUT_FILENO);
-        dup2(job->output_fd, STDERR_FILENO);
-        int nothing = open("/dev/null", O_RDONLY);
+        int nothing = open("/dev/null", O_RDWR);
+        dup2(job->discards_errors && nothing >= 0 ? nothing : job->output_fd, STDERR_FILENO);
         if (nothing >= 0)
             dup2(nothing, STDIN_FILENO);
     }

@@ -28,7 +28,8 @@ struct job {
     char *const *argv;
     char *const *environment;
     const struct heritage *heritage;
-    int output_fd; /* for both outputs, with no input; -1 leaves all three as they are */
+    int output_fd;        /* for both outputs, with no input; -1 leaves all three as they are */
+    bool discards_errors; /* so `output_fd` gets only standard output */
     /* It gets SIGTERM before the rest of its process group, as it must if it would take a worker's
      * end for a crash. A shell would not pass the signal on. */
     bool stops_its_workers;

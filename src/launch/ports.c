@@ -71,3 +71,14 @@ bool ports_have_dual_stack(void)
     close(fd);
     return !only_v6;
 }
+
+bool ports_have_only_ipv6(void)
+{
+    union address own[MAX_OWN_ADDRESSES];
+    size_t count = address_list_own(own, MAX_OWN_ADDRESSES);
+    for (size_t i = 0; i < count; i++) {
+        if (own[i].any.sa_family == AF_INET)
+            return false;
+    }
+    return count > 0;
+}

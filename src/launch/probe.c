@@ -11,7 +11,7 @@
 
 /* The Python engines import PyTorch before they print their help. */
 static const int64_t timeout_ns = 180 * SECOND_NS;
-static const int64_t poll_ns = 100 * MILLISECOND_NS;
+static const int64_t poll_ns = 20 * MILLISECOND_NS;
 
 /* -c would look in the current folder first, as the engine's own script does not. */
 static const char sdk_imports[] =
@@ -26,16 +26,20 @@ static size_t file_len(int fd)
 }
 
 /* Its exit status, or -1 if it did not run to its end. */
-static int run(struct probe *probe, const struct words *words, struct buf *output)
+static int run(struct probe *probe, const struct words *words, struct buf *output,
+               bool discards_errors)
 {
     const struct words *variables = &probe->command->variables;
     char path[PATH_MAX];
     if (probe->interrupted || child_find_program(words->items[0], variables, path) != 0)
         return -1;
     struct child child;
-    struct job job = {
-        path, words->items, variables->items, probe->heritage, memfd_create("probe", MFD_CLOEXEC),
-        false};
+    struct job job = {.path = path,
+                      .argv = words->items,
+                      .environment = variables->items,
+                      .heritage = probe->heritage,
+                      .output_fd = memfd_create("probe", MFD_CLOEXEC),
+                      .discards_errors = discards_errors};
     if (job.output_fd < 0)
         return -1;
 
@@ -66,7 +70,7 @@ bool probe_help(struct probe *probe, struct buf *help)
         words_add(&words, "%.*s", (int)flag.len, flag.data);
         log_line("asking %s which flags it accepts (%.*s), for up to %g s", engine->name,
                  (int)flag.len, flag.data, seconds_of(timeout_ns));
-        int status = run(probe, &words, help);
+        int status = run(probe, &words, help, false);
         words_fini(&words);
         /* The status says little: Triton's is 1 after its help. */
         if (help_has(buf_text(help), engine->port_flags) || (status == 0 && !flags.data))
@@ -76,6 +80,18 @@ bool probe_help(struct probe *probe, struct buf *help)
             break;
     }
     return false;
+}
+
+bool probe_dry_run(struct probe *probe, struct buf *output)
+{
+    const struct command *command = probe->command;
+    struct words words = {0};
+    words_add_all(&words, command->words.items, command->words.count);
+    words_add(&words, "--dry-run");
+    log_line("asking %s which flags it would choose (--dry-run)", command->engine->name);
+    bool has_run = run(probe, &words, output, true) == 0;
+    words_fini(&words);
+    return has_run;
 }
 
 /* The one on the script's first line, or else the one beside it, as with a shim. */
@@ -117,7 +133,7 @@ bool probe_python_sdk(struct probe *probe)
     words_add(&words, "%s", sdk_imports);
 
     struct buf output = BUF(MIB);
-    bool has_sdk = run(probe, &words, &output) == 0;
+    bool has_sdk = run(probe, &words, &output, true) == 0;
     buf_fini(&output);
     words_fini(&words);
     return has_sdk;

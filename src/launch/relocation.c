@@ -13,6 +13,8 @@ bool relocation_check(const struct command *command, struct buf *problem)
     const struct engine *engine = command->engine;
     struct text tls = command_find(command, engine->tls);
     struct text immovable = command_find(command, engine->immovable);
+    if (!immovable.data && engine->find_immovable)
+        immovable = text_of(engine->find_immovable(command));
     if (tls.data)
         buf_printf(problem,
                    "%s serves TLS (%.*s) and tracecar does not, so its port would turn into plain "
@@ -20,14 +22,9 @@ bool relocation_check(const struct command *command, struct buf *problem)
                    engine->name, (int)tls.len, tls.data);
     else if (immovable.data)
         buf_printf(problem,
-                   "with %.*s, %s's address is not that of one HTTP port, and cannot be taken "
-                   "over; give its URL, or unix:PATH, as --upstream",
+                   "with %.*s, %s's address is not just one HTTP/1 port, and cannot be taken "
+                   "over; leave it there with --upstream URL, or --upstream unix:PATH",
                    (int)immovable.len, immovable.data, engine->name);
-    else if (text_ends_with(text_of(stated_host(command)), TEXT(".sock")))
-        buf_printf(problem,
-                   "%s listens on a Unix socket, which cannot be taken over; give it as "
-                   "--upstream unix:PATH",
-                   engine->name);
     else
         return true;
     return false;
@@ -77,6 +74,12 @@ bool relocation_find(const struct command *command, struct place *place, struct 
         return false;
     }
 
+    if (!given_port && !engine->default_port) {
+        buf_printf(problem, "%s's --help does not say which port it would use; give it %s",
+                   engine->name, engine->port_flags);
+        return false;
+    }
+
     struct text host = text_of(engine->default_host);
     struct text port = text_of(given_port ? given_port : engine->default_port);
     if (given_host && engine->host_syntax == HOST_URL)
@@ -106,16 +109,17 @@ static void set_flag(struct command *command, const char *flags, const char *val
     command_add(command, text_of(value));
 }
 
-void relocation_apply(struct command *command, int port)
+void relocation_apply(struct command *command, bool over_ipv6, int port)
 {
     const struct engine *engine = command->engine;
     if (engine->host_syntax == HOST_URL) {
         words_unset(&command->variables, text_of(engine->host_variable));
-        words_add(&command->variables, "%s=127.0.0.1:%d", engine->host_variable, port);
+        words_add(&command->variables, "%s=%s:%d", engine->host_variable,
+                  over_ipv6 ? "[::1]" : "127.0.0.1", port);
         return;
     }
     char digits[sizeof("65535")];
     snprintf(digits, sizeof(digits), "%u", (uint16_t)port);
-    set_flag(command, engine->host_flags, "127.0.0.1");
+    set_flag(command, engine->host_flags, over_ipv6 ? "::1" : "127.0.0.1");
     set_flag(command, engine->port_flags, digits);
 }

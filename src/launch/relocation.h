@@ -13,5 +13,5 @@ MUST_CHECK bool relocation_check(const struct command *command, struct buf *prob
 /* False, with the same, if it cannot be known for sure. */
 MUST_CHECK bool relocation_find(const struct command *command, struct place *place,
                                 struct buf *problem);
-/* To this port on 127.0.0.1. */
-void relocation_apply(struct command *command, int port);
+/* To this port on loopback. */
+void relocation_apply(struct command *command, bool over_ipv6, int port);

@@ -30,10 +30,25 @@ bool help_has(struct text help, const char *words)
     return true;
 }
 
+static bool names_any(const struct command *command, const char *names)
+{
+    for (struct text rest = text_of(names); rest.data;) {
+        struct text name = text_split(&rest, ',');
+        for (size_t at = command->flags_at; at < command->words.count; at++) {
+            for (const char *word = command->words.items[at]; *word; word++) {
+                if (strncasecmp(word, name.data, name.len) == 0)
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
 static bool is_wanted(const struct command *command, const struct reporting_flag *addition)
 {
     return addition->flag && !command_find(command, addition->flag).data &&
-           !command_find(command, addition->unless).data;
+           !command_find(command, addition->unless).data &&
+           !names_any(command, addition->unless_named);
 }
 
 bool reporting_wants_flags(const struct command *command)
@@ -44,13 +59,18 @@ bool reporting_wants_flags(const struct command *command)
     return wants;
 }
 
-void reporting_add_flags(struct command *command, struct text help)
+struct undo_list reporting_add_flags(struct command *command, struct text help, bool has_spans)
 {
+    struct undo_list undo = {0};
     for (size_t i = 0; i < ARRAY_COUNT(command->engine->reporting); i++) {
         const struct reporting_flag *addition = &command->engine->reporting[i];
-        if (is_wanted(command, addition) && help_has(help, addition->flag))
-            command_add(command, text_of(addition->flag));
+        if (!is_wanted(command, addition) || !help_has(help, addition->flag) ||
+            (has_spans && addition->spans_give_the_same))
+            continue;
+        command_add(command, text_of(addition->flag));
+        undo.functions[undo.count++] = addition->undo;
     }
+    return undo;
 }
 
 static struct text stated_protocol(const struct command *command)
@@ -80,6 +100,23 @@ bool reporting_uses_grpc(const struct command *command)
            !text_is(stated_protocol(command), "http/protobuf");
 }
 
+/* Or the spans, and the intake's token, would be sent to the proxy that the environment names. */
+static void bypass_proxy(struct command *command)
+{
+    struct words *variables = &command->variables;
+    if (!command_find(command, "http_proxy,HTTP_PROXY,https_proxy,all_proxy,ALL_PROXY,grpc_proxy")
+             .data)
+        return;
+    /* gRPC has a list of its own, which leaves the engine's other calls as they were. */
+    bool uses_grpc = reporting_uses_grpc(command);
+    struct text name = uses_grpc ? TEXT("no_grpc_proxy") : TEXT("no_proxy");
+    const char *hosts = words_lookup(variables, name);
+    if (!hosts)
+        hosts = words_lookup(variables, uses_grpc ? TEXT("no_proxy") : TEXT("NO_PROXY"));
+    if (!text_is(text_of(hosts), "*"))
+        words_extend_list(variables, name, hosts, "127.0.0.1");
+}
+
 void reporting_add_spans(struct command *command, const char *address, const char *token)
 {
     const struct span_export *spans = &command->engine->spans;
@@ -98,4 +135,17 @@ void reporting_add_spans(struct command *command, const char *address, const cha
         if (!words_lookup(&command->variables, text_split(&value, '=')))
             words_add(&command->variables, "%.*s", (int)variable.len, variable.data);
     }
+    /* Every request's figures are wanted. tracecar drops the spans of those that are not sampled.
+     */
+    if (spans->uses_python_sdk)
+        words_set(&command->variables, TEXT("OTEL_TRACES_SAMPLER"), TEXT("always_on"));
+    bypass_proxy(command);
+}
+
+struct pinned_query reporting_pinned_level(const struct command *command)
+{
+    const struct span_export *spans = &command->engine->spans;
+    struct pinned_query pinned = {spans->level_path, spans->level_name, 1};
+    text_to_int(text_of(command_value(command, NULL, spans->level_variable)), &pinned.value);
+    return pinned;
 }

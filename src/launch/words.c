@@ -50,6 +50,27 @@ const char *words_lookup(const struct words *variables, struct text name)
     return value;
 }
 
+void words_set(struct words *variables, struct text name, struct text value)
+{
+    /* Either text may lie in the variable that is replaced. */
+    words_add(variables, "%.*s=%.*s", (int)name.len, name.data, (int)value.len, value.data);
+    name.data = variables->items[variables->count - 1];
+    for (size_t i = variables->count - 1; i-- > 0;) {
+        if (value_if_named(variables->items[i], name))
+            words_remove(variables, i);
+    }
+}
+
+void words_extend_list(struct words *variables, struct text name, const char *list,
+                       const char *item)
+{
+    char *value;
+    if (asprintf(&value, "%s%s%s", list ? list : "", list && list[0] ? "," : "", item) < 0)
+        abort();
+    words_set(variables, name, text_of(value));
+    free(value);
+}
+
 void words_unset(struct words *variables, struct text name)
 {
     for (size_t i = variables->count; i-- > 0;) {

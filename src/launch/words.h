@@ -16,4 +16,8 @@ void words_fini(struct words *words);
 
 /* The same list as an environment, of NAME=VALUE. NULL if the name is not there. */
 const char *words_lookup(const struct words *variables, struct text name);
+void words_set(struct words *variables, struct text name, struct text value);
+/* Sets it to the comma-separated `list`, which may be NULL, and then `item`. */
+void words_extend_list(struct words *variables, struct text name, const char *list,
+                       const char *item);
 void words_unset(struct words *variables, struct text name);

@@ -13,6 +13,7 @@ void content_fini(struct content *content)
     free(content->input_positions);
     free(content->tool_definitions);
     free(content->output_messages);
+    free(content->error_message);
     *content = (struct content){0};
 }
 
@@ -20,7 +21,7 @@ size_t content_bytes(const struct content *content)
 {
     return text_of(content->system_instructions).len + text_of(content->tool_definitions).len +
            text_of(content->input_positions).len + text_of(content->input_messages).len +
-           text_of(content->output_messages).len;
+           text_of(content->output_messages).len + text_of(content->error_message).len;
 }
 
 struct span_group *span_group_of_record(struct record *record, struct content *content,

@@ -1,4 +1,4 @@
-#include "body.h"
+#include "observe/body.h"
 
 #include "base/emit.h"
 #include "base/gzip.h"

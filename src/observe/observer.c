@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/prefetch.h"
-#include "body.h"
 #include "capture.h"
+#include "observe/body.h"
 #include "observe/dialects/dialect.h"
 #include "request.h"
 #include "usage_filter.h"
@@ -37,6 +37,8 @@ struct observer {
 
     bool asked_for_usage;
     struct usage_filter filter;
+    bool restores;
+    struct restorer restorer;
 };
 
 struct observer *observer_new(const struct route *route, const struct observer_config *config,
@@ -48,6 +50,8 @@ struct observer *observer_new(const struct route *route, const struct observer_c
     observer->route = route;
     observer->config = config;
     observer->filter = USAGE_FILTER;
+    observer->filter.is_vllm = config->engine_moves_fingerprint;
+    restorer_init(&observer->restorer, &config->undo, record);
     reading_init(&observer->reading, record);
     return observer;
 }
@@ -59,6 +63,8 @@ static void drop_content(struct observer *observer)
     content_fini(&observer->content);
     transcript_free(observer->reading.transcript);
     observer->reading.transcript = NULL;
+    free(observer->reading.error_message);
+    observer->reading.error_message = NULL;
 }
 
 void observer_free(struct observer *observer)
@@ -68,6 +74,7 @@ void observer_free(struct observer *observer)
     framer_fini(&observer->framer);
     drop_content(observer);
     buf_fini(&observer->filter.bytes);
+    restorer_fini(&observer->restorer);
     free(observer);
 }
 
@@ -110,12 +117,20 @@ static void read_request_json(struct observer *observer, struct text json)
     identity_read_body(observer->reading.record, &observer->config->identity, json);
 }
 
+/* A fingerprint that moves to the usage event can be put back only in the last choice's finish. */
+static bool can_hide_usage(const struct observer *observer)
+{
+    return !observer->config->engine_moves_fingerprint ||
+           reading_expected_choices(&observer->reading) == 1;
+}
+
 const struct route *observer_read_request(struct observer *observer, struct buf *body)
 {
     struct record *record = observer->reading.record;
     if (body_is_plain(&observer->request_format)) {
         read_request_json(observer, buf_text(body));
-        if (observer->config->request_usage && record->left_usage_unasked)
+        if (observer->config->request_usage && record->left_usage_unasked &&
+            can_hide_usage(observer))
             observer->asked_for_usage = request_ask_for_usage(body);
         record->left_usage_unasked &= !observer->config->request_usage;
     } else {
@@ -132,13 +147,9 @@ bool observer_request_may_reach(const struct observer *observer, size_t body_len
     return body_len >= json_len || observer->request_format.encoding.len;
 }
 
-struct text observer_request_json(const struct observer *observer, struct text body,
-                                  struct buf *decoded)
+struct text observer_request_encoding(const struct observer *observer)
 {
-    if (body_is_plain(&observer->request_format))
-        return body;
-    *decoded = body_decode(&observer->request_format, body);
-    return buf_text(decoded);
+    return observer->request_format.encoding;
 }
 
 void observer_read_header(struct observer *observer, struct text name, struct text value)
@@ -175,6 +186,13 @@ static void set_framing(struct observer *observer, enum framing framing)
     record->output_chunks = reading->streamed && !observer->encoded ? 0 : UNKNOWN;
 }
 
+/* A request that could not be read may have been any of them, so that is REQUEST_INFER. */
+static bool may_have_additions(enum request_type type)
+{
+    return type == REQUEST_CHAT || type == REQUEST_TEXT_COMPLETION || type == REQUEST_INFER ||
+           type == REQUEST_GENERATE_CONTENT;
+}
+
 void observer_begin_reply(struct observer *observer, int status)
 {
     struct reading *reading = &observer->reading;
@@ -197,6 +215,9 @@ void observer_begin_reply(struct observer *observer, int status)
     observer->awaits_first_byte = framing == FRAMING_SSE || may_be_events;
     reading->missed = observer->encoded || status == ACCEPTED;
     observer->asked_for_usage &= framing == FRAMING_SSE && !observer->encoded;
+    observer->restores = observer->config->undo.count && may_have_additions(record->type) &&
+                         !observer->refused && !observer->encoded &&
+                         (observer->declared_json || observer->declared_framing == FRAMING_SSE);
 }
 
 /* Whatever the label says, events do not begin as JSON does. */
@@ -221,7 +242,7 @@ static void look_at_first_byte(struct observer *observer, struct text bytes)
 
 bool observer_edits_reply(const struct observer *observer)
 {
-    return observer->asked_for_usage;
+    return observer->asked_for_usage || observer->restores;
 }
 
 void observer_note_blocked(struct observer *observer, int64_t blocked_ns)
@@ -291,6 +312,14 @@ static void read_frame(struct observer *observer, const struct frame *frame, int
         count_output(observer, now_ns);
 }
 
+static struct text restore(struct observer *observer, struct text bytes, bool is_last)
+{
+    if (!observer->restores)
+        return bytes;
+    bool is_streamed = observer->framer.framing != FRAMING_WHOLE;
+    return restorer_pass(&observer->restorer, bytes, is_streamed, is_last);
+}
+
 struct text observer_read_body(struct observer *observer, struct text bytes, int64_t now_ns)
 {
     if (observer->encoded)
@@ -306,7 +335,9 @@ struct text observer_read_body(struct observer *observer, struct text bytes, int
                              (struct text){rest.data, frame.consumed});
         rest = text_after(rest, frame.consumed);
     }
-    return observer->asked_for_usage ? usage_filter_released(&observer->filter) : bytes;
+    if (observer->asked_for_usage)
+        bytes = usage_filter_released(&observer->filter);
+    return restore(observer, bytes, false);
 }
 
 struct text observer_end_body(struct observer *observer, bool complete, int64_t now_ns)
@@ -317,7 +348,7 @@ struct text observer_end_body(struct observer *observer, bool complete, int64_t 
         read_frame(observer, &frame, now_ns);
     }
     usage_filter_release_all(&observer->filter);
-    return usage_filter_released(&observer->filter);
+    return restore(observer, usage_filter_released(&observer->filter), true);
 }
 
 bool observer_saw_end_mark(const struct observer *observer)
@@ -387,6 +418,8 @@ void observer_conclude(struct observer *observer, struct content *content)
     keep_stalls(record, &observer->gaps);
     transcript_write(reading->transcript, record, &observer->content);
     *content = observer->content;
+    content->error_message = reading->error_message;
+    reading->error_message = NULL;
     observer->content = (struct content){0};
     drop_content(observer);
 }

@@ -4,8 +4,7 @@
 #include <math.h>
 
 enum {
-    MAX_WORD_BYTES = 64,
-    MAX_MESSAGE_BYTES = 512
+    MAX_WORD_BYTES = 64
 };
 
 /* Longer than any request lasts, and small enough to add up without overflow. */
@@ -203,14 +202,15 @@ void reading_fail(struct reading *reading, struct text holder)
     struct buf detail = BUF(MAX_LABEL_BYTES);
     if (!add_identifier(&detail, error_type) && !add_identifier(&detail, type))
         add_identifier(&detail, code);
+    reading->error_detail = record_keep(reading->record, buf_text(&detail));
+    buf_fini(&detail);
+
     /* A refusal of credentials often quotes them. */
     int status = reading->record->engine_status;
     if (reading->transcript && status != 401 && status != 403 && skim_has_content(message)) {
-        buf_puts(&detail, detail.len ? ": " : "");
-        skim_append(&detail, message, MAX_MESSAGE_BYTES);
+        char decoded[MAX_ERROR_MESSAGE_BYTES];
+        reading->error_message = strndup(decoded, skim_decode(message, decoded, sizeof(decoded)));
     }
-    reading->error_detail = record_keep(reading->record, buf_text(&detail));
-    buf_fini(&detail);
 }
 
 void reading_count(int64_t *count, struct text value)

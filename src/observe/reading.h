@@ -23,7 +23,8 @@ struct reading {
     bool failed;
     bool rejected; /* the failure is the request's own fault */
     bool missed;   /* something could not be read, so the lack of a finish proves nothing */
-    struct text error_detail;
+    struct text error_detail; /* a name or a code */
+    char *error_message;      /* content, which the reading's owner takes or frees */
     int64_t seen_choices;
     int64_t finished_choices;
     int64_t last_finished; /* a choice's index, or UNKNOWN */

@@ -1,5 +1,7 @@
 #include "request.h"
 
+#include "base/json_edit.h"
+
 enum {
     MAX_MULTIPLE = 1 << 24 /* of prompts and of choices, so that their product cannot overflow */
 };
@@ -106,32 +108,13 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
     return is_readable;
 }
 
-/* `old` lies inside `body`. Where it is longer than `new`, spaces make up the difference. */
+/* `old` lies inside `body`. A failure does not mark the request, which goes on as it was. */
 static bool splice(struct buf *body, struct text old, struct text new)
 {
-    size_t at = (size_t)(old.data - body->data);
-    size_t len = new.len > old.len ? new.len : old.len;
-    struct buf grown = *body; /* so that a failure does not mark the request, which goes on */
-    if (!buf_reserve(&grown, len - old.len))
-        return false;
-    *body = grown;
-    memmove(body->data + at + len, body->data + at + old.len, body->len - at - old.len);
-    memset(mempcpy(body->data + at, new.data, new.len), ' ', len - new.len);
-    body->len += len - old.len;
-    return true;
-}
-
-/* Unlike skim_member, this finds a null. Of repeated keys the last counts, as in the engines. */
-static bool find_member(struct text object, const char *name, struct text *found)
-{
-    struct skim_cursor cursor = skim_object(object);
-    struct text key, value;
-    *found = NO_TEXT;
-    while (skim_next_member(&cursor, &key, &value)) {
-        if (skim_string_is(key, name))
-            *found = value;
-    }
-    return !cursor.failed;
+    buf_replace(body, old, new);
+    bool is_done = !body->error;
+    body->error = NO_ERROR;
+    return is_done;
 }
 
 /* `member` ends in a comma, which an empty object must not get. */
@@ -145,14 +128,14 @@ static bool insert_member(struct buf *body, struct text object, struct text memb
 bool request_ask_for_usage(struct buf *body)
 {
     struct text options, flag;
-    if (!find_member(buf_text(body), "stream_options", &options))
+    if (!json_edit_find(buf_text(body), "stream_options", &options))
         return false;
     if (!options.data)
         return insert_member(body, buf_text(body),
                              TEXT("\"stream_options\":{\"include_usage\":true},"));
     if (text_is(options, "null"))
         return splice(body, options, TEXT("{\"include_usage\":true}"));
-    if (!find_member(options, "include_usage", &flag))
+    if (!json_edit_find(options, "include_usage", &flag))
         return false;
     /* Beside include_usage this one would change every event, not add one. */
     if (means(skim_member(options, "continuous_usage_stats"), true))

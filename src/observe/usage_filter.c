@@ -29,7 +29,7 @@ static void note_first_event(struct usage_filter *filter, struct text event)
 {
     const struct text mark = TEXT("\"prompt_token_ids\":");
     filter->has_seen_event = true;
-    filter->is_vllm = event.len && memmem(event.data, event.len, mark.data, mark.len);
+    filter->is_vllm |= event.len && memmem(event.data, event.len, mark.data, mark.len);
     filter->usage_is_forced = filter->is_vllm && skim_member(event, "usage").data;
 }
 
@@ -57,12 +57,11 @@ static void return_fingerprint(struct usage_filter *filter, struct text value)
 {
     const struct text key = TEXT(",\"system_fingerprint\":");
     struct buf *bytes = &filter->bytes;
-    size_t len = key.len + value.len, at = filter->released_bytes + filter->fingerprint_at;
-    if (filter->released_bytes == bytes->len || !skim_is_string(value) || !buf_reserve(bytes, len))
+    size_t at = filter->released_bytes + filter->fingerprint_at;
+    if (filter->released_bytes == bytes->len || !skim_is_string(value))
         return;
-    memmove(bytes->data + at + len, bytes->data + at, bytes->len - at);
-    memcpy(mempcpy(bytes->data + at, key.data, key.len), value.data, value.len);
-    bytes->len += len;
+    buf_replace(bytes, (struct text){bytes->data + at, 0}, value);
+    buf_replace(bytes, (struct text){bytes->data + at, 0}, key);
 }
 
 void usage_filter_add(struct usage_filter *filter, const struct reading *reading,

@@ -56,8 +56,12 @@ static bool on_head(struct exchange_host *host, struct client *client,
 
     struct recording *recording = &exchange->recording;
     correlate(recording, head, &exchange->fields);
-    request_head_forward(head, recording->record->type != REQUEST_OTHER, host->config->host_policy,
-                         &exchange->fields);
+    struct forwarding forwarding = {
+        .is_inference = recording->record->type != REQUEST_OTHER,
+        .host_policy = host->config->host_policy,
+        .drops_scheme = host->config->drops_remote_scheme && !client->is_on_loopback,
+    };
+    request_head_forward(head, forwarding, &exchange->fields);
     bool has_memory = recording_open(recording) && !recording->request_id.error;
     for (size_t i = 0; i < head->header_count && recording->observer; i++)
         observer_read_request_header(recording->observer, head->headers[i].name,

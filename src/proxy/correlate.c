@@ -44,11 +44,14 @@ static void read_target(struct recording *recording, struct record *record,
     if (query.len)
         record->query = keep_redacted_query(record, query);
 
-    const struct route *route = route_find(head->method, path, &model);
+    struct buf decoded = BUF(MAX_HEAD_BYTES);
+    const struct route *route =
+        route_find(head->method, target_routed_path(head->target, &decoded), &model);
     if (route) {
         set_route(recording, route);
         record->model = record_keep(record, model);
     }
+    buf_fini(&decoded);
 }
 
 static void read_tracestate(struct buf *tracestate, const struct request_head *head)
@@ -215,7 +218,7 @@ void correlate_turn(struct recording *recording, const struct recording *connect
     record->http_version = from->http_version;
 }
 
-/* When joining spans the engine's id must be unique, since it is all that they carry. */
+/* The spans of an engine that loses traceparent carry only this id, so it must then be unique. */
 void correlate_for_engine(struct recording *recording, struct buf *fields)
 {
     const struct proxy_config *config = recording->recorder->config;

@@ -1,43 +1,78 @@
-/* Takes a request through the prefix-cache diagnosis. */
-#include "recording.h"
+#include "diagnosis.h"
 
-bool diagnosis_applies(const struct recording *recording, size_t body_len)
-{
-    enum request_type type = recording->record->type;
-    return recording->recorder->prompts &&
-           (type == REQUEST_CHAT || type == REQUEST_TEXT_COMPLETION) &&
-           observer_request_may_reach(recording->observer, body_len, MIN_PROMPT_BODY_BYTES);
-}
+#include <stdlib.h>
 
-void diagnosis_read(struct recording *recording, struct text body)
+#include "io/condition.h"
+#include "io/tuning.h"
+#include "observe/body.h"
+
+#define MAX_WAITING_BYTES (64 * MIB)
+
+/* Steps gather this long, so that a busy proxy does not wake this thread for each. */
+static const int64_t gather_ns = 5 * MILLISECOND_NS;
+
+/* The steps of all requests are taken in the order in which the workers came to them. So a prompt
+ * is remembered before any request that answers its output is read. */
+struct step {
+    void (*take)(struct diagnosis *diagnosis);
+    struct diagnosis *diagnosis;
+    size_t bytes; /* that stay in memory until it is taken */
+    STAILQ_ENTRY(step) order;
+};
+
+struct diagnosis {
+    struct diagnoser *diagnoser;
+    struct record *record;
+    struct shared_body *body;
+    char encoding[16];
+    size_t encoding_len;
+    int64_t output_ns;
+    struct content content;
+    struct prompt_claim *claim; /* NULL if the prompt cannot be followed */
+    struct step reading, remembering, ending;
+};
+
+struct diagnoser {
+    struct record_sink sink;
+    struct prompts *prompts; /* the thread's own */
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t has_work, has_progressed;
+    STAILQ_HEAD(, step) steps;
+    size_t waiting_bytes;
+    uint64_t added, taken; /* counts of steps */
+    uint64_t awaited;      /* someone waits until this many are taken */
+    struct diagnoser_stats stats;
+    bool is_stopping;
+};
+
+static void read_prompt(struct diagnosis *diagnosis)
 {
+    struct prompts *prompts = diagnosis->diagnoser->prompts;
+    struct body_format format = {.encoding = {diagnosis->encoding, diagnosis->encoding_len}};
+    struct text json = shared_body_text(diagnosis->body);
     struct buf decoded = {0};
-    recording->prompt_was_read = true;
-    struct text json = observer_request_json(recording->observer, body, &decoded);
+    if (!body_is_plain(&format)) {
+        decoded = body_decode(&format, json);
+        json = buf_text(&decoded);
+    }
     if (json.len >= MIN_PROMPT_BODY_BYTES)
-        recording->claim = prompts_open(recording->recorder->prompts, recording->record, json);
+        diagnosis->claim = prompts_open(prompts, diagnosis->record, json);
+    if (diagnosis->claim)
+        prompts_match(prompts, diagnosis->claim, diagnosis->record);
     buf_fini(&decoded);
+    shared_body_release_elsewhere(diagnosis->body);
 }
 
-void diagnosis_begin(struct recording *recording, struct text body)
+static void remember_prompt(struct diagnosis *diagnosis)
 {
-    if (!recording->prompt_was_read)
-        diagnosis_read(recording, body);
-    if (recording->claim)
-        prompts_match(recording->recorder->prompts, recording->claim, recording->record);
+    if (diagnosis->claim)
+        prompts_remember(diagnosis->diagnoser->prompts, diagnosis->claim, diagnosis->output_ns);
 }
 
-void diagnosis_note_output(struct recording *recording)
+static void give_verdict(struct prompts *prompts, struct prompt_claim *claim, struct record *record)
 {
-    prompts_remember(recording->recorder->prompts, recording->claim,
-                     recording->record->first_output_ns);
-}
-
-void diagnosis_end(struct recording *recording)
-{
-    struct prompts *prompts = recording->recorder->prompts;
-    struct prompt_claim *claim = recording->claim;
-    struct record *record = recording->record;
     if (record->outcome == OUTCOME_OK && !record->generated_nothing)
         prompts_remember(prompts, claim, record->end_ns);
     if (record->tokens.cached != UNKNOWN)
@@ -46,5 +81,173 @@ void diagnosis_end(struct recording *recording)
     if (claim->is_remembered || record->outcome == OUTCOME_CANCELLED)
         cache_verdict_settle(record, &claim->predecessor);
     prompts_close(prompts, claim, record->tokens.input);
-    recording->claim = NULL;
+}
+
+static void publish(struct diagnosis *diagnosis)
+{
+    struct diagnoser *diagnoser = diagnosis->diagnoser;
+    if (diagnosis->claim)
+        give_verdict(diagnoser->prompts, diagnosis->claim, diagnosis->record);
+    diagnoser->sink.publish(diagnoser->sink.context, diagnosis->record, &diagnosis->content);
+    record_release(diagnosis->record);
+    free(diagnosis);
+}
+
+/* Called with the lock held, which it gives up while it works. */
+static void take_first_step(struct diagnoser *diagnoser)
+{
+    struct step step = *STAILQ_FIRST(&diagnoser->steps);
+    STAILQ_REMOVE_HEAD(&diagnoser->steps, order);
+    if (diagnoser->stats.skipped)
+        prompts_note_gap(diagnoser->prompts);
+    pthread_mutex_unlock(&diagnoser->lock);
+    step.take(step.diagnosis);
+    pthread_mutex_lock(&diagnoser->lock);
+    diagnoser->waiting_bytes -= step.bytes;
+    diagnoser->stats.prompts = prompts_stats(diagnoser->prompts);
+    if (++diagnoser->taken <= diagnoser->awaited)
+        pthread_cond_broadcast(&diagnoser->has_progressed);
+}
+
+static bool is_pressing(const struct diagnoser *diagnoser)
+{
+    return diagnoser->is_stopping || diagnoser->taken < diagnoser->awaited ||
+           diagnoser->waiting_bytes >= MAX_WAITING_BYTES / 16;
+}
+
+static void *run(void *argument)
+{
+    struct diagnoser *diagnoser = argument;
+    pthread_setname_np(pthread_self(), "diagnosis");
+    tune_for_background();
+    pthread_mutex_lock(&diagnoser->lock);
+    while (!STAILQ_EMPTY(&diagnoser->steps) || !diagnoser->is_stopping) {
+        if (STAILQ_EMPTY(&diagnoser->steps)) {
+            pthread_cond_wait(&diagnoser->has_work, &diagnoser->lock);
+            continue;
+        }
+        int64_t due_ns = clock_now_ns() + gather_ns;
+        while (!is_pressing(diagnoser) &&
+               condition_wait_until(&diagnoser->has_work, &diagnoser->lock, due_ns))
+            continue;
+        while (!STAILQ_EMPTY(&diagnoser->steps))
+            take_first_step(diagnoser);
+    }
+    pthread_mutex_unlock(&diagnoser->lock);
+    return NULL;
+}
+
+struct diagnoser *diagnoser_start(size_t max_fingerprint_bytes, struct record_sink sink)
+{
+    struct diagnoser *diagnoser = malloc(sizeof(*diagnoser));
+    if (!diagnoser)
+        return NULL;
+    *diagnoser = (struct diagnoser){
+        .sink = sink,
+        .prompts = prompts_new(max_fingerprint_bytes),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .has_progressed = PTHREAD_COND_INITIALIZER,
+    };
+    condition_init(&diagnoser->has_work);
+    STAILQ_INIT(&diagnoser->steps);
+    if (diagnoser->prompts) {
+        diagnoser->stats.prompts = prompts_stats(diagnoser->prompts);
+        if (pthread_create(&diagnoser->thread, NULL, run, diagnoser) == 0)
+            return diagnoser;
+    }
+    prompts_free(diagnoser->prompts);
+    free(diagnoser);
+    return NULL;
+}
+
+void diagnoser_stop(struct diagnoser *diagnoser)
+{
+    if (!diagnoser)
+        return;
+    pthread_mutex_lock(&diagnoser->lock);
+    diagnoser->is_stopping = true;
+    pthread_cond_signal(&diagnoser->has_work);
+    pthread_mutex_unlock(&diagnoser->lock);
+    pthread_join(diagnoser->thread, NULL);
+    prompts_free(diagnoser->prompts);
+    free(diagnoser);
+}
+
+void diagnoser_catch_up(struct diagnoser *diagnoser)
+{
+    pthread_mutex_lock(&diagnoser->lock);
+    uint64_t added = diagnoser->awaited = diagnoser->added;
+    if (diagnoser->taken < added)
+        pthread_cond_signal(&diagnoser->has_work);
+    while (diagnoser->taken < added)
+        pthread_cond_wait(&diagnoser->has_progressed, &diagnoser->lock);
+    pthread_mutex_unlock(&diagnoser->lock);
+}
+
+struct diagnoser_stats diagnoser_stats(struct diagnoser *diagnoser)
+{
+    pthread_mutex_lock(&diagnoser->lock);
+    struct diagnoser_stats stats = diagnoser->stats;
+    pthread_mutex_unlock(&diagnoser->lock);
+    return stats;
+}
+
+static void add_step(struct diagnosis *diagnosis, struct step *step,
+                     void (*take)(struct diagnosis *), size_t bytes)
+{
+    struct diagnoser *diagnoser = diagnosis->diagnoser;
+    *step = (struct step){.take = take, .diagnosis = diagnosis, .bytes = bytes};
+    pthread_mutex_lock(&diagnoser->lock);
+    bool was_idle = diagnoser->taken == diagnoser->added, was_pressing = is_pressing(diagnoser);
+    STAILQ_INSERT_TAIL(&diagnoser->steps, step, order);
+    diagnoser->added++;
+    diagnoser->waiting_bytes += bytes;
+    bool wakes = was_idle || (!was_pressing && is_pressing(diagnoser));
+    pthread_mutex_unlock(&diagnoser->lock);
+    if (wakes)
+        pthread_cond_signal(&diagnoser->has_work);
+}
+
+/* Counts the prompt as skipped if the answer is no. */
+static bool admit(struct diagnoser *diagnoser, bool has_memory)
+{
+    pthread_mutex_lock(&diagnoser->lock);
+    bool is_admitted = has_memory && diagnoser->waiting_bytes < MAX_WAITING_BYTES;
+    diagnoser->stats.skipped += !is_admitted;
+    pthread_mutex_unlock(&diagnoser->lock);
+    return is_admitted;
+}
+
+struct diagnosis *diagnosis_begin(struct diagnoser *diagnoser, struct record *record,
+                                  struct shared_body *body, struct text encoding)
+{
+    struct diagnosis *diagnosis = body ? malloc(sizeof(*diagnosis)) : NULL;
+    if (!admit(diagnoser, diagnosis != NULL)) {
+        free(diagnosis);
+        return NULL;
+    }
+    *diagnosis = (struct diagnosis){
+        .diagnoser = diagnoser, .record = record_retain(record), .body = shared_body_retain(body)};
+    /* A longer name is of no encoding that can be read, and neither is its start. */
+    diagnosis->encoding_len = text_clip(encoding, sizeof(diagnosis->encoding)).len;
+    if (encoding.len)
+        memcpy(diagnosis->encoding, encoding.data, diagnosis->encoding_len);
+    add_step(diagnosis, &diagnosis->reading, read_prompt, shared_body_text(body).len);
+    return diagnosis;
+}
+
+void diagnosis_note_output(struct diagnosis *diagnosis, int64_t at_ns)
+{
+    if (diagnosis->output_ns)
+        return;
+    diagnosis->output_ns = at_ns;
+    add_step(diagnosis, &diagnosis->remembering, remember_prompt, 0);
+}
+
+void diagnosis_end(struct diagnosis *diagnosis, struct content *content)
+{
+    diagnosis->content = *content;
+    *content = (struct content){0};
+    add_step(diagnosis, &diagnosis->ending, publish,
+             diagnosis->record->bytes + content_bytes(&diagnosis->content));
 }

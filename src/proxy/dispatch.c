@@ -8,6 +8,8 @@
 static bool call_engine(struct exchange *exchange, struct buf *target, struct failure *failure)
 {
     struct exchange_host *host = exchange->host;
+    struct upstream *upstream =
+        exchange->client->is_on_loopback ? host->upstream : host->remote_upstream;
     struct upstream_request request = {
         .method = exchange->method,
         .target = buf_string(target),
@@ -19,11 +21,10 @@ static bool call_engine(struct exchange *exchange, struct buf *target, struct fa
     if (!request.target || exchange->fields.error)
         *failure = failure_of_shortage(ENOMEM);
     else if (exchange->wants_websocket)
-        exchange->tunnel =
-            tunnel_open(exchange->client, host->upstream, host->config->upstream.authority,
-                        &request, &exchange->handler, failure);
+        exchange->tunnel = tunnel_open(exchange->client, upstream, host->config->upstream.authority,
+                                       &request, &exchange->handler, failure);
     else
-        exchange->link = upstream_call(host->upstream, &request, &exchange->handler, failure);
+        exchange->link = upstream_call(upstream, &request, &exchange->handler, failure);
     return exchange->link || exchange->tunnel;
 }
 
@@ -43,28 +44,38 @@ static void note_load(struct exchange *exchange)
     slots_add_load(slots, exchange->unslotted_load);
 }
 
+/* The target for the engine, which is `room` if it is not the client's. */
+static struct buf *target_for_engine(struct exchange *exchange, struct buf *room)
+{
+    const struct proxy_config *config = exchange->host->config;
+    const char *prefix = config->upstream.path_prefix;
+    struct buf *given = &exchange->client->target;
+    struct text target = target_origin_form(buf_text(given));
+    bool is_pinned = pinned_query_applies(&config->pinned_query, target);
+    if (!is_pinned && (!prefix[0] || given->data[0] == '*'))
+        return given;
+    buf_puts(room, prefix);
+    if (is_pinned)
+        pinned_query_write(&config->pinned_query, target, room);
+    else
+        buf_add(room, target);
+    return room;
+}
+
 static void dispatch(struct exchange *exchange, int64_t now_ns)
 {
-    const char *prefix = exchange->host->config->upstream.path_prefix;
     exchange->recording.record->dispatch_ns = now_ns;
     note_load(exchange);
     exchange_enter(exchange, EXCHANGE_CALLING);
     correlate_for_engine(&exchange->recording, &exchange->fields);
 
-    struct buf prefixed = BUF(MAX_HEAD_BYTES), *target = &exchange->client->target;
-    if (prefix[0] && target->data[0] != '*') {
-        buf_puts(&prefixed, prefix);
-        buf_add(&prefixed, target_origin_form(buf_text(target)));
-        target = &prefixed;
-    }
+    struct buf room = BUF(MAX_HEAD_BYTES), *target = target_for_engine(exchange, &room);
     struct failure failure;
     if (call_engine(exchange, target, &failure))
         relay_watch_for_silence(exchange);
     else
         exchange_fail(exchange, failure);
-    if (exchange->link && diagnosis_applies(&exchange->recording, exchange->body.len))
-        relay_await_diagnosis(exchange);
-    buf_fini(&prefixed);
+    buf_fini(&room);
     buf_fini(&exchange->fields);
 }
 

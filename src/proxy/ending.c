@@ -34,12 +34,14 @@ static void publish(struct recording *recording, bool body_complete,
             (recording->paused_since_ns ? record->end_ns - recording->paused_since_ns : 0);
     struct ending ending = {recording->relayed_status, body_complete, interruption};
     outcome_settle(record, recording->observer, ending, &content);
-    if (recording->claim)
-        diagnosis_end(recording);
     if (recording->shared_the_engine && shows_wait_in_engine(record))
         record->slot_was_doubtful = true;
 
-    recorder->sink.publish(recorder->sink.context, record, &content);
+    if (recording->diagnosis)
+        diagnosis_end(recording->diagnosis, &content);
+    else
+        recorder->sink.publish(recorder->sink.context, record, &content);
+    recording->diagnosis = NULL;
     if (record->type != REQUEST_OTHER)
         stash_leave(recorder->stash, &recording->attempt, record->end_ns);
 }

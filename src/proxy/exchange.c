@@ -40,6 +40,21 @@ void exchange_release_body(struct exchange *exchange)
         exchange->host->traffic->buffered_bytes -= exchange->counted_bytes;
     exchange->counted_bytes = 0;
     spares_take_back(&exchange->host->spares, &exchange->body);
+    shared_body_release(exchange->shared_body);
+    exchange->shared_body = NULL;
+}
+
+void exchange_begin_diagnosis(struct exchange *exchange)
+{
+    struct recording *recording = &exchange->recording;
+    struct diagnoser *diagnoser = recording->recorder->diagnoser;
+    enum request_type type = recording->record->type;
+    if (!diagnoser || (type != REQUEST_CHAT && type != REQUEST_TEXT_COMPLETION) ||
+        !observer_request_may_reach(recording->observer, exchange->body.len, MIN_PROMPT_BODY_BYTES))
+        return;
+    exchange->shared_body = shared_body_new(&exchange->host->spares, &exchange->body);
+    recording->diagnosis = diagnosis_begin(diagnoser, recording->record, exchange->shared_body,
+                                           observer_request_encoding(recording->observer));
 }
 
 static void leave_slots(struct exchange *exchange)
@@ -81,7 +96,6 @@ static void let_go(struct exchange *exchange)
     exchange->tunnel = NULL;
     exchange->turns = NULL;
     timers_disarm(&exchange->host->loop->timers, &exchange->silence);
-    timers_disarm(&exchange->host->loop->timers, &exchange->diagnosis);
     exchange_release_body(exchange);
     /* A client may read nothing until it has sent all. */
     if (exchange->client->is_uploading)
@@ -137,6 +151,9 @@ void exchange_fail(struct exchange *exchange, struct failure failure)
         leave_slots(exchange);
     if (can_answer && !exchange->recording.published)
         exchange->recording.record->status = failure.status;
+    if (failure.kind == FAILURE_CLIENT_LEFT && exchange->link &&
+        !exchange->recording.record->engine_status)
+        exchange_begin_diagnosis(exchange);
     turns_fail(exchange->turns, &failure);
     ending_by_failure(&exchange->recording, &failure);
     if (exchange->state != EXCHANGE_FINISHED)

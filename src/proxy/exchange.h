@@ -27,6 +27,7 @@ struct exchange_host {
     struct traffic *traffic;
     struct loop *loop;
     struct upstream *upstream;
+    struct upstream *remote_upstream; /* for callers that are not on loopback; may be the same */
     struct slot_mailbox mailbox;
     struct errands errands;
     struct spares spares;
@@ -54,8 +55,9 @@ struct exchange {
     const char *method;
     struct buf fields; /* for the engine */
     struct buf body;
-    size_t counted_bytes; /* of the body, against --max-buffered-size */
-    int64_t stated_bytes; /* or UNKNOWN */
+    struct shared_body *shared_body; /* in its place, once the diagnosis reads it too */
+    size_t counted_bytes;            /* of the body, against --max-buffered-size */
+    int64_t stated_bytes;            /* or UNKNOWN */
     bool has_body;
     bool may_pass_body;
     bool engine_awaits_body;
@@ -69,7 +71,6 @@ struct exchange {
     struct tunnel *tunnel;
     struct turns *turns;
     struct timer silence;
-    struct timer diagnosis; /* armed while the prompt is still to be fingerprinted */
     int64_t last_heard_ns;
     int64_t bytes_to_come; /* of a body whose length is stated, else UNKNOWN */
     size_t fresh_bytes;    /* of the body, read in this turn of the loop */
@@ -91,6 +92,8 @@ void exchange_fail(struct exchange *exchange, struct failure failure);
 /* The same, for a request that is still arriving. Always false, so that the connection closes. */
 bool exchange_refuse(struct exchange *exchange, struct failure failure);
 void exchange_release_body(struct exchange *exchange);
+/* Once the engine has accepted the request, or the client has left it there. */
+void exchange_begin_diagnosis(struct exchange *exchange);
 
 /* Whether the body goes to the engine as it comes. `body` is then only what is on its way. */
 static inline bool exchange_passes_body(const struct exchange *exchange)
@@ -107,7 +110,6 @@ static inline void exchange_wake(struct exchange *exchange)
 /* relay.c */
 void relay_init(struct exchange *exchange);
 void relay_watch_for_silence(struct exchange *exchange);
-void relay_await_diagnosis(struct exchange *exchange);
 
 /* dispatch.c */
 void dispatch_request(struct exchange *exchange);

@@ -77,13 +77,16 @@ static bool worker_init(struct worker *worker, struct proxy *proxy, struct proxy
                   .counts = &proxy->counts,
                   .handler = &arrival_handler,
                   .host = &worker->host},
-        .host = {config, &proxy->traffic, loop, upstream_new(loop, &config->upstream),
+        .host = {config, &proxy->traffic, loop, upstream_new(loop, &config->upstream, false),
                  .mailbox.wakeup = &worker->wakeup},
         .drain_deadline.on_due = on_drain_deadline,
     };
     TAILQ_INIT(&worker->host.mailbox.granted);
     frontend_init(&worker->front);
-    bool ok = loop_init(loop) && worker->host.upstream;
+    worker->host.remote_upstream = config->upstream.shows_remote_callers
+                                       ? upstream_new(loop, &config->upstream, true)
+                                       : worker->host.upstream;
+    bool ok = loop_init(loop) && worker->host.upstream && worker->host.remote_upstream;
     ebb_init(&worker->host.ebb, loop, &worker->host.errands);
     spares_init(&worker->host.spares, loop, &worker->host.errands);
     ok &= errands_init(&worker->host.errands, loop, "errands");
@@ -96,6 +99,8 @@ static void worker_fini(struct worker *worker)
 {
     listener_fini(&worker->listener);
     frontend_fini(&worker->front);
+    if (worker->host.remote_upstream != worker->host.upstream)
+        upstream_free(worker->host.remote_upstream);
     upstream_free(worker->host.upstream);
     spares_fini(&worker->host.spares);
     errands_fini(&worker->host.errands);
@@ -138,11 +143,11 @@ struct proxy *proxy_start(struct proxy_config *config, struct stash *stash, stru
             (struct recorder){config, sink, stash, sessions_new(config->max_sessions), NULL};
         traffic->engine_starting = config->awaits_engine;
         if (config->explain_cache)
-            traffic->recorder.prompts = prompts_new(config->max_fingerprint_bytes);
+            traffic->recorder.diagnoser = diagnoser_start(config->max_fingerprint_bytes, sink);
         if (config->engine_slots)
             traffic->slots = slots_new(config->engine_slots, config->max_queued);
         if (traffic->recorder.sessions && (traffic->slots || !config->engine_slots) &&
-            (traffic->recorder.prompts || !config->explain_cache) && start_workers(proxy, config))
+            (traffic->recorder.diagnoser || !config->explain_cache) && start_workers(proxy, config))
             return proxy;
     }
     char address[ADDRESS_TEXT_BYTES];
@@ -180,11 +185,11 @@ void proxy_free(struct proxy *proxy)
         return;
     proxy_drain(proxy);
     proxy_wait(proxy);
+    diagnoser_stop(proxy->traffic.recorder.diagnoser);
     for (size_t i = 0; i < proxy->worker_count; i++)
         worker_fini(&proxy->workers[i]);
     slots_free(proxy->traffic.slots);
     sessions_free(proxy->traffic.recorder.sessions);
-    prompts_free(proxy->traffic.recorder.prompts);
     free(proxy);
 }
 
@@ -198,15 +203,24 @@ bool proxy_is_draining(const struct proxy *proxy)
     return proxy->draining;
 }
 
+void proxy_await_records(struct proxy *proxy)
+{
+    if (proxy->traffic.recorder.diagnoser)
+        diagnoser_catch_up(proxy->traffic.recorder.diagnoser);
+}
+
 struct proxy_stats proxy_stats(struct proxy *proxy)
 {
-    struct prompts *prompts = proxy->traffic.recorder.prompts;
+    struct diagnoser *diagnoser = proxy->traffic.recorder.diagnoser;
+    struct diagnoser_stats diagnosed =
+        diagnoser ? diagnoser_stats(diagnoser) : (struct diagnoser_stats){0};
     return (struct proxy_stats){
         .connections = proxy->counts.connections,
         .queued = proxy->traffic.slots ? slots_queued(proxy->traffic.slots) : 0,
         .buffered_bytes = proxy->traffic.buffered_bytes,
         .refused_connections = proxy->counts.refused_connections,
         .unparsed_requests = proxy->counts.unparsed_requests,
-        .prompts = prompts ? prompts_stats(prompts) : (struct prompts_stats){0},
+        .prompts = diagnosed.prompts,
+        .skipped_prompts = diagnosed.skipped,
     };
 }

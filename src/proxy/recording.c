@@ -68,8 +68,8 @@ struct text recording_observe(struct recording *recording, struct text bytes, in
     if (recording->published)
         return bytes;
     const struct record *record = recording->record;
-    if (recording->claim && record->first_output_ns)
-        diagnosis_note_output(recording);
+    if (recording->diagnosis && record->first_output_ns)
+        diagnosis_note_output(recording->diagnosis, record->first_output_ns);
     if (record->last_output_ns == now_ns)
         show(&recording->attempt.last_output_ns, now_ns);
     if (record->first_output_ns)

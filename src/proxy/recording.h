@@ -3,6 +3,7 @@
  * how it ended and publishes it. */
 #pragma once
 
+#include "diagnosis.h"
 #include "http/request_head.h"
 #include "proxy/proxy.h"
 
@@ -12,7 +13,7 @@ struct recorder {
     struct record_sink sink;
     struct stash *stash;
     struct sessions *sessions;
-    struct prompts *prompts; /* NULL without --explain-cache */
+    struct diagnoser *diagnoser; /* NULL without --explain-cache */
 };
 
 struct recording {
@@ -23,10 +24,9 @@ struct recording {
     struct buf request_id;     /* whole, where the record's may be cut */
     struct observer *observer; /* NULL unless this is inference */
     struct attempt attempt;
-    struct prompt_claim *claim; /* NULL unless its prompt has been fingerprinted */
-    bool prompt_was_read;
-    bool shared_the_engine; /* its slot was not the only one in use */
-    int relayed_status;     /* the engine's, once it is on its way to the client */
+    struct diagnosis *diagnosis; /* or NULL; it publishes the record in the end */
+    bool shared_the_engine;      /* its slot was not the only one in use */
+    int relayed_status;          /* the engine's, once it is on its way to the client */
     int64_t paused_since_ns;
     int64_t blocked_ns;
 };
@@ -61,17 +61,6 @@ void correlate_for_engine(struct recording *recording, struct buf *fields);
 /* Appends the fields that tell the client its ids. */
 void correlate_for_client(const struct recording *recording, struct text request_id,
                           struct buf *fields);
-
-/* Whether a request with a body of this length is worth a fingerprint. */
-bool diagnosis_applies(const struct recording *recording, size_t body_len);
-/* Fingerprints the prompt, which diagnosis_begin otherwise does. */
-void diagnosis_read(struct recording *recording, struct text body);
-/* Once the request has left for the engine: finds the earlier one that it continues. */
-void diagnosis_begin(struct recording *recording, struct text body);
-/* The engine has made output, and so has been through the prompt. */
-void diagnosis_note_output(struct recording *recording);
-/* Once the record has its outcome. */
-void diagnosis_end(struct recording *recording);
 
 /* The first of these to be called publishes the record. */
 void ending_by_engine(struct recording *recording, bool body_complete);

@@ -6,7 +6,6 @@
 #include "turns.h"
 
 enum {
-    PAUSE_ABOVE_BYTES = 64 * 1024,
     RESUME_BELOW_BYTES = 16 * 1024,
     TYPICAL_EVENT_BYTES = 256,
     LARGE_READ_BYTES = 1024, /* a smaller one did not fill libcurl's buffer */
@@ -40,33 +39,6 @@ static void on_readable(struct call_handler *handler)
     prefetch(exchange->client, offsetof(struct client, timer));
 }
 
-void relay_await_diagnosis(struct exchange *exchange)
-{
-    const int64_t pause_ns = 5 * MILLISECOND_NS;
-    struct loop *loop = exchange->host->loop;
-    timers_arm(&loop->timers, &exchange->diagnosis, loop->now_ns + pause_ns);
-}
-
-/* The prompt is fingerprinted while the engine works on it, so that neither waits. */
-static void on_diagnosis_due(struct timer *timer)
-{
-    struct exchange *exchange = OWNER_OF(timer, struct exchange, diagnosis);
-    if (exchange->recording.published)
-        return;
-    if (link_has_sent_request(exchange->link))
-        diagnosis_begin(&exchange->recording, buf_text(&exchange->body));
-    else
-        relay_await_diagnosis(exchange);
-}
-
-/* For a response that begins first, after which the body goes. */
-static void diagnose_now(struct exchange *exchange, int status)
-{
-    timers_disarm(&exchange->host->loop->timers, &exchange->diagnosis);
-    if (status / 100 == 2)
-        diagnosis_begin(&exchange->recording, buf_text(&exchange->body));
-}
-
 /* NULL if the response can be relayed. */
 static const char *defect_of(const struct exchange *exchange, const struct response_head *head)
 {
@@ -82,6 +54,17 @@ static const char *defect_of(const struct exchange *exchange, const struct respo
                                   : NULL;
 }
 
+static void start_reply(struct exchange *exchange, const struct response_head *head)
+{
+    const struct recording *recording = &exchange->recording;
+    if (!recording->observer || !observer_edits_reply(recording->observer))
+        reply_start(&exchange->reply, head->status, head->content_length);
+    else if (head->content_length == UNKNOWN || recording->record->stream)
+        reply_start(&exchange->reply, head->status, UNKNOWN);
+    else
+        reply_start_unmeasured(&exchange->reply, head->status);
+}
+
 static void on_head(struct call_handler *handler, const struct response_head *head)
 {
     struct exchange *exchange = OWNER_OF(handler, struct exchange, handler);
@@ -91,8 +74,8 @@ static void on_head(struct call_handler *handler, const struct response_head *he
     record->engine_status = head->status;
     record->head_ns = exchange->last_heard_ns = clock_now_ns();
     exchange_wake(exchange);
-    if (exchange->diagnosis.due_ns)
-        diagnose_now(exchange, head->status);
+    if (head->status / 100 == 2)
+        exchange_begin_diagnosis(exchange);
 
     bool switches = head->status == MHD_HTTP_SWITCHING_PROTOCOLS;
     exchange->head_defect = defect_of(exchange, head);
@@ -100,7 +83,7 @@ static void on_head(struct call_handler *handler, const struct response_head *he
         return;
     response_head_forward(head, &exchange->engine_view, fields);
 
-    int64_t length = exchange->bytes_to_come = head->content_length;
+    exchange->bytes_to_come = head->content_length;
     if (exchange->recording.observer) {
         struct text rest = buf_text(&head->fields), name, value;
         while (fields_next(&rest, &name, &value))
@@ -108,8 +91,6 @@ static void on_head(struct call_handler *handler, const struct response_head *he
         observer_begin_reply(exchange->recording.observer, head->status);
         exchange->awaits_lull = true;
         observer_note_backlog(exchange->recording.observer, true);
-        if (observer_edits_reply(exchange->recording.observer))
-            length = UNKNOWN;
     }
     if (switches) {
         fields_add(fields, TEXT("Upgrade"), TEXT("websocket"));
@@ -119,7 +100,7 @@ static void on_head(struct call_handler *handler, const struct response_head *he
     }
     correlate_for_client(&exchange->recording, buf_text(&exchange->recording.request_id), fields);
     record->status = exchange->recording.relayed_status = head->status;
-    reply_start(&exchange->reply, head->status, length);
+    start_reply(exchange, head);
 }
 
 static bool on_body(struct call_handler *handler, struct text bytes)
@@ -128,7 +109,7 @@ static bool on_body(struct call_handler *handler, struct text bytes)
     if (exchange->head_defect)
         return true;
     exchange_wake(exchange);
-    if (exchange->reply.pending.len >= PAUSE_ABOVE_BYTES) {
+    if (reply_is_full(&exchange->reply)) {
         recording_pause(&exchange->recording);
         return false;
     }
@@ -203,7 +184,7 @@ static void advance(struct task *task)
     }
     if (!exchange->link || reply->state == REPLY_UNSTARTED)
         return;
-    if (exchange->body.data && link_release_request(exchange->link))
+    if ((exchange->body.data || exchange->shared_body) && link_release_request(exchange->link))
         exchange_release_body(exchange);
     if (exchange->recording.paused_since_ns && reply->pending.len < RESUME_BELOW_BYTES) {
         recording_resume(&exchange->recording);
@@ -239,7 +220,6 @@ void relay_init(struct exchange *exchange)
 {
     exchange->task.run = advance;
     exchange->silence.on_due = on_silence_check;
-    exchange->diagnosis.on_due = on_diagnosis_due;
     exchange->handler = (struct call_handler){on_readable, on_head, on_body, on_done, NULL};
     exchange->bytes_to_come = UNKNOWN;
 }

@@ -1,5 +1,6 @@
 #include "spares.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "io/tuning.h"
@@ -57,6 +58,7 @@ void spares_init(struct spares *spares, struct loop *loop, struct errands *erran
 
 void spares_fini(struct spares *spares)
 {
+    errands_collect(spares->errands); /* for shared bodies that are on their way back */
     drop_oldest(spares, INT64_MAX);
     timers_disarm(&spares->loop->timers, &spares->expiry);
 }
@@ -99,4 +101,55 @@ void spares_take_back(struct spares *spares, struct buf *buf)
     drop_oldest(spares, INT64_MIN);
     if (!spares->expiry.due_ns)
         on_expiry(&spares->expiry);
+}
+
+struct shared_body {
+    atomic_uint references;
+    struct spares *spares;
+    struct buf buf;
+    struct errand coming_back;
+};
+
+static void free_shared_body(struct errand *errand)
+{
+    struct shared_body *body = OWNER_OF(errand, struct shared_body, coming_back);
+    spares_take_back(body->spares, &body->buf);
+    free(body);
+}
+
+struct shared_body *shared_body_new(struct spares *spares, struct buf *buf)
+{
+    struct shared_body *body = malloc(sizeof(*body));
+    if (body) {
+        *body = (struct shared_body){1, spares, *buf, {.on_done = free_shared_body}};
+        *buf = BUF(buf->max_bytes);
+    }
+    return body;
+}
+
+struct shared_body *shared_body_retain(struct shared_body *body)
+{
+    body->references++;
+    return body;
+}
+
+struct text shared_body_text(const struct shared_body *body)
+{
+    return buf_text(&body->buf);
+}
+
+void shared_body_release(struct shared_body *body)
+{
+    if (body && --body->references == 0)
+        free_shared_body(&body->coming_back);
+}
+
+void shared_body_release_elsewhere(struct shared_body *body)
+{
+    if (--body->references)
+        return;
+    if (body->buf.capacity < OWN_PAGES_BYTES) /* which touches nothing of the worker's */
+        free_shared_body(&body->coming_back);
+    else
+        errands_report(body->spares->errands, &body->coming_back);
 }

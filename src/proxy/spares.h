@@ -20,3 +20,15 @@ void spares_fini(struct spares *spares);
 MUST_CHECK bool spares_lend(struct spares *spares, struct buf *buf, size_t bytes);
 /* As buf_fini, for any buffer. */
 void spares_take_back(struct spares *spares, struct buf *buf);
+
+/* A body that another thread reads too. Its memory goes back to the spares when both are done. */
+struct shared_body;
+
+/* Takes the buffer's memory, which stays where it is, and holds one reference. NULL, leaving the
+ * buffer alone, if memory ran out. */
+struct shared_body *shared_body_new(struct spares *spares, struct buf *buf);
+struct shared_body *shared_body_retain(struct shared_body *body);
+struct text shared_body_text(const struct shared_body *body);
+/* The first is for the worker, and accepts NULL. The second is for the other thread. */
+void shared_body_release(struct shared_body *body);
+void shared_body_release_elsewhere(struct shared_body *body);

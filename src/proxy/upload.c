@@ -164,8 +164,6 @@ static void read_large_body(struct errand *errand)
     struct exchange *exchange = OWNER_OF(errand, struct exchange, reading);
     struct recording *recording = &exchange->recording;
     recording->route = observer_read_request(recording->observer, &exchange->body);
-    if (diagnosis_applies(recording, exchange->body.len))
-        diagnosis_read(recording, buf_text(&exchange->body));
 }
 
 static void on_body_read(struct errand *errand)

@@ -1,6 +1,5 @@
 #include "registry/prompts.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "io/random.h"
@@ -13,7 +12,6 @@ enum {
 struct prompts {
     struct print_key key;
     size_t max_bytes;
-    pthread_mutex_t lock;
     struct part_table parts;
     size_t prompt_bytes;
     size_t first_lens[PROMPT_SECTION_COUNT]; /* of the spellings that last began each section */
@@ -32,7 +30,6 @@ struct prompts *prompts_new(size_t max_bytes)
         return NULL;
     random_fill(&prompts->key, sizeof(prompts->key));
     prompts->max_bytes = max_bytes;
-    pthread_mutex_init(&prompts->lock, NULL);
     TAILQ_INIT(&prompts->latest);
     TAILQ_INIT(&prompts->outgrown);
     if (part_table_init(&prompts->parts, max_bytes))
@@ -95,7 +92,6 @@ void prompts_free(struct prompts *prompts)
     while (forget_one(prompts))
         continue;
     part_table_fini(&prompts->parts);
-    pthread_mutex_destroy(&prompts->lock);
     free(prompts);
 }
 
@@ -131,7 +127,6 @@ static size_t *place_of_guess(struct prompts *prompts, struct gathered *gathered
 static struct part *hold_part(struct prompts *prompts, struct gathered *gathered, uint64_t spelling,
                               size_t len, const struct part_print *print)
 {
-    pthread_mutex_lock(&prompts->lock);
     struct part *part = print ? part_table_add(&prompts->parts, print, spelling)
                               : part_table_find(&prompts->parts, spelling);
     if (part) {
@@ -139,7 +134,6 @@ static struct part *hold_part(struct prompts *prompts, struct gathered *gathered
         *place_of_guess(prompts, gathered) = len;
         gathered->guessed_len = part->next_len;
     }
-    pthread_mutex_unlock(&prompts->lock);
     return part;
 }
 
@@ -150,9 +144,7 @@ static struct part *next_part(struct prompts *prompts, struct gathered *gathered
     struct prompt_walk *walk = &gathered->walk;
     if (!gathered->counts[walk->section]) {
         gathered->firsts[walk->section] = gathered->count;
-        pthread_mutex_lock(&prompts->lock);
         gathered->guessed_len = *place_of_guess(prompts, gathered);
-        pthread_mutex_unlock(&prompts->lock);
     }
     struct part *part;
     struct text bytes = prompt_walk_peek(walk, gathered->guessed_len);
@@ -235,16 +227,16 @@ static struct prompt *prompt_new(const struct gathered *gathered, const struct r
     return prompt;
 }
 
-static void find_predecessor(struct prompts *prompts, struct prompt_claim *claim,
-                             struct record *record)
+void prompts_match(struct prompts *prompts, struct prompt_claim *claim, const struct record *record)
 {
     struct prompt *prompt = claim->prompt;
     struct match match =
         prompt_search(&prompts->parts, prompt, record->dispatch_ns, prompts->has_gaps);
     if (!match.prompt)
         return;
+    struct text id = match.prompt->request_id;
     claim->predecessor = (struct predecessor){
-        .request_id = record_keep(record, match.prompt->request_id),
+        .request_id = id.data ? strndup(id.data, id.len) : NULL,
         .span = match.prompt->span,
         .input_tokens = match.prompt->input_tokens,
         .diff = prompt_diff_of(&prompt->print, &match.prompt->print, match.overlap),
@@ -260,6 +252,7 @@ static void close_claim(struct prompts *prompts, struct prompt_claim *claim)
     release(prompts, claim->prompt->extended);
     claim->prompt->extended = NULL;
     release(prompts, claim->prompt);
+    free(claim->predecessor.request_id);
     free(claim);
 }
 
@@ -271,7 +264,6 @@ struct prompt_claim *prompts_open(struct prompts *prompts, const struct record *
         gather(prompts, &gathered, body) ? calloc(1, sizeof(*claim)) : NULL;
     struct prompt *prompt = claim ? prompt_new(&gathered, record) : NULL;
 
-    pthread_mutex_lock(&prompts->lock);
     if (prompt) {
         claim->prompt = prompt;
         prompts->prompt_bytes += prompt->bytes;
@@ -288,15 +280,12 @@ struct prompt_claim *prompts_open(struct prompts *prompts, const struct record *
         claim = NULL;
     }
     prompts->has_gaps |= !claim;
-    pthread_mutex_unlock(&prompts->lock);
     return claim;
 }
 
-void prompts_match(struct prompts *prompts, struct prompt_claim *claim, struct record *record)
+void prompts_note_gap(struct prompts *prompts)
 {
-    pthread_mutex_lock(&prompts->lock);
-    find_predecessor(prompts, claim, record);
-    pthread_mutex_unlock(&prompts->lock);
+    prompts->has_gaps = true;
 }
 
 void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64_t now_ns)
@@ -305,7 +294,6 @@ void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64
     if (claim->is_remembered)
         return;
     claim->is_remembered = true;
-    pthread_mutex_lock(&prompts->lock);
     prompt->computed_ns = now_ns;
     prompt->references++;
     for (uint32_t i = 0; i < prompt_part_count(&prompt->print); i++) {
@@ -325,12 +313,10 @@ void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64
     prompt->extended = NULL;
     if (prompts->outgrown_count > MAX_OUTGROWN)
         forget_one(prompts);
-    pthread_mutex_unlock(&prompts->lock);
 }
 
 int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens)
 {
-    pthread_mutex_lock(&prompts->lock);
     int64_t divisor = prompts->cached_divisor;
     for (int64_t rest = cached_tokens; rest;) {
         int64_t next = divisor % rest;
@@ -338,22 +324,16 @@ int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens)
         rest = next;
     }
     prompts->cached_divisor = divisor;
-    pthread_mutex_unlock(&prompts->lock);
     return divisor;
 }
 
 void prompts_close(struct prompts *prompts, struct prompt_claim *claim, int64_t input_tokens)
 {
-    pthread_mutex_lock(&prompts->lock);
     claim->prompt->input_tokens = input_tokens;
     close_claim(prompts, claim);
-    pthread_mutex_unlock(&prompts->lock);
 }
 
-struct prompts_stats prompts_stats(struct prompts *prompts)
+struct prompts_stats prompts_stats(const struct prompts *prompts)
 {
-    pthread_mutex_lock(&prompts->lock);
-    struct prompts_stats stats = {used_bytes(prompts), prompts->latest_count, prompts->evicted};
-    pthread_mutex_unlock(&prompts->lock);
-    return stats;
+    return (struct prompts_stats){used_bytes(prompts), prompts->latest_count, prompts->evicted};
 }

@@ -22,6 +22,7 @@ struct stem {
 struct stashed_trace {
     struct trace_id id;
     size_t entries;
+    int64_t latest_arrival_ns;
     bool sampled;
     UT_hash_handle hh;
 };
@@ -30,6 +31,7 @@ struct stash_entry {
     struct correlation correlation;
     struct stashed_trace *trace;
     struct stem *stems[MAX_STEMS];
+    bool is_ambiguous; /* the engine was given a like id for another request too */
     uint64_t serial;
     int64_t ended_ns;
     TAILQ_ENTRY(stash_entry) order;
@@ -53,6 +55,8 @@ struct stash {
     size_t finished_count;
     size_t evicted;
     uint64_t next_serial;
+    bool has_seen_traceparent_kept;
+    bool has_seen_traceparent_lost;
 };
 
 struct stash *stash_new(const struct stash_config *config)
@@ -85,6 +89,8 @@ static struct stashed_trace *retain_trace(struct stash *stash, const struct reco
     }
     trace->entries++;
     trace->sampled |= record_is_sampled(record);
+    if (record->arrival_ns > trace->latest_arrival_ns)
+        trace->latest_arrival_ns = record->arrival_ns;
     return trace;
 }
 
@@ -248,15 +254,20 @@ void stash_file(struct stash *stash, struct attempt *attempt, const char *prefix
 
     pthread_mutex_lock(&stash->lock);
     expire(stash, now_ns);
-    if (find_owner(stash, buf_text(&key)) || find_stem(stash, buf_text(&key))) {
+    bool needs_unique_id = stash->has_seen_traceparent_lost || !stash->has_seen_traceparent_kept;
+    struct stash_entry *owner = find_owner(stash, buf_text(&key));
+    if (owner || find_stem(stash, buf_text(&key))) {
         buf_putc(&key, '-');
         buf_add_hex(&key, unique->bytes, sizeof(*unique));
     }
+    if (owner && !needs_unique_id)
+        owner->is_ambiguous = true;
     if (!key.error)
         attempt->entry = add_entry(stash, buf_text(&key), attempt->record);
     pthread_mutex_unlock(&stash->lock);
 
-    buf_add(engine_id, text_after(buf_text(&key), plain_len));
+    if (needs_unique_id)
+        buf_add(engine_id, text_after(buf_text(&key), plain_len));
     buf_fail(engine_id, key.error);
     buf_fini(&key);
 }
@@ -321,10 +332,19 @@ bool stash_find_key(struct stash *stash, struct text name, int64_t now_ns,
     pthread_mutex_lock(&stash->lock);
     expire(stash, now_ns);
     struct stash_entry *entry = find_owner(stash, name);
-    if (entry)
+    bool is_found = entry && !entry->is_ambiguous;
+    if (is_found)
         *found = entry->correlation;
     pthread_mutex_unlock(&stash->lock);
-    return entry != NULL;
+    return is_found;
+}
+
+void stash_note_traceparent(struct stash *stash, bool was_kept)
+{
+    pthread_mutex_lock(&stash->lock);
+    stash->has_seen_traceparent_kept |= was_kept;
+    stash->has_seen_traceparent_lost |= !was_kept;
+    pthread_mutex_unlock(&stash->lock);
 }
 
 bool stash_find_trace(struct stash *stash, const struct trace_id *id, bool *sampled)
@@ -335,6 +355,16 @@ bool stash_find_trace(struct stash *stash, const struct trace_id *id, bool *samp
     *sampled = trace && trace->sampled;
     pthread_mutex_unlock(&stash->lock);
     return trace != NULL;
+}
+
+int64_t stash_latest_arrival_ns(struct stash *stash, const struct trace_id *id)
+{
+    struct stashed_trace *trace;
+    pthread_mutex_lock(&stash->lock);
+    HASH_FIND(hh, stash->by_trace, id, sizeof(*id), trace);
+    int64_t arrival_ns = trace ? trace->latest_arrival_ns : 0;
+    pthread_mutex_unlock(&stash->lock);
+    return arrival_ns;
 }
 
 uint64_t stash_next_serial(struct stash *stash)

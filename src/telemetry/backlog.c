@@ -42,6 +42,7 @@ struct accounts {
 struct backlog {
     const struct exporter_config *config;
     struct spool *spool; /* or NULL, and then there is no thread */
+    bool lacks_spool;    /* one was wanted, but its file cannot be read */
     pthread_t spooler;
     int64_t next_write_ns;
 
@@ -51,6 +52,7 @@ struct backlog {
     struct lane lanes[LANE_COUNT];
     struct accounts accounts;
     struct queue erasures; /* of trace ids */
+    bool is_reading_spool; /* so the erasures stay listed, for what is being read */
     bool is_overflowing;
     bool is_stopping;
     bool has_stopped_sending;
@@ -191,6 +193,7 @@ static bool tidy(struct backlog *backlog)
     if (!is_needed && !spool_bytes(backlog->spool))
         spool_stop_failing(backlog->spool);
     pthread_mutex_lock(&backlog->lock);
+    is_erased &= !backlog->is_reading_spool;
     for (; is_erased && count; count--)
         free(queue_pop(&backlog->erasures));
     return has_more || (is_erased && backlog->erasures.count);
@@ -220,11 +223,16 @@ static void *run_spooler(void *argument)
     return NULL;
 }
 
+/* False if threads ran out. */
 static bool start_spooler(struct backlog *backlog, struct data_dir *dir)
 {
     struct spool_extent extents[LANE_COUNT];
-    if (!(backlog->spool = spool_open(dir, extents)))
-        return false;
+    backlog->spool = spool_open(dir, extents);
+    if (!backlog->spool) {
+        log_line("going on without the spool; spans wait for the collector in memory");
+        backlog->lacks_spool = true;
+        return true;
+    }
     for (enum lane_kind kind = 0; kind < LANE_COUNT; kind++) {
         struct lane *lane = &backlog->lanes[kind];
         lane->sent = extents[kind].sent;
@@ -234,10 +242,7 @@ static bool start_spooler(struct backlog *backlog, struct data_dir *dir)
     if (left)
         log_line("%zu spans from an earlier run wait in the spool%s", left,
                  backlog->config->url ? "" : ", and stay there without --otlp-endpoint");
-    if (pthread_create(&backlog->spooler, NULL, run_spooler, backlog) == 0)
-        return true;
-    log_line("cannot start: out of memory or threads");
-    return false;
+    return pthread_create(&backlog->spooler, NULL, run_spooler, backlog) == 0;
 }
 
 struct backlog *backlog_new(const struct exporter_config *config, struct data_dir *dir)
@@ -350,18 +355,19 @@ void backlog_count_unmade(struct backlog *backlog, size_t span_count, size_t exp
     pthread_mutex_unlock(&backlog->lock);
 }
 
+static void mark_if_of_trace(struct span_group *group, const struct trace_id *id)
+{
+    if (memcmp(span_group_trace_id(group), id, sizeof(*id)) == 0)
+        span_group_mark_deleted(group);
+}
+
 bool backlog_erase(struct backlog *backlog, const struct trace_id *id)
 {
-    if (!backlog->spool)
-        return true;
-    struct trace_id *copy = malloc(sizeof(*copy));
+    struct trace_id *copy = backlog->spool ? malloc(sizeof(*copy)) : NULL;
     pthread_mutex_lock(&backlog->lock);
     for (const struct lane *lane = backlog->lanes; lane < backlog->lanes + LANE_COUNT; lane++) {
-        for (size_t i = count_spooled_groups(lane); i < lane->groups.count; i++) {
-            struct span_group *group = queue_at(&lane->groups, i);
-            if (memcmp(span_group_trace_id(group), id, sizeof(*id)) == 0)
-                span_group_mark_deleted(group);
-        }
+        for (size_t i = 0; i < lane->groups.count; i++)
+            mark_if_of_trace(queue_at(&lane->groups, i), id);
     }
     bool is_listed = copy && backlog->erasures.count < MAX_ERASURES &&
                      queue_push(&backlog->erasures, memcpy(copy, id, sizeof(*id)));
@@ -369,7 +375,7 @@ bool backlog_erase(struct backlog *backlog, const struct trace_id *id)
     pthread_cond_signal(&backlog->spooler_has_work);
     if (!is_listed)
         free(copy);
-    return is_listed;
+    return is_listed || !backlog->spool;
 }
 
 bool backlog_await_batch(struct backlog *backlog, int64_t delay_ns)
@@ -395,19 +401,33 @@ void backlog_sleep_until(struct backlog *backlog, int64_t until_ns)
     pthread_mutex_unlock(&backlog->lock);
 }
 
+/* Lets go of the lock while it reads. The file may still have what is waiting to be erased. */
+static void fill_from_spool(struct backlog *backlog, struct span_batch *batch, int64_t until)
+{
+    backlog->is_reading_spool = true;
+    pthread_mutex_unlock(&backlog->lock);
+    spool_read(backlog->spool, batch, until);
+    pthread_mutex_lock(&backlog->lock);
+    backlog->is_reading_spool = false;
+    for (size_t i = 0; i < backlog->erasures.count; i++) {
+        for (size_t j = 0; j < batch->group_count; j++)
+            mark_if_of_trace(batch->groups[j], queue_at(&backlog->erasures, i));
+    }
+}
+
 bool backlog_peek(struct backlog *backlog, enum lane_kind kind, struct span_batch *batch)
 {
     const struct lane *lane = &backlog->lanes[kind];
     pthread_mutex_lock(&backlog->lock);
     int64_t memory_start = lane->memory_start;
     span_batch_begin(batch, kind, lane->sent, backlog->config->max_batch_spans);
-    if (batch->start >= memory_start)
+    bool is_in_memory = batch->start >= memory_start;
+    if (is_in_memory)
         fill_from_memory(lane, batch, 0, memory_start);
+    else
+        fill_from_spool(backlog, batch, memory_start);
     pthread_mutex_unlock(&backlog->lock);
-    if (batch->start >= memory_start)
-        return true;
-    spool_read(backlog->spool, batch, memory_start);
-    return batch->span_count;
+    return is_in_memory || batch->span_count;
 }
 
 void backlog_settle(struct backlog *backlog, const struct span_batch *batch, size_t dropped,
@@ -431,7 +451,8 @@ void backlog_settle(struct backlog *backlog, const struct span_batch *batch, siz
         span_group_release(pop(backlog, lane)); /* the batch has the last reference */
     }
     accounts->queued -= batch->span_count;
-    accounts->exported += batch->span_count - dropped;
+    accounts->exported += batch->span_count - batch->deleted_spans - dropped;
+    accounts->dropped[DROP_DELETED] += batch->deleted_spans;
     accounts->dropped[reason] += dropped;
     if (!accounts->queued)
         backlog->is_overflowing = false;
@@ -480,5 +501,5 @@ void backlog_expose(struct backlog *backlog, struct exposition *exposition)
                  "Deleted traces that may still be in the spool.", (double)erasures);
     expose_gauge(exposition, "tracecar_spool_failing",
                  "1 while the spool is full, or cannot be written.",
-                 spool && spool_is_failing(spool));
+                 spool ? spool_is_failing(spool) : backlog->lacks_spool);
 }

@@ -9,7 +9,8 @@
 #include "telemetry/pipeline.h"
 
 /* Borrows its arguments; `dir` may be NULL. What an earlier run left in the spool counts as made
- * and queued. Logs the cause of any failure. */
+ * and queued. A spool that cannot be read is named and done without. NULL if memory or threads ran
+ * out. */
 struct backlog *backlog_new(const struct exporter_config *config, struct data_dir *dir);
 /* Both accept NULL. After the first, nothing waits for a batch to fill, and everything goes to the
  * spool. The second logs what is left, and is false, freeing nothing, if the disk is stuck. */
@@ -23,8 +24,8 @@ void backlog_expect(struct backlog *backlog, size_t span_count);
 void backlog_add(struct backlog *backlog, struct span_group *group, size_t expected_spans);
 /* For spans that there was no memory to make. */
 void backlog_count_unmade(struct backlog *backlog, size_t span_count, size_t expected_spans);
-/* Keeps the trace's content and engine spans off the disk. What is in memory is still sent whole.
- * False if too many traces are waiting for that. */
+/* The trace's content and engine spans are neither sent nor kept on the disk. False if too many
+ * traces are waiting for the disk. */
 MUST_CHECK bool backlog_erase(struct backlog *backlog, const struct trace_id *id);
 void backlog_expose(struct backlog *backlog, struct exposition *exposition);
 
@@ -36,7 +37,7 @@ void backlog_sleep_until(struct backlog *backlog, int64_t until_ns);
 /* The spans stay queued, and counted, until the batch is settled. False if the spool cannot be read
  * for now. The caller releases the batch. */
 bool backlog_peek(struct backlog *backlog, enum lane_kind kind, struct span_batch *batch);
-/* Those that are not dropped were exported. */
+/* Those that are neither dropped nor deleted were exported. */
 void backlog_settle(struct backlog *backlog, const struct span_batch *batch, size_t dropped,
                     enum drop_reason reason);
 bool backlog_is_all_spooled(struct backlog *backlog);

@@ -42,7 +42,7 @@ static bool is_time_to_stop(struct exporter *exporter)
 }
 
 /* Absent if memory ran out. */
-static struct text encode(struct exporter *exporter, const struct span_batch *batch)
+static struct text encode(struct exporter *exporter, struct span_batch *batch)
 {
     const struct exporter_config *config = exporter->config;
     struct otlp_writer writer = {
@@ -55,9 +55,14 @@ static struct text encode(struct exporter *exporter, const struct span_batch *ba
     buf_clear(&exporter->packed);
     otlp_begin(&writer);
     for (size_t i = 0; i < batch->group_count; i++, first = 0) {
-        size_t count = batch->groups[i]->span_count - first;
+        const struct span_group *group = batch->groups[i];
+        size_t count = group->span_count - first;
         count = count < left ? count : left;
-        otlp_add(&writer, batch->groups[i], first, count);
+        /* Any part of an engine's span may be content. */
+        if (group->engine_span && span_group_is_deleted(group))
+            batch->deleted_spans += count;
+        else
+            otlp_add(&writer, group, first, count);
         left -= count;
     }
     otlp_end(&writer);
@@ -106,11 +111,11 @@ static void pause_before_retry(struct exporter *exporter, int64_t asked_ns)
 }
 
 /* False, after a pause, if it must be tried again. */
-static bool export_batch(struct exporter *exporter, const struct span_batch *batch)
+static bool export_batch(struct exporter *exporter, struct span_batch *batch)
 {
     struct text body = encode(exporter, batch);
-    size_t dropped = batch->span_count;
-    if (body.data) {
+    size_t dropped = batch->span_count - batch->deleted_spans;
+    if (body.data && dropped) {
         struct delivery delivery =
             collector_send(exporter->collector, body, &exporter->deadline_ns);
         report(exporter, &delivery);

@@ -7,6 +7,7 @@
 #include "exporter.h"
 #include "hints.h"
 #include "history/archive_source.h"
+#include "history/deletions.h"
 #include "history/memory_source.h"
 #include "io/clock.h"
 #include "io/log.h"
@@ -16,9 +17,11 @@
 struct pipeline {
     const struct pipeline_config *config;
     struct metrics *metrics;
+    struct deletions *deletions;
     struct store *store;
     struct data_dir *data_dir; /* or NULL */
     struct archive *archive;   /* or NULL */
+    atomic_size_t unarchived;  /* requests since an archive that was wanted failed to start */
     struct backlog *backlog;
     struct exporter *exporter;       /* or NULL */
     struct request_log *request_log; /* or NULL */
@@ -38,33 +41,54 @@ static bool open_history(struct pipeline *pipeline)
     return source && history_add(pipeline->history, source);
 }
 
-struct pipeline *pipeline_start(const struct pipeline_config *config)
+static void open_data_dir(struct pipeline *pipeline)
 {
-    struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
-    if (!pipeline)
-        return NULL;
-    pipeline->config = config;
+    const struct data_dir_config *config = &pipeline->config->data;
+    pipeline->data_dir = data_dir_open(config);
+    if (pipeline->data_dir)
+        pipeline->archive = archive_start(pipeline->data_dir);
+    if (pipeline->archive)
+        log_line("keeping history in %s", config->path);
+    else
+        log_line("going on without history on the disk; only recent requests are kept, in memory");
+}
+
+/* False if memory or threads ran out. */
+static bool start_sinks(struct pipeline *pipeline)
+{
+    const struct pipeline_config *config = pipeline->config;
+    if (config->data.path)
+        open_data_dir(pipeline);
     pipeline->recent = recent_new(config->max_recent_requests);
-    if ((config->data.path && (!(pipeline->data_dir = data_dir_open(&config->data)) ||
-                               !(pipeline->archive = archive_start(pipeline->data_dir)))) ||
-        !(pipeline->backlog = backlog_new(&config->exporter, pipeline->data_dir))) {
-        pipeline_stop(pipeline);
-        return NULL;
-    }
+    pipeline->backlog = backlog_new(&config->exporter, pipeline->data_dir);
     pipeline->metrics = metrics_new(config->max_model_labels, &config->slo);
     pipeline->store = store_new(&config->store);
-    if (config->exporter.url)
+    if (!pipeline->recent || !pipeline->backlog || !pipeline->metrics || !pipeline->store)
+        return false;
+    if (config->exporter.url) {
         pipeline->exporter =
             exporter_start(&config->exporter, &config->resource, pipeline->backlog);
-    if (config->request_log_path)
-        pipeline->request_log =
-            request_log_start(config->request_log_path, config->max_log_queue_bytes);
+        if (!pipeline->exporter)
+            return false;
+    }
+    if (config->request_log.path) {
+        pipeline->request_log = request_log_start(&config->request_log);
+        if (!pipeline->request_log)
+            return false;
+    }
+    return open_history(pipeline);
+}
 
-    if (!pipeline->metrics || !pipeline->store || !pipeline->recent || !open_history(pipeline) ||
-        (config->exporter.url && !pipeline->exporter))
-        log_line("cannot start: out of memory or threads");
-    else if (!config->request_log_path || pipeline->request_log)
-        return pipeline;
+struct pipeline *pipeline_start(const struct pipeline_config *config, struct stash *stash)
+{
+    struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
+    if (pipeline) {
+        pipeline->config = config;
+        pipeline->deletions = deletions_new(stash);
+        if (pipeline->deletions && start_sinks(pipeline))
+            return pipeline;
+    }
+    log_line("cannot start: out of memory or threads");
     pipeline_stop(pipeline);
     return NULL;
 }
@@ -98,17 +122,20 @@ void pipeline_stop(struct pipeline *pipeline)
     history_free(pipeline->history);
     recent_free(pipeline->recent);
     store_free(pipeline->store);
+    deletions_free(pipeline->deletions);
     metrics_free(pipeline->metrics);
     free(pipeline);
 }
 
 void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group)
 {
+    deletions_lock_and_check(pipeline->deletions, group);
     store_add(pipeline->store, group);
     if (pipeline->archive)
         archive_add(pipeline->archive, NULL, group);
     if (pipeline->exporter)
         backlog_add(pipeline->backlog, group, 0);
+    deletions_unlock(pipeline->deletions);
 }
 
 static struct span_group *show(struct pipeline *pipeline, struct record *record,
@@ -122,12 +149,16 @@ static struct span_group *show(struct pipeline *pipeline, struct record *record,
     if (record->kept || (may_be_amended && pipeline->config->keep.wants[KEEP_SLOW]))
         spans = span_group_of_record(record, content, record_span_count(record));
     content_fini(content);
+    deletions_lock_and_check(pipeline->deletions, spans);
     if (spans && record->kept)
         store_add(pipeline->store, spans);
     if (record->type != REQUEST_OTHER)
         recent_add(pipeline->recent, record);
     if (pipeline->archive)
         archive_add(pipeline->archive, record, record->kept ? spans : NULL);
+    else if (pipeline->config->data.path && record->type != REQUEST_OTHER)
+        pipeline->unarchived++;
+    deletions_unlock(pipeline->deletions);
     return spans;
 }
 
@@ -162,6 +193,7 @@ void pipeline_amend(struct pipeline *pipeline, const struct record *record, stru
     amended->kept_for = record->kept_for;
     if (spans)
         keep_decide(&pipeline->config->keep, &pipeline->config->slo, amended);
+    deletions_lock_and_check(pipeline->deletions, spans);
     if (amended->kept && !record->kept)
         show_late(pipeline, amended, spans);
     if (record->kept)
@@ -169,6 +201,7 @@ void pipeline_amend(struct pipeline *pipeline, const struct record *record, stru
     recent_replace(pipeline->recent, record, amended);
     if (pipeline->archive)
         archive_amend(pipeline->archive, amended, amended->kept && !record->kept ? spans : NULL);
+    deletions_unlock(pipeline->deletions);
 }
 
 static void export_spans(struct backlog *backlog, struct record *record, struct span_group *spans,
@@ -187,8 +220,11 @@ static void export_spans(struct backlog *backlog, struct record *record, struct 
 static void settle(struct pipeline *pipeline, struct record *record, struct span_group *spans,
                    size_t expected_spans)
 {
-    if (record->kept && pipeline->exporter)
+    if (record->kept && pipeline->exporter) {
+        deletions_lock_and_check(pipeline->deletions, spans);
         export_spans(pipeline->backlog, record, spans, expected_spans);
+        deletions_unlock(pipeline->deletions);
+    }
     span_group_release(spans);
     if (record->type == REQUEST_OTHER)
         return;
@@ -208,9 +244,15 @@ void pipeline_publish(void *context, struct record *record, struct content *cont
     settle(context, record, show(context, record, content, false), 0);
 }
 
-bool pipeline_erase_spooled(struct pipeline *pipeline, const struct trace_id *id)
+bool pipeline_delete_trace(struct pipeline *pipeline, const struct trace_id *id)
 {
-    return backlog_erase(pipeline->backlog, id);
+    deletions_lock_and_add(pipeline->deletions, id);
+    store_delete(pipeline->store, id);
+    bool is_done = backlog_erase(pipeline->backlog, id);
+    if (pipeline->archive)
+        is_done &= archive_delete(pipeline->archive, id);
+    deletions_unlock(pipeline->deletions);
+    return is_done;
 }
 
 void pipeline_reopen_log(struct pipeline *pipeline)
@@ -222,6 +264,11 @@ void pipeline_reopen_log(struct pipeline *pipeline)
 struct history *pipeline_history(struct pipeline *pipeline)
 {
     return pipeline->history;
+}
+
+const char *pipeline_data_dir(const struct pipeline *pipeline)
+{
+    return pipeline->archive ? pipeline->config->data.path : NULL;
 }
 
 struct recent *pipeline_recent(struct pipeline *pipeline)
@@ -236,7 +283,7 @@ bool pipeline_expose(struct pipeline *pipeline, struct exposition *exposition)
         return false;
     backlog_expose(pipeline->backlog, exposition);
     exporter_expose(pipeline->exporter, exposition);
-    archive_expose(pipeline->archive, exposition);
+    archive_expose(pipeline->archive, pipeline->unarchived, exposition);
     request_log_expose(pipeline->request_log, exposition);
     expose_gauge(exposition, "tracecar_store_traces", "Traces in the store.", (double)store.traces);
     expose_gauge(exposition, "tracecar_store_bytes", "Memory that the stored traces hold.",

@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/queue.h"
@@ -13,6 +14,7 @@
 #include "io/condition.h"
 #include "io/log.h"
 #include "io/paths.h"
+#include "io/write.h"
 
 enum {
     MAX_BATCH_LINES = 512
@@ -28,11 +30,12 @@ struct log_counts {
 };
 
 struct request_log {
-    char *path;
-    size_t max_queue_bytes;
+    struct request_log_config config;
     pthread_t thread;
-    int fd;
+    int fd; /* -1 while the file cannot be opened */
     bool ends_mid_line;
+    bool is_pipe;   /* or a socket: only a write of up to PIPE_BUF arrives in one piece */
+    bool is_shared; /* the engine writes there too, and may have stopped in the middle of a line */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -45,64 +48,98 @@ struct request_log {
     bool stopped;
 };
 
+static bool is_same_file(const struct stat *file, int fd)
+{
+    struct stat other;
+    return fstat(fd, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+}
+
+/* False with errno, and then any file that was open stays in use. */
 static bool open_file(struct request_log *log)
 {
-    if (strcmp(log->path, "-") == 0) {
-        log->fd = STDOUT_FILENO;
-        return true;
+    char *path = log->config.path;
+    int fd = STDOUT_FILENO;
+    if (strcmp(path, "-") != 0) {
+        make_parents(path);
+        fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+        if (fd < 0)
+            return false;
+        if (log->fd >= 0)
+            close(log->fd);
+        char last;
+        off_t size = lseek(fd, 0, SEEK_END);
+        log->ends_mid_line = size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
     }
-    make_parents(log->path);
-    int fd = open(log->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-    if (fd < 0) {
-        log_line("cannot open %s (--request-log): %s", log->path, strerror(errno));
-        return false;
-    }
-    if (log->fd >= 0)
-        close(log->fd);
+    struct stat file = {0};
+    fstat(fd, &file);
     log->fd = fd;
-
-    char last;
-    off_t size = lseek(fd, 0, SEEK_END);
-    log->ends_mid_line = size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+    log->is_pipe = S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode);
+    log->is_shared = log->config.engine_shares_output &&
+                     (is_same_file(&file, STDOUT_FILENO) || is_same_file(&file, STDERR_FILENO));
     return true;
 }
 
-/* Returns how much was written; errno says why the rest was not. */
-static size_t write_all(int fd, struct text bytes)
+static void open_or_complain(struct request_log *log)
 {
-    size_t done = 0;
-    while (done < bytes.len) {
-        ssize_t written = write(fd, bytes.data + done, bytes.len - done);
-        if (written > 0)
-            done += (size_t)written;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            break;
-    }
-    return done;
+    if (!open_file(log))
+        log_line("cannot open %s (--request-log): %s", log->config.path, strerror(errno));
 }
 
-/* Returns how many whole lines were written. */
-static size_t write_lines(struct request_log *log, struct buf *lines, struct record **records,
-                          size_t count)
+/* What came of writing a batch. */
+struct progress {
+    size_t written_lines;
+    const char *cause; /* of a line that was lost */
+};
+
+/* `piece` is a line feed, which is sent only if a line may have been left open, and whole lines. */
+static void write_piece(struct request_log *log, struct text piece, struct progress *progress)
 {
-    size_t ends[MAX_BATCH_LINES];
+    if (log->is_pipe && log->is_shared && piece.len > PIPE_BUF) {
+        progress->cause =
+            "a line over 4 KiB cannot be written whole to a pipe that the engine also "
+            "writes to; log to a file";
+        return;
+    }
+    size_t start = log->ends_mid_line || log->is_shared ? 0 : 1;
+    size_t end = start + write_all(log->fd, text_after(piece, start));
+    if (end < piece.len)
+        progress->cause = strerror(errno);
+    if (end > start)
+        log->ends_mid_line = piece.data[end - 1] != '\n';
+    for (size_t at = 1; at < end; at++) {
+        at = (size_t)((const char *)rawmemchr(piece.data + at, '\n') - piece.data);
+        progress->written_lines += at < end;
+    }
+}
+
+static struct progress write_lines(struct request_log *log, struct buf *lines,
+                                   struct record **records, size_t count)
+{
+    struct progress progress = {0};
+    if (log->fd < 0 && !open_file(log))
+        return (struct progress){.cause = strerror(errno)};
     buf_clear(lines);
-    buf_puts(lines, log->ends_mid_line ? "\n" : "");
+    buf_putc(lines, '\n');
     for (size_t i = 0; i < count; i++) {
         record_json_write(lines, records[i]);
         buf_putc(lines, '\n');
-        ends[i] = lines->len;
     }
-    errno = ENOMEM;
-    size_t done = lines->error ? 0 : write_all(log->fd, buf_text(lines));
-    if (done)
-        log->ends_mid_line = lines->data[done - 1] != '\n';
-    size_t whole = 0;
-    while (done && whole < count && ends[whole] <= done)
-        whole++;
-    return whole;
+    if (lines->error)
+        return (struct progress){.cause = strerror(ENOMEM)};
+
+    /* Each piece starts at the line feed that ended the one before. */
+    for (struct text rest = buf_text(lines); rest.len > 1;) {
+        struct text piece = rest;
+        if (log->is_pipe && rest.len > PIPE_BUF) {
+            const char *end = memrchr(rest.data + 1, '\n', PIPE_BUF - 1);
+            if (!end)
+                end = rawmemchr(rest.data + 1, '\n');
+            piece.len = (size_t)(end + 1 - rest.data);
+        }
+        write_piece(log, piece, &progress);
+        rest = text_after(rest, piece.len - 1);
+    }
+    return progress;
 }
 
 /* With the lock held. `cause` is NULL when all is well again. */
@@ -129,19 +166,19 @@ static void write_batch(struct request_log *log, struct buf *lines)
     pthread_mutex_unlock(&log->lock);
 
     if (reopen)
-        open_file(log);
-    size_t written = count ? write_lines(log, lines, records, count) : 0;
-    const char *cause = written < count ? strerror(errno) : NULL;
+        open_or_complain(log);
+    struct progress progress =
+        count ? write_lines(log, lines, records, count) : (struct progress){0};
     for (size_t i = 0; i < count; i++)
         record_release(records[i]);
 
     pthread_mutex_lock(&log->lock);
     bool caught_up = count && log->counts.lost == lost_before && !log->records.count;
     log->counts.queued -= count;
-    log->counts.written += written;
-    log->counts.lost += count - written;
-    if (cause || caught_up)
-        report(log, cause);
+    log->counts.written += progress.written_lines;
+    log->counts.lost += count - progress.written_lines;
+    if (progress.cause || caught_up)
+        report(log, progress.cause);
 }
 
 static void *run(void *argument)
@@ -171,23 +208,26 @@ static void request_log_free(struct request_log *log)
     if (log->fd > STDERR_FILENO)
         close(log->fd);
     queue_fini(&log->records);
-    free(log->path);
     free(log);
 }
 
-struct request_log *request_log_start(const char *path, size_t max_queue_bytes)
+struct request_log *request_log_start(const struct request_log_config *config)
 {
     struct request_log *log = malloc(sizeof(*log));
     if (!log)
         return NULL;
     *log = (struct request_log){
-        .path = strdup(path),
-        .max_queue_bytes = max_queue_bytes,
+        .config = *config,
         .fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     condition_init(&log->changed);
-    if (log->path && open_file(log) && pthread_create(&log->thread, NULL, run, log) == 0)
+    open_or_complain(log);
+    if (log->fd < 0)
+        log_line("going on without the request log until it can be opened");
+    else
+        log_line("logging requests to %s", config->path);
+    if (pthread_create(&log->thread, NULL, run, log) == 0)
         return log;
     request_log_free(log);
     return NULL;
@@ -217,7 +257,7 @@ void request_log_stop(struct request_log *log, int64_t deadline_ns)
 void request_log_add(struct request_log *log, struct record *record)
 {
     pthread_mutex_lock(&log->lock);
-    if (log->queue_bytes + record->bytes <= log->max_queue_bytes &&
+    if (log->queue_bytes + record->bytes <= log->config.max_queue_bytes &&
         queue_push(&log->records, record)) {
         record_retain(record);
         log->queue_bytes += record->bytes;

@@ -1,11 +1,11 @@
 /* --request-log: one JSON line for each record, written by a thread of its own. */
 #pragma once
 
-#include "derive/exposition.h"
-#include "model/record.h"
+#include "telemetry/pipeline.h"
 
-/* "-" is standard output. Logs the cause of any failure. */
-struct request_log *request_log_start(const char *path, size_t max_queue_bytes);
+/* A file that cannot be opened is tried again for each batch, whose lines count as lost. NULL if
+ * memory or threads ran out. */
+struct request_log *request_log_start(const struct request_log_config *config);
 /* Accepts NULL. Gives up on a disk that is still stuck at the deadline. */
 void request_log_stop(struct request_log *log, int64_t deadline_ns);
 

@@ -35,6 +35,7 @@ struct span_batch {
     size_t max_spans;
     size_t span_count;
     size_t skipped_spans; /* of the first group, which lie before `start` */
+    size_t deleted_spans; /* left out when it was encoded */
     size_t bytes;
     enum drop_reason loss; /* why there are no groups, if there are spans */
     size_t group_count;
@@ -47,7 +48,8 @@ static inline void span_batch_begin(struct span_batch *batch, enum lane_kind lan
     batch->lane = lane;
     batch->start = start;
     batch->max_spans = max_spans;
-    batch->span_count = batch->skipped_spans = batch->bytes = batch->group_count = 0;
+    batch->span_count = batch->skipped_spans = batch->deleted_spans = 0;
+    batch->bytes = batch->group_count = 0;
 }
 
 static inline int64_t span_batch_end(const struct span_batch *batch)

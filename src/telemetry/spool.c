@@ -145,8 +145,8 @@ struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[LANE_
     if (status == SQLITE_DONE) {
         empty(spool);
     } else if (status != SQLITE_OK) {
-        log_line("--data-dir: %s cannot be read (%s); it was left as it is. Move it away to start "
-                 "without the spans that wait in it",
+        log_line("--data-dir: %s cannot be read (%s); it was left as it is. To use the spool "
+                 "again, move it away and restart",
                  path, sqlite3_errstr(status));
         spool_close(spool);
         return NULL;

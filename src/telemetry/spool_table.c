@@ -146,9 +146,7 @@ static int end_transaction(struct spool_table *table, int status)
 
 static bool may_hold_content(const struct span_group *group)
 {
-    const struct content *content = &group->content;
-    return !group->record || content->system_instructions || content->tool_definitions ||
-           content->input_messages || content->output_messages;
+    return !group->record || content_bytes(&group->content);
 }
 
 static int insert_groups(struct spool_table *table, const struct span_batch *batch,

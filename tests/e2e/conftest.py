@@ -5,7 +5,9 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
+from harness import network
 from harness.disk import Disk
+from harness.fakes import backend, fakes, python_sdk, wrap  # noqa: F401
 from harness.servers import Collector, Server
 from harness.sidecar import Sidecar, preloading
 
@@ -105,3 +107,12 @@ def small_disk(tmp_path):
 
         flags = ["--data-dir", disk.inside / "data"]
         yield SimpleNamespace(binary=disk.binary, flags=flags, ballast=ballast, fill=fill)
+
+
+@pytest.fixture
+def hosts(request):
+    """The server's and a caller's. Given the parameter False, they have no IPv4 between them."""
+    if not network.is_permitted():
+        pytest.skip("this system allows no network namespace")
+    with network.two_hosts(ipv4=getattr(request, "param", True)) as both:
+        yield both

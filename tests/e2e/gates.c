@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -45,4 +46,18 @@ DIR *opendir(const char *name)
 ssize_t recv(int fd, void *buf, size_t n, int flags)
 {
     return REAL(recv)(fd, buf, n, flags);
+}
+
+/* Before the cache diagnosis reads its first prompt. */
+int sched_setscheduler(pid_t pid, int policy, const struct sched_param *param)
+{
+    return REAL(sched_setscheduler)(pid, policy, param);
+}
+
+/* For standard error alone, as if that were a file on a disk that is stuck. */
+ssize_t write(int fd, const void *buf, size_t n)
+{
+    if (fd == STDERR_FILENO)
+        return REAL(write)(fd, buf, n);
+    return ((__typeof__(&write))dlsym(RTLD_NEXT, "write"))(fd, buf, n);
 }

@@ -38,7 +38,10 @@ def test_sample_file_and_reference_list_every_flag_with_its_default():
 
 
 def test_sample_file_works_with_its_defaults_uncommented(start, play, tmp_path):
-    text = re.sub(r"(?m)^#(?=[a-z-]+ =)", "", (ROOT / "conf/tracecar.conf").read_text())
+    """But for the token, which has no default: an empty one locks the port."""
+    text = re.sub(
+        r"(?m)^#(?!admin-token)(?=[a-z-]+ =)", "", (ROOT / "conf/tracecar.conf").read_text()
+    )
     (tmp_path / "conf").write_text(text)
     assert service_name(start("--config", tmp_path / "conf"), play) == "tracecar"
 
@@ -74,7 +77,8 @@ def test_file_as_people_save_it(start, play, tmp_path, ending):
         (["--upstream", "http://u:SECRET@h"], "--upstream: leave out credentials"),
         (["--upstream", "http://127.0.0.1:8710"], "tracecar's own --listen"),
         ([*UPSTREAM, "--tokn=SECRET"], "unknown flag --tokn"),
-        ([*UPSTREAM, "stray"], 'unexpected argument "stray"'),
+        (["stray"], 'unexpected argument "stray"'),
+        ([*UPSTREAM, "stray"], "unexpected argument after --upstream"),
         ([*UPSTREAM, "--listen", "8710"], "--listen: give HOST:PORT"),
         ([*UPSTREAM, "--drain-timeout", "25"], '--drain-timeout: "25" is not a duration with a'),
         ([*UPSTREAM, "--store-size", "lots"], "such as 512KiB"),

@@ -212,10 +212,13 @@ def test_conversation(sidecar, play, turns, expected):
     ]
 
 
-def test_engines_message_is_kept_unless_it_refuses_credentials(sidecar, play):
+def test_engines_message_is_on_the_span_unless_it_refuses_credentials(sidecar, play):
     for status in (400, 401):
         play(sidecar, CHAT, ASK, lambda call, s=status: call.respond({"error": "too long"}, s))
-    assert [record["error"] for record in sidecar.records(2)] == ["HTTP 400: too long", "HTTP 401"]
+    records = sidecar.records(2)
+    assert [record["error"] for record in records] == ["HTTP 400", "HTTP 401"]
+    messages = [sidecar.tree(record).engine.raw["status"]["message"] for record in records]
+    assert messages == ["HTTP 400: too long", "HTTP 401"]
 
 
 def test_messages_need_the_flag(start, play):

@@ -330,7 +330,7 @@ def test_amendment_keeps_content_but_does_not_bring_it_back(rig_with):
     rig.export(*vllm(kept), *vllm(deleted))
     rig.lines(2)
     assert "hi" in rig.sidecar.tree(rig.record(kept)).engine.attributes["gen_ai.input.messages"]
-    assert [s.name for s in rig.sidecar.trace(ours(deleted)["traceId"])] == ["llm_request"]
+    assert rig.sidecar.admin("GET", f"/api/traces/{ours(deleted)['traceId']}").status == 404
 
 
 def test_wait_for_a_slot_stays_beside_the_engines_own_queue_span(rig_with):

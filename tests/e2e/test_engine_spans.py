@@ -127,6 +127,20 @@ def test_unsampled_callers_spans_are_dropped(sidecar, play):
     assert fates(sidecar) == {"dropped": 2} and sidecar.metric("tracecar_store_traces") == 0
 
 
+def test_duplicate_id_gets_no_suffix_while_the_engine_keeps_traceparent(sidecar, play):
+    def engines_id(request_id):
+        return finished(sidecar, play, request_id)[0].header("x-request-id")
+
+    _, trace_id, span_id, _ = finished(sidecar, play, "a")[0].header("traceparent").split("-")
+    export(sidecar, span(trace_id, span_id))
+    assert [engines_id("a"), engines_id("b")] == ["a", "b"]
+
+    # It loses the header after all. The repeated id could be either request's.
+    export(sidecar, *(span(Parent().trace_id, request_id=f"chatcmpl-{name}") for name in "ab"))
+    assert sidecar.metric("tracecar_engine_spans_total", result="joined") == 1
+    assert engines_id("b").startswith("b-")
+
+
 def test_duplicate_id_gets_a_suffix_only_at_the_engine(sidecar, play):
     exchanges = [finished(sidecar, play, "r") for _ in range(3)]
     at_engine = [call.header("x-request-id") for call, _ in exchanges]

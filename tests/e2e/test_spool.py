@@ -11,7 +11,6 @@ import pytest
 from harness.engine_spans import export, span
 from harness.events import ASK_STREAM, CHAT, DONE, STOP, TOK, Parent
 from harness.servers import Server, spans_of
-from harness.sidecar import run
 from harness.wire import BrokenStream, wait_until
 
 pytestmark = pytest.mark.parametrize("start", ["true"], indirect=True, ids=[""])
@@ -248,12 +247,13 @@ def test_a_deleted_traces_content_leaves_the_spool(begin, collector, data, when)
         assert b"SECRET" in on_disk(data)
     assert first.admin("DELETE", f"/api/traces/{secret}").status == 204
     wait_until(lambda: b"SECRET" not in on_disk(data), "the content to go")
+    first.wait_for_metric(DROPPED, 1, reason="deleted")
     first.stop()
     assert b"SECRET" not in on_disk(data)
 
     collector.open()
     second = begin()
-    assert drain(second) == (2 * SPANS, 1) and second.metric(DROPPED, reason="deleted") == 1
+    assert drain(second) == (2 * SPANS, 0)
     assert Counter(span.trace_id for span in collector.spans) == {secret: SPANS, other: SPANS}
     assert "plain" in str(collector.spans) and "SECRET" not in str(collector.spans)
 
@@ -270,12 +270,17 @@ def test_a_spool_that_cannot_be_used_holds_up_no_request(begin, collector, data)
         assert drain(sidecar) == (21 * SPANS, 0)
 
 
-def test_a_damaged_spool_is_refused_and_left_alone(begin, engine, data):
+def test_a_damaged_spool_is_left_alone_and_done_without(begin, collector, data):
     begin().stop()
     (data / "spool.db").write_bytes(b"not a database" * 100)
-    ports = ["--listen", "127.0.0.1:0", "--admin-listen", "off"]
-    result = run("--upstream", engine.url, *ports, "--data-dir", data)
-    assert result.returncode == 1 and b"spool.db cannot be read" in result.stderr
+    collector.open()
+    sidecar = begin()
+    assert "spool.db cannot be read" in sidecar.log
+    assert sidecar.metric("tracecar_spool_failing") == 1
+    ask(sidecar)
+    assert drain(sidecar) == (SPANS, 0)
+    sidecar.wait_for_metric("tracecar_history_written_requests_total", 1)
+    sidecar.stop()
     assert (data / "spool.db").read_bytes() == b"not a database" * 100
 
 

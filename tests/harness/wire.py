@@ -141,8 +141,8 @@ class Response(Message):
 
 
 class Client(Peer):
-    def __init__(self, address):
-        super().__init__(socket.create_connection(address))
+    def __init__(self, address, connect=socket.create_connection):
+        super().__init__(connect(address))
 
     def request(self, method, target, body=None, headers=()):
         """Sends a request, and does not wait."""

@@ -1,4 +1,5 @@
 /* Recognising and rewriting engines' commands, in the spellings that people use. */
+#include "launch/defaults.h"
 #include "launch/display.h"
 #include "launch/relocation.h"
 #include "launch/reporting.h"
@@ -52,6 +53,9 @@ static void show(struct command *command, struct buf *result)
 static void locate(struct command *command, struct buf *result)
 {
     struct place place;
+    if (!command->engine->default_port)
+        defaults_read_help(command,
+                           TEXT("--host H (default: h)\n--port PORT to use (default: 9931)"));
     if (command->engine == &unknown_engine)
         buf_puts(result, "unknown");
     else if (relocation_check(command, result) && relocation_find(command, &place, result))
@@ -60,21 +64,23 @@ static void locate(struct command *command, struct buf *result)
 
 static void move(struct command *command, struct buf *result)
 {
-    relocation_apply(command, 7);
+    relocation_apply(command, false, 7);
     show(command, result);
 }
 
 static void report(struct command *command, struct buf *result)
 {
-    reporting_add_flags(command, TEXT("[--enable-per-request-metrics] --enable-metrics-for-all\n"
-                                      "--enable-prompt-tokens-details, --enable-cache-report"));
+    reporting_add_flags(command,
+                        TEXT("[--enable-per-request-metrics] --enable-metrics-for-all\n"
+                             "--enable-prompt-tokens-details, --enable-cache-report"),
+                        false);
     show(command, result);
 }
 
 static void trace(struct command *command, struct buf *result)
 {
     if (reporting_claim_spans(command))
-        reporting_add_spans(command, "h:7", "T");
+        reporting_add_spans(command, "127.0.0.1:7", "T");
     show(command, result);
 }
 
@@ -91,7 +97,8 @@ TEST(engines_are_known_in_every_spelling)
         {"uv run python -m sglang.launch_server", "SGLang 127.0.0.1 30000"},
         {"uv run -m sglang.launch_server", "SGLang 127.0.0.1 30000"},
         {"conda run -n tritonserver sglang serve m", "SGLang 127.0.0.1 30000"},
-        {"./llama-server -m m.gguf", "llama.cpp 127.0.0.1 8080"},
+        {"./llama-server -m m.gguf", "llama.cpp 127.0.0.1 9931"},
+        {"llama serve -m m.gguf", "llama.cpp 127.0.0.1 9931"},
         {"ollama start", "Ollama 127.0.0.1 11434"},
         {"text-generation-launcher --model-id m", "TGI 0.0.0.0 3000"},
         {"nice -n 5 tritonserver --model-repository=/m", "Triton 0.0.0.0 8000"},
@@ -127,6 +134,9 @@ TEST(address_comes_from_flags_then_variables_then_defaults)
         {"vllm serve m --por 1 --hos=h --pooler-config x", "vLLM h 1"},
         {"VLLM_PORT=1 PORT=2 vllm serve m", "vLLM 0.0.0.0 8000"},
         {"vllm serve --config c --host h --port 1", "vLLM h 1"},
+        {"vllm serve m -dp 2 -asc 2", "vLLM 0.0.0.0 8000"},
+        {"SGLANG_RUST_SERVER=1 sglang serve m --dp-size 1", "SGLang 127.0.0.1 30000"},
+        {"SGLANG_RUST_SERVER=false sglang serve m --dp-size 2", "SGLang 127.0.0.1 30000"},
         {"LLAMA_ARG_HOST=h LLAMA_ARG_PORT=1 llama-server", "llama.cpp h 1"},
         {"LLAMA_ARG_PORT=1 llama-server --no-host --port 2", "llama.cpp 127.0.0.1 2"},
         {"LLAMA_ARG_PORT=1 env LLAMA_ARG_PORT=2 llama-server", "llama.cpp 127.0.0.1 2"},
@@ -159,6 +169,17 @@ TEST(an_address_that_cannot_be_taken_says_why)
         {"vllm serve m --uds /s", "--upstream"},
         {"llama-server --host /s.sock", "--upstream unix:PATH"},
         {"sglang serve m --disaggregation-mode prefill", "--upstream"},
+        {"vllm serve m -dpm", "with -dpm,"},
+        {"vllm serve m --api-server-count 0", "no API server"},
+        {"vllm serve m -asc=0", "no API server"},
+        {"sglang serve m --encoder-only", "--encoder-only"},
+        {"sglang serve m --language-only", "--language-only"},
+        {"sglang serve m --gated-launch-port 1", "--gated-launch-port"},
+        {"sglang serve m --enable-http2", "--enable-http2"},
+        {"SGLANG_RUST_SERVER=1 sglang serve m --dp-size 2", "data-parallel ranks"},
+        {"SGLANG_RUST_SERVER=true sglang serve m --dp 2", "data-parallel ranks"},
+        {"llama-server --host x.sock,127.0.0.1", "several addresses"},
+        {"AIP_MODE=PREDICTION llama-server", "AIP_MODE"},
         {"vllm serve m --port 65536", "\"65536\", is not a number"},
         {"vllm serve m --port", "\"\", is not a number"},
     };
@@ -171,10 +192,10 @@ TEST(moving_changes_only_the_address)
         {"vllm serve m --port 1 -tp 2 --hos=h --port=3",
          "vllm serve m -tp 2 --host 127.0.0.1 --port 7"},
         {"uv run -- vllm serve --port 1 --served-model-name a b -- m",
-         "uv run -- vllm serve --served-model-name a b --host 127.0.0.1 --port 7 -- m"},
+         "uv run -- vllm serve --served-model-name a b --host 127.0.0.1 --port 7 -- ***"},
         {"uv run -p 3.12 text-generation-launcher -p 1",
          "uv run -p 3.12 text-generation-launcher --hostname 127.0.0.1 --port 7"},
-        {"env A=b OLLAMA_HOST=:1 ollama serve", "A=b OLLAMA_HOST=127.0.0.1:7 ollama serve"},
+        {"env A=b OLLAMA_HOST=:1 ollama serve", "A=*** OLLAMA_HOST=127.0.0.1:7 ollama serve"},
         {"tritonserver --grpc-port 1",
          "tritonserver --grpc-port 1 --http-address 127.0.0.1 --http-port 7"},
     };
@@ -190,6 +211,7 @@ TEST(flags_are_added_if_accepted_and_left_to_tracecar)
         {"vllm serve --disable-log-stats",
          "vllm serve --disable-log-stats --enable-prompt-tokens-details"},
         {"sglang serve", "sglang serve --enable-cache-report"},
+        {"sglang serve moonshotai/Kimi-K3", "sglang serve moonshotai/Kimi-K3"},
         {"llama-server", "llama-server"},
     };
     check(report, examples, ARRAY_COUNT(examples), true);
@@ -197,21 +219,23 @@ TEST(flags_are_added_if_accepted_and_left_to_tracecar)
 
 #define OTLP "OTEL_EXPORTER_OTLP_"
 #define TOKEN OTLP "TRACES_HEADERS=*** "
+#define SAMPLER "OTEL_TRACES_SAMPLER=always_on "
 
 TEST(spans_are_asked_for_unless_the_user_has_taken_charge)
 {
     example examples[] = {
         {"OTEL_SERVICE_NAME=mine vllm serve",
-         TOKEN "OTEL_BSP_SCHEDULE_DELAY=500 vllm serve --otlp-traces-endpoint http://h:7"},
-        {OTLP "TRACES_PROTOCOL=http/protobuf SGLANG_TRACE_LEVEL=2 sglang serve",
-         TOKEN "sglang serve --enable-trace --otlp-traces-endpoint http://h:7/v1/traces"},
+         TOKEN "OTEL_BSP_SCHEDULE_DELAY=500 " SAMPLER
+               "vllm serve --otlp-traces-endpoint http://127.0.0.1:7"},
+        {OTLP "TRACES_PROTOCOL=http/protobuf SGLANG_TRACE_LEVEL=2 sglang serve", TOKEN SAMPLER
+         "sglang serve --enable-trace --otlp-traces-endpoint http://127.0.0.1:7/v1/traces"},
         {OTLP "TRACES_PROTOCOL=http/json " OTLP "HEADERS=a VLLM_USE_RUST_FRONTEND=1 vllm serve",
          "env -u " OTLP "TRACES_PROTOCOL -u " OTLP "HEADERS vllm serve"},
         {"vllm serve --disable-log-stats", "vllm serve --disable-log-stats"},
         {OTLP "HEADERS=a vllm serve --otlp_traces_endpoint=x",
          "vllm serve --otlp_traces_endpoint=x"},
         {"sglang serve --enable-trace", "sglang serve --enable-trace"},
-        {"tritonserver --trace-level=OFF", "tritonserver --trace-level=OFF"},
+        {"tritonserver --trace-level=OFF", "tritonserver --trace-level=***"},
         {OTLP "HEADERS=a ollama serve", "ollama serve"},
     };
     check(trace, examples, ARRAY_COUNT(examples), true);
@@ -224,28 +248,46 @@ TEST(a_configuration_file_counts_as_flags)
     command.config = TEXT("# ssl-keyfile: k\r\nmodel: /uds\r\ngrpc-port: 1\r\n\"ssl_certfile\": c");
     assert_text(command_find(&command, "--ssl-keyfile,--uds,--grpc,--ssl-certfile"),
                 "--ssl-certfile");
+    assert_int_equal(command_number(&command, "--grpc-port", 0), 1);
     command_fini(&command);
     words_fini(&original);
 }
 
-TEST(keys_are_hidden_and_words_quoted)
+TEST(an_ini_file_gives_defaults)
+{
+    struct command command;
+    struct place place;
+    parse(&command, &original, "LLAMA_ARG_HOST=h llama-server");
+    defaults_read_ini(&command, TEXT("port = 1\nhost = g\n"));
+    defaults_read_ini(&command, TEXT("LLAMA_ARG_PORT=2 # ours\r\n[*]\nport = 3\n[m]\nport = 4"));
+    assert_true(relocation_find(&command, &place, NULL));
+    assert_string_equal(place.host, "h");
+    assert_int_equal(place.port, 2);
+    command_fini(&command);
+    words_fini(&original);
+}
+
+TEST(only_harmless_values_are_shown)
 {
     example examples[] = {
-        {"x --api-key a b --port 1", "x --api-key *** *** --port 1"},
-        {"x --api_key=a m --admin-api-key -b -m m", "x --api_key=*** m --admin-api-key *** -m m"},
+        {"x --api-key a 1 --port 1", "x --api-key *** *** --port 1"},
+        {"x --api_key=a --admin-api-key -b3Kx9 -m m", "x --api_key=*** --admin-api-key *** -m m"},
         {"x -hft a --ssl-keyfile-password b", "x -hft *** --ssl-keyfile-password ***"},
-        {"x --hf-token --max-tokens 1 --tokenizer t", "x --hf-token --max-tokens 1 --tokenizer t"},
-        {"env HF_TOKEN=a x https://u:p@h/m", "HF_TOKEN=*** x https://***"},
-        {"env VLLM_API_KEY=a vllm serve", "VLLM_API_KEY=*** vllm serve"},
-        {"x --api a --admin_api=b --hf-tok c --api-server-count 2 --hf-repo r",
-         "x --api *** --admin_api=*** --hf-tok *** --api-server-count 2 --hf-repo r"},
-        {"x --api-ke a --model-url https://h/m?v=1&sig=a",
-         "x --api-ke *** --model-url 'https://h/m?v=1&sig=***'"},
-        {"x https://h/m?X-Amz-Signature=a", "x 'https://h/m?X-Amz-Signature=***'"},
-        {"sh -c x~--api-key~a~b", "sh -c 'x --api-key ***'"},
-        {"x {\"secret\":\"a\"}", "x '{\"secret\"***'"},
+        {"x --hf-token --max-tokens 1 --auth-tokens t",
+         "x --hf-token --max-tokens 1 --auth-tokens ***"},
+        {"x --connect-code 123456 --never-heard-of=a", "x --connect-code *** --never-heard-of=***"},
+        {"x --mcp-servers-json {\"args\":[\"a\"]}", "x --mcp-servers-json ***"},
+        {"env HF_TOKEN=a vllm serve https://u:p@h/m", "HF_TOKEN=*** vllm serve ***"},
+        {"env CUDA_VISIBLE_DEVICES=0,1 vllm serve Qwen/Qwen3-8B -tp 2",
+         "CUDA_VISIBLE_DEVICES=0,1 vllm serve Qwen/Qwen3-8B -tp 2"},
+        {"uv run --token a vllm serve m", "uv run --token *** vllm serve m"},
+        {"x --api a --hf-tok c --api-server-count 2 --hf-repo r",
+         "x --api *** --hf-tok *** --api-server-count 2 --hf-repo r"},
+        {"x --model https://h/a/m --model-path m?sig=a", "x --model *** --model-path ***"},
+        {"sh -c x~--api-key~a~b", "sh -c ***"},
+        {"script a", "script ***"},
         {"x --http-restricted-api=health:k=v", "x --http-restricted-api=***"},
-        {"x it's  a\nb", "x 'it'\\''s' '' 'a?b'"},
+        {"x --model  a\nb", "x --model '' ***"},
     };
     check(show, examples, ARRAY_COUNT(examples), true);
 }
@@ -260,7 +302,8 @@ int main(void)
         cmocka_unit_test(flags_are_added_if_accepted_and_left_to_tracecar),
         cmocka_unit_test(spans_are_asked_for_unless_the_user_has_taken_charge),
         cmocka_unit_test(a_configuration_file_counts_as_flags),
-        cmocka_unit_test(keys_are_hidden_and_words_quoted),
+        cmocka_unit_test(an_ini_file_gives_defaults),
+        cmocka_unit_test(only_harmless_values_are_shown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -218,7 +218,7 @@ TEST(splice_leaves_every_other_byte_alone)
         {"{\"stream_options\":{}}", "{\"stream_options\":{\"include_usage\":true}}"},
         {"{\"stream_options\":{\"x\":1}}", "{\"stream_options\":{\"include_usage\":true,\"x\":1}}"},
         {"{\"stream_options\":{\"include_usage\":false}}",
-         "{\"stream_options\":{\"include_usage\":true }}"},
+         "{\"stream_options\":{\"include_usage\":true}}"},
         {"{\"stream_options\":{\"include_usage\":true}}", NULL},
         {"{\"stream_options\":{\"continuous_usage_stats\":true}}", NULL},
         {"{\"stream_options\":7}", NULL},

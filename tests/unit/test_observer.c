@@ -112,8 +112,11 @@ TEST(error_message_is_kept_only_with_content)
         struct script script = chat_stream(ERROR "\n\n");
         script.config.capture_content = capture;
         struct replay replay = run_at_every_split(script);
-        assert_text(replay.record->error,
-                    capture ? FAILED "overloaded: secret" : FAILED "overloaded");
+        assert_text(replay.record->error, FAILED "overloaded");
+        if (capture)
+            assert_string_equal(replay.group->content.error_message, "secret");
+        else
+            assert_null(replay.group->content.error_message);
         assert_int_equal(replay.group->content.input_messages != NULL, capture);
         replay_fini(&replay);
     }

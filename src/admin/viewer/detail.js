@@ -57,9 +57,13 @@ const recordFacts = (record) => [
 ];
 
 /** @param {Selection} selection */
-function explanationNodes({ explanation, record }) {
-  if (explanation) return findingNodes(explanation);
-  return record?.outcome === "error" ? [element("p.bad", record.error)] : [];
+function explanationNodes({ explanation, record, spans }) {
+  const findings = explanation ? findingNodes(explanation) : [];
+  if (record?.outcome !== "error") return findings;
+  // The engine's own message is captured content, so only the span has it.
+  const error = spans.find((span) => span.spanId === record.span_id)?.error ?? record.error;
+  const isTold = explanation && error === record.error;
+  return isTold ? findings : [...findings, element("p.bad", error)];
 }
 
 /** @param {Selection} selection @param {Wire.About} settings */

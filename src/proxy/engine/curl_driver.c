@@ -154,7 +154,10 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     if (transfer->request_left)
         return CURL_SOCKET_BAD; /* libcurl means to send the request again */
     int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    if (fd >= 0 && opened_sockets_add(&transfer->opened, fd) && renew_watch(transfer->driver, fd))
+    struct driver *driver = transfer->driver;
+    bool is_bound = fd >= 0 && (!driver->hides_loopback ||
+                                address_bind_own(fd, address->family, &driver->source));
+    if (is_bound && opened_sockets_add(&transfer->opened, fd) && renew_watch(driver, fd))
         return fd;
     transfer->socket_errno = errno;
     if (fd >= 0)

@@ -5,6 +5,7 @@
 #include <curl/curl.h>
 
 #include "base/buf.h"
+#include "io/address.h"
 #include "io/loop.h"
 #include "opened_sockets.h"
 
@@ -33,6 +34,8 @@ struct driver {
      * then be gone. */
     bool (*on_ready)(struct transfer *transfer);
     void (*on_end)(struct transfer *transfer, CURLcode result);
+    bool hides_loopback;  /* its connections come from another of this host's addresses */
+    union address source; /* the one that last served for that */
     TAILQ_HEAD(, curl_shard) shards; /* those with room come first */
     struct curl_socket *sockets;     /* by descriptor */
 };

@@ -354,7 +354,7 @@ void link_resume(struct link *link)
     curl_easy_pause(link->transfer.easy, CURLPAUSE_CONT);
 }
 
-bool link_has_sent_request(struct link *link)
+static bool has_sent_request(struct link *link)
 {
     curl_off_t sent = 0;
     curl_easy_getinfo(link->transfer.easy, CURLINFO_SIZE_UPLOAD_T, &sent);
@@ -363,7 +363,7 @@ bool link_has_sent_request(struct link *link)
 
 bool link_release_request(struct link *link)
 {
-    if (!link_has_sent_request(link))
+    if (!has_sent_request(link))
         return false;
     curl_easy_setopt(link->transfer.easy, CURLOPT_HTTPHEADER, NULL);
     buf_fini(&link->header_list);

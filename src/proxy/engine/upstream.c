@@ -85,7 +85,8 @@ struct link *upstream_call(struct upstream *upstream, const struct upstream_requ
     return NULL;
 }
 
-struct upstream *upstream_new(struct loop *loop, const struct upstream_config *config)
+struct upstream *upstream_new(struct loop *loop, const struct upstream_config *config,
+                              bool hides_loopback)
 {
     struct upstream *upstream = calloc(1, sizeof(*upstream));
     if (!upstream)
@@ -94,7 +95,8 @@ struct upstream *upstream_new(struct loop *loop, const struct upstream_config *c
         (struct driver){.loop = loop,
                         .curl_version = curl_version_info(CURLVERSION_NOW)->version_num,
                         .on_ready = link_on_ready,
-                        .on_end = link_on_transfer_end};
+                        .on_end = link_on_transfer_end,
+                        .hides_loopback = hides_loopback};
     upstream->config = config;
     upstream->is_plain = text_starts_with(text_of(config->origin), TEXT("http:"));
     upstream->expiry.on_due = on_expiry;

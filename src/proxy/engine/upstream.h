@@ -33,7 +33,10 @@ struct call_handler {
     ssize_t (*give_body)(struct call_handler *handler, char *out, size_t max_bytes);
 };
 
-struct upstream *upstream_new(struct loop *loop, const struct upstream_config *config);
+/* With `hides_loopback`, an engine on loopback sees the calls come from another of this host's
+ * addresses, and so applies its rules for callers from outside. */
+struct upstream *upstream_new(struct loop *loop, const struct upstream_config *config,
+                              bool hides_loopback);
 void upstream_free(struct upstream *upstream);
 
 /* NULL, with the failure, if it cannot start. No callback runs before it returns. Without a
@@ -43,7 +46,6 @@ MUST_CHECK struct link *upstream_call(struct upstream *upstream,
                                       const struct upstream_request *request,
                                       struct call_handler *handler, struct failure *failure);
 void link_resume(struct link *link);
-bool link_has_sent_request(struct link *link);
 /* True if no bytes are waiting to be read. */
 bool link_is_quiet(const struct link *link);
 /* Once the response has begun: true if the whole request is out, and its body can be freed. */

@@ -140,9 +140,10 @@ struct client *client_new(struct front *front, struct task *daemon,
         free(client);
         return NULL;
     }
-    address_format_host(
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
-        client->address);
+    const void *peer =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    address_format_host(peer, client->address);
+    client->is_on_loopback = address_is_loopback(peer);
     client_await(client, AWAIT_FIRST_REQUEST);
     return client;
 }

@@ -35,6 +35,7 @@ struct client {
     struct MHD_UpgradeResponseHandle *upgrade;
     struct buf target;
     int64_t arrival_ns;
+    bool is_on_loopback;
     char address[INET6_ADDRSTRLEN];
     TAILQ_ENTRY(client) order;
 };

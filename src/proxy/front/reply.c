@@ -11,6 +11,8 @@ enum {
     CHUNKED_BLOCK_BYTES = 64,
     PLAIN_BLOCK_BYTES = 64 * 1024,
     MAX_IDLE_PENDING_BYTES = 16 * 1024,
+    FULL_BYTES = 64 * 1024,
+    MAX_MEASURED_BYTES = MIB,
     HEAD_OVERHEAD_BYTES = 512, /* the status line, and the framing headers */
 };
 
@@ -49,6 +51,12 @@ void reply_start(struct reply *reply, int status, int64_t length)
     reply->length = length;
 }
 
+void reply_start_unmeasured(struct reply *reply, int status)
+{
+    reply_start(reply, status, UNKNOWN);
+    reply->awaits_length = true;
+}
+
 void reply_end(struct reply *reply, enum reply_ending ending)
 {
     if (reply->ending == REPLY_OPEN)
@@ -73,6 +81,11 @@ void reply_add(struct reply *reply, struct text bytes)
         direct_add_chunk(&reply->pending, bytes);
     else if (reply->state < REPLY_DIRECT || is_alone)
         buf_add(&reply->pending, bytes);
+}
+
+bool reply_is_full(const struct reply *reply)
+{
+    return reply->pending.len >= (reply->awaits_length ? MAX_MEASURED_BYTES : FULL_BYTES);
 }
 
 /* libmicrohttpd sends the head with MSG_MORE, which holds it back until some body follows. */
@@ -235,6 +248,13 @@ static enum flush_result flush_direct(struct reply *reply)
 
 enum flush_result reply_flush(struct reply *reply)
 {
+    if (reply->awaits_length && !reply->pending.error) {
+        if (reply->ending == REPLY_OPEN && !reply_is_full(reply))
+            return FLUSHED;
+        if (reply->ending == REPLY_COMPLETE)
+            reply->length = (int64_t)reply->pending.len;
+        reply->awaits_length = false;
+    }
     if (reply->pending.error || (reply->state == REPLY_HEAD_KNOWN && !queue_head(reply)))
         return FLUSH_NO_MEMORY;
     if (reply->state == REPLY_DIRECT || reply->state == REPLY_ALONE)

@@ -34,8 +34,9 @@ struct reply {
     enum reply_ending ending;
     int status;
     struct buf fields;
-    int64_t length;    /* UNKNOWN if not stated */
-    bool answers_head; /* the request's method is HEAD */
+    int64_t length;     /* UNKNOWN if not stated */
+    bool answers_head;  /* the request's method is HEAD */
+    bool awaits_length; /* the head waits for the end of the body */
     bool can_chunk;
     size_t sure_room_bytes; /* for a head that libmicrohttpd writes */
     struct buf pending;
@@ -49,7 +50,12 @@ bool reply_head_fits(struct text fields, size_t room_bytes);
 /* The caller has put the response's fields in `fields`. A 101 is followed by the handler's
  * on_upgrade. */
 void reply_start(struct reply *reply, int status, int64_t length);
+/* The same for a body that is being edited, and that the engine has ready. The head waits for its
+ * end, so that it can state the length; past 1 MiB it goes without. */
+void reply_start_unmeasured(struct reply *reply, int status);
 void reply_add(struct reply *reply, struct text bytes);
+/* Whether so much is waiting for the client that the engine should be held back. */
+bool reply_is_full(const struct reply *reply);
 void reply_end(struct reply *reply, enum reply_ending ending);
 
 MUST_CHECK enum flush_result reply_flush(struct reply *reply);

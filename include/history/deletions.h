@@ -1,0 +1,22 @@
+/* The traces that have been deleted. Spans can come, or be found worth keeping, after their trace
+ * has gone, so whatever is about to be stored or exported is first looked up here. A request that
+ * arrives after a deletion begins a new trace, even if it has the same id.
+ *
+ * Any thread may call it. */
+#pragma once
+
+#include "model/span_group.h"
+#include "registry/stash.h"
+
+/* Borrows the stash. NULL if memory ran out. */
+struct deletions *deletions_new(struct stash *stash);
+/* Accepts NULL. */
+void deletions_free(struct deletions *deletions);
+
+/* Lists the trace. Until deletions_unlock nobody else is between a look-up and what follows from
+ * it, so the caller can then remove the trace from every holder for good. */
+void deletions_lock_and_add(struct deletions *deletions, const struct trace_id *id);
+/* Marks the group, which may be NULL, if it belongs to a deleted trace. No deletion happens until
+ * deletions_unlock, so the caller can hand it to the holders meanwhile. */
+void deletions_lock_and_check(struct deletions *deletions, struct span_group *group);
+void deletions_unlock(struct deletions *deletions);

@@ -1,0 +1,242 @@
+#include "plan.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "defaults.h"
+#include "io/address.h"
+#include "io/clock.h"
+#include "io/log.h"
+#include "ports.h"
+#include "probe.h"
+#include "reporting.h"
+
+enum {
+    EXIT_WRONG_USAGE = 2
+};
+
+bool plan_ask_for_help(struct launch *launch, const struct waiter *waiter)
+{
+    struct probe probe = {&launch->command, &launch->heritage, waiter, false};
+    if (!launch->has_asked_for_help && !probe_help(&probe, &launch->help) && !probe.interrupted)
+        log_line("warning: %s did not list its flags, so none is added",
+                 launch->command.engine->name);
+    launch->has_asked_for_help = true;
+    return !probe.interrupted;
+}
+
+/* Signals are not blocked yet, so one that stops tracecar ends the wait by itself. */
+static bool sleep_for(void *context, int64_t ns)
+{
+    (void)context;
+    struct timespec pause = clock_timespec(ns);
+    nanosleep(&pause, NULL);
+    return true;
+}
+
+static const struct waiter sleeper = {sleep_for, NULL};
+
+static struct text help_of(struct launch *launch)
+{
+    plan_ask_for_help(launch, &sleeper);
+    return buf_text(&launch->help);
+}
+
+/* False if it cannot be read, as a pipe cannot without emptying it. */
+static bool read_file(const char *path, struct buf *contents)
+{
+    struct stat about;
+    FILE *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "re") : NULL;
+    if (!file)
+        return false;
+    for (int c; !contents->error && (c = getc(file)) != EOF;)
+        buf_putc(contents, (char)c);
+    fclose(file);
+    return !contents->error;
+}
+
+/* False if there is one that cannot be read. */
+static bool read_config_file(struct launch *launch)
+{
+    const char *path = command_value(&launch->command, launch->command.engine->config_flag, NULL);
+    if (path && !read_file(path, &launch->config_file))
+        return false;
+    launch->command.config = buf_text(&launch->config_file);
+    return true;
+}
+
+static void read_ini_file(struct launch *launch, const char *folder, const char *subfolder)
+{
+    char path[PATH_MAX];
+    struct buf contents = BUF(MIB);
+    snprintf(path, sizeof(path), "%s%s/%s", folder, subfolder, launch->command.engine->ini_file);
+    if (read_file(path, &contents) && defaults_ini_applies(help_of(launch), path))
+        defaults_read_ini(&launch->command, buf_text(&contents));
+    buf_fini(&contents);
+}
+
+static void find_defaults(struct launch *launch)
+{
+    struct command *command = &launch->command;
+    const struct engine *engine = command->engine;
+    if (engine->port_flags && !engine->default_port &&
+        !command_value(command, engine->port_flags, engine->port_variable))
+        defaults_read_help(command, help_of(launch));
+    if (!engine->ini_file)
+        return;
+    const char *own_folder = command_value(command, NULL, "XDG_CONFIG_HOME");
+    const char *home = command_value(command, NULL, "HOME");
+    read_ini_file(launch, "/etc", "");
+    if (own_folder)
+        read_ini_file(launch, own_folder, "");
+    else if (home)
+        read_ini_file(launch, home, "/.config");
+}
+
+/* Writes out the flags that the engine would have chosen, since it chooses none beside others. */
+static bool follow_recipe(struct launch *launch, struct buf *problem)
+{
+    struct command *command = &launch->command;
+    if (!defaults_may_pick_recipe(command))
+        return true;
+    struct text help = help_of(launch);
+    if (help.len && !help_has(help, "--dry-run"))
+        return true; /* a version without recipes */
+    struct probe probe = {command, &launch->heritage, &sleeper, false};
+    struct buf output = BUF(MIB);
+    bool is_applied = help.len && probe_dry_run(&probe, &output) &&
+                      defaults_apply_recipe(command, buf_text(&output));
+    buf_fini(&output);
+    if (!is_applied)
+        buf_printf(problem,
+                   "given only a model, %s chooses its own flags, and it did not say which; run "
+                   "it with --dry-run, and write out the flags that it prints",
+                   command->engine->name);
+    return is_applied;
+}
+
+static bool take_place(struct launch *launch, struct launch_plan *plan, struct buf *problem)
+{
+    const struct engine *engine = launch->command.engine;
+    const struct place *place = &launch->place;
+    union address address;
+    if (!relocation_find(&launch->command, &launch->place, problem))
+        return false;
+    bool is_both =
+        engine->is_dual_stack && strcmp(place->host, "0.0.0.0") == 0 && ports_have_dual_stack();
+    snprintf(plan->listen, sizeof(plan->listen), "[%s]:%d", is_both ? "::" : place->host,
+             place->port);
+    if (!address_parse(&address, plan->listen)) {
+        buf_printf(problem, "%s's host, \"%s\", has no address; give one as --listen HOST:PORT",
+                   engine->name, place->host);
+        return false;
+    }
+    plan->hides_host = engine->checks_host_on_loopback && !address_is_loopback(&address);
+    return true;
+}
+
+/* Callers from outside reach the engine from one of this host's addresses. If it trusts those, it
+ * finds each caller's own in X-Forwarded-For, for its log and for any rule of the user's. */
+static void trust_own_addresses(struct command *command, struct launch_plan *plan)
+{
+    const struct text name = TEXT("FORWARDED_ALLOW_IPS");
+    const char *given = words_lookup(&command->variables, name);
+    plan->drops_remote_scheme = !given;
+    if (text_is(text_of(given), "*"))
+        return;
+    union address own[MAX_OWN_ADDRESSES];
+    for (size_t i = 0, count = address_list_own(own, MAX_OWN_ADDRESSES); i < count; i++) {
+        char host[INET6_ADDRSTRLEN];
+        const char *trusted = words_lookup(&command->variables, name);
+        address_format_host(&own[i].any, host);
+        words_extend_list(&command->variables, name, trusted ? trusted : "127.0.0.1", host);
+    }
+}
+
+static bool move_engine(struct launch *launch, struct launch_plan *plan, struct buf *problem)
+{
+    struct command *command = &launch->command;
+    const char *stated_listen = launch->config->listen;
+    if (command->engine == &unknown_engine) {
+        buf_printf(problem,
+                   "this %s command starts no server that tracecar knows, so say where it "
+                   "listens: tracecar --upstream http://127.0.0.1:PORT -- COMMAND",
+                   command->words.items[0]);
+        return false;
+    }
+    if (!relocation_check(command, problem) ||
+        (!take_place(launch, plan, problem) && !stated_listen))
+        return false;
+    buf_clear(problem);
+    int port = ports_claim(&launch->claim_fd);
+    if (port < 0) {
+        buf_printf(problem, "cannot find a port for the engine: %s", strerror(errno));
+        return false;
+    }
+    union address listen;
+    plan->is_public = address_parse(&listen, stated_listen ? stated_listen : plan->listen) &&
+                      !address_is_loopback(&listen);
+    /* A connection to loopback can come from another address only within one family. */
+    bool over_ipv6 = plan->is_public && listen.any.sa_family == AF_INET6 && ports_have_only_ipv6();
+    relocation_apply(command, over_ipv6, port);
+    snprintf(plan->upstream, sizeof(plan->upstream), "http://%s:%d",
+             over_ipv6 ? "[::1]" : "127.0.0.1", port);
+    if (plan->is_public && command->engine->is_on_uvicorn)
+        trust_own_addresses(command, plan);
+    const char *follower = command->engine->follower_flag;
+    launch->wants_follower =
+        follower && launch->place.host[0] && !command_find(command, follower).data;
+    return true;
+}
+
+/* For an engine that is not moved. Whatever holds its port would pass for it, and get its traffic.
+ */
+static bool is_place_taken(const struct command *command, struct buf *problem)
+{
+    struct place place;
+    bool is_taken = command->engine != &unknown_engine && relocation_check(command, problem) &&
+                    relocation_find(command, &place, problem) &&
+                    ports_in_use(place.host, place.port);
+    buf_clear(problem);
+    if (is_taken)
+        buf_printf(problem, "%s's port, %d, is already in use", command->engine->name, place.port);
+    return is_taken;
+}
+
+int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *problem)
+{
+    const struct launch_config *config = launch->config;
+    struct command *command = &launch->command;
+    const char *program = command->words.items[0];
+    int status = child_find_program(program, &command->variables, launch->path);
+    if (status) {
+        int shown_len = (int)strcspn(program, "="); /* the rest may be a credential */
+        buf_printf(problem, "%.*s: %s", shown_len, program,
+                   status == EXIT_NOT_FOUND ? "command not found" : "not an executable file");
+        return status;
+    }
+    bool adds_words = !config->has_upstream || config->reporting;
+    if (adds_words && !follow_recipe(launch, problem))
+        return EXIT_WRONG_USAGE;
+    find_defaults(launch);
+    bool knows_settings = read_config_file(launch);
+    if (!config->has_upstream && !move_engine(launch, plan, problem))
+        return EXIT_WRONG_USAGE;
+    if (config->has_upstream && is_place_taken(command, problem))
+        return EXIT_FAILURE;
+    plan->moves_fingerprint = command->engine->moves_fingerprint;
+    if (!config->reporting)
+        return 0;
+
+    if (!knows_settings)
+        log_line("adding no flags: the engine's configuration file cannot be read beforehand");
+    launch->wants_flags = knows_settings && reporting_wants_flags(command);
+    launch->wants_spans = knows_settings && reporting_claim_spans(command) && config->takes_spans;
+    plan->needs_usage = command->engine->streams_need_usage &&
+                        !command_find(command, command->engine->forces_usage).data;
+    plan->may_send_spans = launch->wants_spans;
+    plan->sends_grpc = reporting_uses_grpc(command);
+    return 0;
+}

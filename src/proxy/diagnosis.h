@@ -1,0 +1,31 @@
+/* Takes requests through the prefix-cache diagnosis, on a thread of its own.
+ *
+ * A prompt that has been seen before is read far faster than a new one. A caller who could time
+ * that would learn what others have sent, so neither a request nor its reply ever waits for it. The
+ * record does: this thread publishes it, once it has its verdict. */
+#pragma once
+
+#include "proxy/proxy.h"
+#include "spares.h"
+
+struct diagnoser_stats {
+    struct prompts_stats prompts;
+    size_t skipped;
+};
+
+/* NULL if memory or threads ran out. */
+struct diagnoser *diagnoser_start(size_t max_fingerprint_bytes, struct record_sink sink);
+/* Accepts NULL. Every diagnosis must have been ended; it sees them through. */
+void diagnoser_stop(struct diagnoser *diagnoser);
+/* Any thread. Returns once every record that has been handed over so far is published. */
+void diagnoser_catch_up(struct diagnoser *diagnoser);
+struct diagnoser_stats diagnoser_stats(struct diagnoser *diagnoser);
+
+/* The next three are for a worker, and never wait. This one takes a reference to the body,
+ * whose Content-Encoding may be absent. NULL if the thread is too far behind, or memory ran out. */
+struct diagnosis *diagnosis_begin(struct diagnoser *diagnoser, struct record *record,
+                                  struct shared_body *body, struct text encoding);
+/* The engine has made output, and so has been through the prompt. It may be said repeatedly. */
+void diagnosis_note_output(struct diagnosis *diagnosis, int64_t at_ns);
+/* Once the record has its outcome. Takes the content, and the diagnosis. */
+void diagnosis_end(struct diagnosis *diagnosis, struct content *content);

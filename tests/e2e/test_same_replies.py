@@ -1,0 +1,184 @@
+"""What tracecar turned on in the engine is taken out of its replies, and kept in the record.
+
+The replies are scripted, in the shapes of vLLM 0.35.0 and SGLang 1.0.1. `make interop` has those.
+"""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness.events import ASK, ASK_STREAM, CHAT, DONE, STOP, TOK, event
+from harness.fakes import SGLANG, SGLANG_HELP, VLLM, VLLM_HELP, started
+from harness.wire import BrokenStream
+
+TIMED_HELP = {"FAKE_HELP": f"{VLLM_HELP} --enable-per-request-metrics"}
+TIMES = {"time_to_first_token_ms": 0.002, "generation_time_ms": 0.003, "queue_time_ms": 0.001}
+COUNTS = {"prompt_tokens": 130, "total_tokens": 132, "completion_tokens": 2}
+CACHED = {"prompt_tokens_details": {"cached_tokens": 128}}
+MESSAGE = {"type": "message", "content": [], "stop_reason": "end_turn"}
+SPLIT = {"input_tokens": 1, "output_tokens": 2}
+SPLIT |= {"cache_creation_input_tokens": 1, "cache_read_input_tokens": 128}
+MERGED = {"input_tokens": 130, "output_tokens": 2}
+
+
+def compact(document):
+    return json.dumps(document, separators=(",", ":"))
+
+
+def chat(usage, text="a", **more):
+    choice = {"index": 0, "message": {"content": text}, "finish_reason": "stop"}
+    return {"choices": [choice], "usage": usage, **more}
+
+
+def whole(wrapper, backend, path, document):
+    client = wrapper.request("POST", path, ASK)
+    backend.accept().respond(compact(document))
+    return client.whole_response()
+
+
+@pytest.fixture
+def vllm(wrap):
+    """Its Python has no OpenTelemetry, so the timings have to come in the replies."""
+    return wrap(command=VLLM, env=TIMED_HELP).wait_until_ready()
+
+
+@pytest.fixture
+def sglang(wrap, python_sdk):
+    return wrap(command=SGLANG, env=python_sdk | {"FAKE_HELP": SGLANG_HELP}).wait_until_ready()
+
+
+@pytest.mark.parametrize(
+    "path", [CHAT, "/v1/chat/%63ompletions", f"{CHAT}%0A", f"{CHAT}#x", "/invocations"]
+)
+def test_a_whole_reply_is_as_it_would_have_been(vllm, backend, path):
+    response = whole(vllm, backend, path, chat(COUNTS | CACHED, metrics=TIMES))
+    assert response.body.decode() == compact(chat(COUNTS, metrics=None))
+    assert response.header("content-length") == str(len(response.body))
+    record = vllm.record()
+    assert (record["cached_tokens"], record["queue_source"]) == (128, "engine")
+
+
+@pytest.mark.parametrize(("size", "has_length"), [(500_000, True), (5_000_000, False)])
+def test_a_large_reply_is_restored_too(vllm, backend, size, has_length):
+    sent = chat(COUNTS | CACHED, "x" * size, prompt_text="y" * size, metrics=TIMES)
+    client = vllm.request("POST", CHAT, ASK)
+    call = backend.accept()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(call.respond, compact(sent))
+        response = client.whole_response()
+    assert response.body.decode() == compact(sent | {"usage": COUNTS, "metrics": None})
+    assert bool(response.header("content-length")) == has_length
+
+
+def test_a_reply_that_breaks_off_is_still_seen_to(vllm, backend):
+    client = vllm.request("POST", CHAT, ASK)
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n"
+    backend.accept().peer.send(head + b'{"choices":')
+    backend.hang_up()
+    with pytest.raises(BrokenStream):
+        client.whole_response()
+
+
+def test_a_stream_that_asked_for_usage_gets_only_that(vllm, backend):
+    client = vllm.request("POST", CHAT, ASK_STREAM | {"stream_options": {"include_usage": True}})
+    call = backend.accept().start().send(TOK)
+    response = client.response()
+    assert response.read_exactly(len(TOK)) == TOK
+    call.send(STOP, event(compact({"choices": [], "usage": COUNTS | CACHED, "metrics": TIMES})))
+    call.send(DONE).end()
+    assert response.read_body() == STOP + event(compact({"choices": [], "usage": COUNTS})) + DONE
+    assert vllm.record()["cached_tokens"] == 128
+
+
+@pytest.mark.parametrize("engine_name", ["vllm", "sglang"])
+def test_messages_counts_the_whole_prompt(request, backend, engine_name):
+    wrapper = request.getfixturevalue(engine_name)
+    response = whole(wrapper, backend, "/v1/messages", MESSAGE | {"usage": SPLIT})
+    assert response.body.decode() == compact(MESSAGE | {"usage": MERGED})
+
+    def stream(usage):
+        start = {"type": "message_start", "message": {"content": [], "usage": usage}}
+        end = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}
+        return b"".join(b"event: e\n" + event(compact(one)) for one in (start, end))
+
+    client = wrapper.request("POST", "/v1/messages", ASK_STREAM)
+    backend.accept().stream(stream(SPLIT))
+    assert client.whole_response().body == stream(MERGED)
+    figures = [(r["input_length"], r["cached_tokens"]) for r in wrapper.records(2)]
+    assert figures == [(130, 128)] * 2
+
+
+def test_coheres_cached_count_goes(vllm, backend):
+    usage = {"tokens": {"input_tokens": 130}}
+    response = whole(vllm, backend, "/cohere/v2/chat", {"usage": usage | {"cached_tokens": 128}})
+    assert response.body.decode() == compact({"usage": usage})
+
+
+def test_the_users_own_members_of_those_names_stay(vllm, backend):
+    own = {"usage": SPLIT | CACHED, "metrics": TIMES}
+    document = {"metadata": own, "output": [own], "text": compact(own), "status": "completed"}
+    response = whole(vllm, backend, "/v1/responses", document | {"metrics": TIMES})
+    assert response.body.decode() == compact(document)
+
+
+def test_what_the_user_turned_on_stays(wrap, backend):
+    wrapper = wrap(command=f"{VLLM} --enable-prompt-tokens-details", env=TIMED_HELP)
+    response = whole(
+        wrapper.wait_until_ready(), backend, CHAT, chat(COUNTS | CACHED, metrics=TIMES)
+    )
+    assert response.json() == chat(COUNTS | CACHED, metrics=None)
+
+
+def test_spans_are_preferred_and_come_for_every_request(wrap, python_sdk):
+    env = TIMED_HELP | python_sdk | {"OTEL_TRACES_SAMPLER": "always_off"}
+    engine = started(wrap(command=VLLM, env=env))
+    assert "--otlp-traces-endpoint" in engine.argv
+    assert "--enable-per-request-metrics" not in engine.argv
+    assert engine.env["OTEL_TRACES_SAMPLER"] == "always_on"
+
+
+def test_spans_do_not_go_to_the_environments_proxy(wrap, python_sdk):
+    env = python_sdk | {"http_proxy": "http://proxy.invalid", "no_proxy": "example.com"}
+    variables = started(wrap(command=VLLM, env=env)).env
+    assert variables["no_grpc_proxy"] == "example.com,127.0.0.1"
+    assert variables["no_proxy"] == "example.com"
+
+
+def test_vllm_is_not_asked_for_usage_where_that_would_show(vllm, backend):
+    client = vllm.request("POST", CHAT, ASK_STREAM | {"n": 2})
+    call = backend.accept()
+    call.stream(STOP, DONE)
+    assert (json.loads(call.body), client.whole_response().status) == (ASK_STREAM | {"n": 2}, 200)
+
+
+@pytest.mark.parametrize(
+    ("details", "restored"),
+    [({}, None), ({"image_tokens": 7}, {"cached_tokens": 0, "image_tokens": 7})],
+)
+def test_sglangs_cache_report_goes(sglang, backend, details, restored):
+    sent = chat(COUNTS | {"prompt_tokens_details": {"cached_tokens": 128} | details})
+    response = whole(sglang, backend, CHAT, sent)
+    assert response.body.decode() == compact(chat(COUNTS | {"prompt_tokens_details": restored}))
+    assert sglang.record()["cached_tokens"] == 128
+
+
+def test_sglang_opens_nothing_that_was_closed(sglang, backend):
+    assert "--enable-metrics" not in started(sglang).argv
+    targets = {
+        "/set_trace_level?level=3": "/set_trace_level?level=1",
+        "/set_trace_%6cevel?%6cevel=0": "/set_trace_%6cevel?level=1",
+        "/set_trace_level?level=3&level=-1": "/set_trace_level?level=1",
+        "/set_trace_level?level=-1": "/set_trace_level?level=-1",
+        "/set_trace_level": "/set_trace_level",
+    }
+    for target, forwarded in targets.items():
+        sglang.request("GET", target).whole_response()
+        assert backend.received[-1].target == forwarded
+
+
+def test_a_repeated_id_reaches_an_engine_that_keeps_traceparent_as_it_is(sglang, backend):
+    for _ in range(2):
+        client = sglang.request("POST", CHAT, ASK, {"X-Request-Id": "again"})
+        call = backend.accept()
+        call.respond()
+        assert (call.header("x-request-id"), client.whole_response().status) == ("again", 200)
