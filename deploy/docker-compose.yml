@@ -12,6 +12,8 @@ services:
     environment:
       TRACECAR_UPSTREAM: ${UPSTREAM:-http://simulated-engine:8000}
       TRACECAR_OTLP_ENDPOINT: http://tempo:4318
+      # A published port reaches the container from the bridge, not from loopback.
+      TRACECAR_ADMIN_OPEN: "true"
       # An engine can export its own spans straight here, and names this service to do so.
       TRACECAR_JOIN_ENGINE_SPANS: "true"
       TRACECAR_OTLP_GRPC_LISTEN: 0.0.0.0:4317

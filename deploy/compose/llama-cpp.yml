@@ -6,7 +6,6 @@ services:
   tracecar:
     environment:
       TRACECAR_UPSTREAM: http://engine:8080
-      TRACECAR_REQUEST_USAGE: "true"
       TRACECAR_ENGINE_SLOTS: ${SLOTS:-1}
     # So that the engine is stopped only after the drain.
     depends_on: [engine]

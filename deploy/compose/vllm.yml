@@ -6,7 +6,6 @@ services:
   tracecar:
     environment:
       TRACECAR_UPSTREAM: http://engine:8000
-      TRACECAR_REQUEST_USAGE: "true"
       # The engine exports its own spans straight here, and names this service to do so.
       TRACECAR_JOIN_ENGINE_SPANS: "true"
       TRACECAR_OTLP_GRPC_LISTEN: 0.0.0.0:4317
@@ -19,11 +18,12 @@ services:
     entrypoint: [vllm, serve]
     command:
       - ${MODEL:-Qwen/Qwen3-0.6B}
-      - --enable-per-request-metrics
-      - --enable-prompt-tokens-details
+      # Its spans give the phases and the counts, and change no reply. Cached tokens need
+      # --enable-prompt-tokens-details, which shows each caller what others have sent.
       - --otlp-traces-endpoint=tracecar:4317
     environment:
       HF_TOKEN:
+      OTEL_TRACES_SAMPLER: always_on # tracecar does the sampling
     ipc: host
     volumes: ["vllm-models:/root/.cache/huggingface"]
     deploy:

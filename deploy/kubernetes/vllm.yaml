@@ -32,12 +32,12 @@ spec:
             - --instance-name=$(POD_NAME)
             - --data-dir=/var/lib/tracecar/data
             - --max-data-size=1GiB
-            - --request-usage
             - --join-engine-spans
             - --otlp-grpc-listen=127.0.0.1:4317
             - --max-buffered-size=256MiB
           ports:
             - {name: http, containerPort: 8710}
+            # Other pods get only health and metrics. The viewer opens through kubectl port-forward.
             - {name: admin, containerPort: 8711}
           startupProbe: {httpGet: {path: /healthz, port: 8711}, periodSeconds: 1, failureThreshold: 30}
           livenessProbe: {httpGet: {path: /healthz, port: 8711}}
@@ -58,9 +58,11 @@ spec:
           command: [vllm, serve, Qwen/Qwen3-0.6B]
           args:
             - --host=127.0.0.1
-            - --enable-per-request-metrics
-            - --enable-prompt-tokens-details
+            # Its spans give the phases and the counts, and change no reply. Cached tokens need
+            # --enable-prompt-tokens-details, which shows each caller what others have sent.
             - --otlp-traces-endpoint=127.0.0.1:4317
+          env:
+            - {name: OTEL_TRACES_SAMPLER, value: always_on} # tracecar does the sampling
           # The engine listens on loopback, so this goes through tracecar.
           readinessProbe: {httpGet: {path: /health, port: 8710}, timeoutSeconds: 5}
           lifecycle:

@@ -4,17 +4,18 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import kubernetes_validate
 import pytest
 import yaml
+from harness import network
 from harness.events import ASK, CHAT, Parent, answer
 from harness.ports import reserve_address
 from harness.process import Process
 from harness.servers import Collector, Server
-from harness.sidecar import BUILD, ROOT, Sidecar, Simulator
-from harness.wire import wait_until
+from harness.sidecar import BINARY, BUILD, ROOT, Sidecar, Simulator
+from harness.wire import Client, wait_until
 from interop.clients import ids_of, sdk_tracer
 from interop.programs import OtelCollector, write_config
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
@@ -161,6 +162,37 @@ def test_engine_exports_straight_to_the_sidecar(running, settings, tmp_path):
     sidecar.stop()
     (joined,) = [found for found in collector.spans if found.span_id == ids_of(span)[1]]
     assert joined.trace_id == caller.trace_id
+
+
+def compose_settings():
+    env = yaml.safe_load((DEPLOY / "docker-compose.yml").read_text())["services"]["tracecar"]
+    return [], {name: value for name, value in env["environment"].items() if "_ADMIN_" in name}
+
+
+@pytest.mark.parametrize(
+    ("settings", "from_outside"), [(compose_settings, 200), (kubernetes_join, 403)]
+)
+def test_who_may_use_the_admin_port(settings, from_outside, tmp_path):
+    """A published port is called from the bridge, and a forwarded one from the pod's loopback."""
+    flags, env = settings()[:2]
+    [image_env] = [line for line in (DEPLOY / "Dockerfile").open() if line.startswith("ENV ")]
+    env |= dict(word.split("=") for word in image_env.split()[1:])
+    here = ["--upstream=http://127.0.0.1:1", "--otlp-export=false", f"--data-dir={tmp_path}"]
+
+    def status(host, address, path):
+        with closing(Client((address, 8711), host.connect)) as client:
+            return client.request("GET", path, None, {"Host": "localhost"}).whole_response().status
+
+    with (
+        network.two_hosts() as (server, caller),
+        Process([*server.launcher, BINARY, *flags, *here], env) as sidecar,
+    ):
+        sidecar.wait_for_log("exporting")
+        for path in "/", "/api/requests":
+            assert status(server, "127.0.0.1", path) == 200
+            assert status(caller, network.SERVER_IPV4, path) == from_outside
+        for path in "/metrics", "/healthz", "/readyz":
+            assert status(caller, network.SERVER_IPV4, path) == 200
 
 
 def test_shared_collector_passes_spans_on(running, tmp_path):
