@@ -38,7 +38,7 @@ SIM_SOURCES := $(wildcard src/sim/*.c)
 SOURCES := $(filter-out src/main.c $(SIM_SOURCES),$(shell find src -name '*.c' | sort))
 # Set CHART_JS to any copy of Chart.js 3's chart.min.js where there is no Debian package.
 CHART_JS ?= /usr/share/javascript/chart.js/chart.min.js
-VIEWER_FILES := $(filter-out %.d.ts,$(sort $(wildcard src/admin/viewer/*))) $(CHART_JS)
+VIEWER_FILES := $(filter-out %.d.ts,$(sort $(wildcard src/viewer/*))) $(CHART_JS)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/viewer_assets.o
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
@@ -62,9 +62,9 @@ $(BUILD)/%.o: %.c Makefile | libraries
 
 $(CHART_JS): | libraries
 
-$(BUILD)/viewer_assets.o: deploy/make/embed-assets src/admin/viewer $(VIEWER_FILES) | libraries
+$(BUILD)/viewer_assets.o: deploy/make/embed-assets src/viewer $(VIEWER_FILES) | libraries
 	@mkdir -p $(@D)
-	@echo "EMBED src/admin/viewer"
+	@echo "EMBED src/viewer"
 	@deploy/make/embed-assets $(VIEWER_FILES) | $(COMPILE) -x c -c - -o $@
 
 $(BUILD)/tracecar: $(BUILD)/src/main.o $(OBJECTS)

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli/commands.h"
+#include "commands/commands.h"
 
 static const struct {
     const char *name;

@@ -5,8 +5,8 @@
 #include "admin/access.h"
 #include "history/history.h"
 #include "join/joiner.h"
+#include "pipeline/pipeline.h"
 #include "proxy/proxy.h"
-#include "telemetry/pipeline.h"
 
 struct admin_config {
     bool enabled;

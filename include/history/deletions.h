@@ -5,8 +5,8 @@
  * Any thread may call it. */
 #pragma once
 
-#include "model/span_group.h"
-#include "registry/stash.h"
+#include "record/span_group.h"
+#include "stash/stash.h"
 
 /* Borrows the stash. NULL if memory ran out. */
 struct deletions *deletions_new(struct stash *stash);

@@ -1,7 +1,7 @@
 /* Explains a kept request by those that were kept around it. */
 #pragma once
 
-#include "derive/explain.h"
+#include "analysis/causes/explain.h"
 #include "history/history.h"
 
 /* Zeroed, it is empty. */

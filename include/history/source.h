@@ -1,8 +1,8 @@
 /* What each keeper of requests gives to history.h. */
 #pragma once
 
-#include "derive/filter.h"
-#include "model/span_group.h"
+#include "analysis/summary/filter.h"
+#include "record/span_group.h"
 
 /* False stops the reading, as a failure to allocate. The row lives until it returns. */
 typedef bool row_visitor(void *context, const struct summary_row *row);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "join/joiner.h"
-#include "telemetry/pipeline.h"
+#include "pipeline/pipeline.h"
 
 /* Borrows its arguments. NULL if memory ran out. */
 struct amender *amender_new(const struct join_config *config, struct stash *stash,

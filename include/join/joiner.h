@@ -4,9 +4,9 @@
  * spans wait for it. */
 #pragma once
 
-#include "derive/exposition.h"
+#include "metrics/exposition.h"
 #include "otlp/request_reader.h"
-#include "registry/stash.h"
+#include "stash/stash.h"
 
 struct join_config {
     bool enabled;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/request_head.h"
-#include "model/record.h"
+#include "record/record.h"
 
 enum {
     MAX_IDENTITY_SOURCES = 16

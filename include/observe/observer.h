@@ -2,10 +2,10 @@
  * nothing it fails to understand affects the traffic. */
 #pragma once
 
-#include "model/span_group.h"
 #include "observe/identity.h"
 #include "observe/restorer.h"
 #include "observe/routes.h"
+#include "record/span_group.h"
 
 struct observer_config {
     bool request_usage;

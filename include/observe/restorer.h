@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "model/record.h"
+#include "record/record.h"
 
 /* One of those members, for an undo function to edit. */
 struct reply_member {

@@ -1,7 +1,7 @@
 /* Which requests are inference, and in whose dialect. */
 #pragma once
 
-#include "model/record.h"
+#include "record/record.h"
 
 struct route {
     const char *name; /* the path without any prefix; the value of http.route */

@@ -1,7 +1,7 @@
 /* What a receiver answers: an export response, or the status of a refusal. */
 #pragma once
 
-#include "model/span_group.h"
+#include "record/span_group.h"
 
 /* `message` says why, if any spans were rejected. */
 void otlp_write_response(struct buf *out, enum encoding encoding, size_t rejected_spans,

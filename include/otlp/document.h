@@ -1,7 +1,7 @@
 /* Writes span groups as one OTLP export request. */
 #pragma once
 
-#include "model/span_group.h"
+#include "record/span_group.h"
 
 /* The caller sets the first four members, and zeroes the rest. */
 struct otlp_writer {

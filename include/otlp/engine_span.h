@@ -1,7 +1,7 @@
 /* Looks into an engine's span, whatever its encoding. Names and keys are at most 63 bytes. */
 #pragma once
 
-#include "model/span_group.h"
+#include "record/span_group.h"
 
 bool engine_span_is_named(const struct engine_span *span, const char *name);
 /* Both are false if the span has no such attribute. The first appends a string; the second takes a

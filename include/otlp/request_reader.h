@@ -1,7 +1,7 @@
 /* Reads the spans out of an OTLP export request, keeping each one's bytes as they came. */
 #pragma once
 
-#include "model/span_group.h"
+#include "record/span_group.h"
 
 enum {
     MAX_ENGINE_SPAN_BYTES = 1024 * 1024,

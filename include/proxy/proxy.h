@@ -3,15 +3,15 @@
 
 #include <stdatomic.h>
 
+#include "cache/prompts.h"
 #include "http/pinned_query.h"
 #include "http/request_head.h"
 #include "io/address.h"
-#include "model/sampler.h"
 #include "observe/observer.h"
 #include "proxy/engine/config.h"
 #include "proxy/front/config.h"
-#include "registry/prompts.h"
-#include "registry/stash.h"
+#include "record/sampler.h"
+#include "stash/stash.h"
 
 /* A timeout of 0 is no limit. */
 struct proxy_config {

@@ -1,4 +1,4 @@
-/* The files of src/admin/viewer, which the build turns into this table. */
+/* The files of src/viewer, which the build turns into this table. */
 #pragma once
 
 #include <stddef.h>

@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "intake.h"
-#include "io/errands.h"
+#include "admin/intake/intake.h"
+#include "io/jobs.h"
 #include "io/log.h"
 #include "router.h"
 

@@ -2,8 +2,8 @@
  * that it holds, and the disk answers for the rest. */
 #include <stdlib.h>
 
-#include "block_source.h"
-#include "history/archive_source.h"
+#include "history/disk/archive_source.h"
+#include "history/disk/block_source.h"
 #include "history/history.h"
 
 struct live_source {

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "derive/spans.h"
+#include "record/spans.h"
 
 void extent_include(struct extent *extent, double arrival_s)
 {

@@ -1,7 +1,7 @@
 #include "http/request_head.h"
 
 #include "http/fields.h"
-#include "model/trace_context.h"
+#include "record/trace_context.h"
 
 void request_head_init(struct request_head *head, const char *method, struct text target,
                        const char *version, const char *client_address)

@@ -1,6 +1,6 @@
 #include "io/curl_setup.h"
 
-#include "io/trust.h"
+#include "ca_store.h"
 
 bool curl_setup_handle(CURL *easy, const char *ca_file)
 {

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "lineage.h"
+#include "span_tree.h"
 
 /* For the spans of a batch's other prompts, which would show that the figures are of a part. */
 static const int64_t quiet_ns = 50 * MILLISECOND_NS;

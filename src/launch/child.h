@@ -4,8 +4,8 @@
 #include <limits.h>
 
 #include "base/error.h"
+#include "engines/string_list.h"
 #include "keeper.h"
-#include "words.h"
 
 /* A zeroed one has ended. */
 struct child {

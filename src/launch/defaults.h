@@ -2,7 +2,7 @@
  * No I/O. */
 #pragma once
 
-#include "command.h"
+#include "engines/command.h"
 
 /* Both add to the command's defaults, and a later one wins. The first finds a line such as
  * "--port PORT  port to listen (default: 9931)". */

@@ -1,7 +1,7 @@
 /* Asks the installed engine what it can do, by running it. Each run is bounded in time. */
 #pragma once
 
-#include "command.h"
+#include "engines/command.h"
 #include "keeper.h"
 #include "launch/launch.h"
 

@@ -1,7 +1,7 @@
 /* Where a known engine would have listened, and how to move it from there. No I/O. */
 #pragma once
 
-#include "command.h"
+#include "engines/command.h"
 
 struct place {
     char host[256]; /* without brackets */

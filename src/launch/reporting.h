@@ -1,7 +1,7 @@
 /* What is added to a command so that the engine reports its figures. No I/O. */
 #pragma once
 
-#include "command.h"
+#include "engines/command.h"
 #include "http/pinned_query.h"
 
 /* Whether a program's help has every word of the list. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/record.h"
+#include "record/record.h"
 
 struct pacing {
     int64_t opened_ns; /* an event with no output suggested that generation had begun */

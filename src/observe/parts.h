@@ -1,7 +1,7 @@
 /* Writes messages and their parts in the shapes of the GenAI conventions. */
 #pragma once
 
-#include "prompt.h"
+#include "observe/prompt.h"
 
 enum {
     TEXTS_PER_ATTRIBUTE = 8 /* an attribute holds about this many texts of the largest size */

@@ -1,4 +1,4 @@
-#include "prompt.h"
+#include "observe/prompt.h"
 
 /* Of a section's names, the first that is present counts. */
 static const struct {

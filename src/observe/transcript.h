@@ -2,7 +2,7 @@
  * Values are JSON as the skimmer finds it. */
 #pragma once
 
-#include "model/span_group.h"
+#include "record/span_group.h"
 
 enum output_kind {
     OUTPUT_TEXT,

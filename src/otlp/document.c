@@ -2,7 +2,7 @@
 
 #include "base/version.h"
 #include "copy.h"
-#include "derive/spans.h"
+#include "record/spans.h"
 
 static struct encoder encoder_of(const struct otlp_writer *writer)
 {

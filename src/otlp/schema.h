@@ -3,7 +3,7 @@
 
 #include <pb.h>
 
-#include "model/span_group.h"
+#include "record/span_group.h"
 
 enum {
     MAX_OTLP_DEPTH = 64 /* of messages; protobuf libraries commonly stop at 100 */

@@ -2,7 +2,7 @@
 #include "http/fields.h"
 #include "io/random.h"
 #include "recording.h"
-#include "registry/sessions.h"
+#include "sessions.h"
 
 enum {
     GENERATED_ID_BYTES = 16

@@ -5,8 +5,8 @@
  * record does: this thread publishes it, once it has its verdict. */
 #pragma once
 
+#include "body_pool.h"
 #include "proxy/proxy.h"
-#include "spares.h"
 
 struct diagnoser_stats {
     struct prompts_stats prompts;

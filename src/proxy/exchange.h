@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "ebb.h"
+#include "body_pool.h"
+#include "heap_trim.h"
 #include "proxy/engine/upstream.h"
 #include "proxy/front/reply.h"
 #include "recording.h"
-#include "registry/slots.h"
-#include "spares.h"
+#include "slots.h"
 
 /* What the exchanges of all workers share. */
 struct traffic {

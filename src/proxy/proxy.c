@@ -8,7 +8,7 @@
 #include "io/log.h"
 #include "io/tuning.h"
 #include "proxy/front/listener.h"
-#include "registry/sessions.h"
+#include "sessions.h"
 
 struct worker {
     struct proxy *proxy;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "recording.h"
-#include "registry/slots.h"
+#include "slots.h"
 
 enum side {
     SIDE_CLIENT,

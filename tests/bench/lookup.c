@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "../unit/dice.h"
-#include "registry/prompts.h"
+#include "cache/prompts.h"
 
 enum {
     TURNS = 1000,

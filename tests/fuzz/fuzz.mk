@@ -7,8 +7,8 @@ FUZZ_CC ?= clang
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ_BUILD)/%.o, \
-	$(wildcard src/base/*.c src/model/*.c src/observe/*.c src/observe/*/*.c src/derive/*.c \
-		src/http/*.c src/otlp/*.c src/registry/p*.c) src/io/random.c src/history/group_bytes.c \
+	$(shell find $(addprefix src/,base record http engines otlp observe cache analysis) -name '*.c' \
+		! -name diagnosis.c) src/io/random.c src/history/disk/group_bytes.c \
 	tests/unit/reads.c tests/unit/replay.c $(wildcard tests/unit/*_checks.c))
 
 .PHONY: fuzz

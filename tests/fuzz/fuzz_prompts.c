@@ -1,6 +1,6 @@
 /* The cache diagnosis. The input is request bodies with NULs between them, which go through a table
  * that is soon full. Each '@' stands for a long text, so that short inputs share enough. */
-#include "registry/prompts.h"
+#include "cache/prompts.h"
 #include "target.h"
 
 enum {

@@ -4,11 +4,11 @@
 
 #include "../unit/json_checks.h"
 #include "../unit/span_checks.h"
-#include "derive/breakdown.h"
-#include "derive/comparison.h"
-#include "derive/explain.h"
-#include "derive/record_json.h"
-#include "derive/spans.h"
+#include "analysis/causes/explain.h"
+#include "analysis/compare/comparison.h"
+#include "analysis/summary/breakdown.h"
+#include "record/record_json.h"
+#include "record/spans.h"
 #include "target.h"
 
 static void compare_measure(double found, const json_t *row, const char *key)

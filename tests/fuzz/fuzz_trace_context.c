@@ -1,5 +1,5 @@
 /* traceparent, tracestate and baggage, each read from the same bytes. */
-#include "model/sampler.h"
+#include "record/sampler.h"
 #include "target.h"
 
 #define LOWER_HEX "0123456789abcdef"

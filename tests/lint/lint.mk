@@ -14,8 +14,8 @@ $(VIEWER_LINTERS)/package.json: tests/lint/package.json
 	npm install --silent --prefix $(@D)
 
 lint-viewer: $(VIEWER_LINTERS)/package.json
-	$(BIOME) src/admin/viewer
+	$(BIOME) src/viewer
 	$(VIEWER_LINTERS)/node_modules/.bin/tsc -p tests/lint --typeRoots $(abspath $(VIEWER_LINTERS))/node_modules
 
 format-viewer: $(VIEWER_LINTERS)/package.json
-	$(BIOME) --write src/admin/viewer
+	$(BIOME) --write src/viewer

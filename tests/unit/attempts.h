@@ -1,7 +1,7 @@
 /* Attempts for the tests of the stash and the joiner. */
 #pragma once
 
-#include "registry/stash.h"
+#include "stash/stash.h"
 
 /* Files a sampled or unsampled attempt under "cmpl-" and `id`, which may grow. Its trace and span
  * ids start with the given bytes. */

@@ -1,11 +1,11 @@
 #include "replay.h"
 
-#include "derive/record_json.h"
-#include "derive/spans.h"
-#include "derive/stages.h"
 #include "io/clock.h"
 #include "json_checks.h"
 #include "observe/outcome.h"
+#include "record/record_json.h"
+#include "record/spans.h"
+#include "record/stages.h"
 #include "require.h"
 
 struct player {

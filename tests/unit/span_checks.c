@@ -1,9 +1,9 @@
 #include "span_checks.h"
 
-#include "derive/record_json.h"
-#include "derive/spans.h"
-#include "history/group_bytes.h"
+#include "history/disk/group_bytes.h"
 #include "otlp/document.h"
+#include "record/record_json.h"
+#include "record/spans.h"
 #include "require.h"
 
 struct buf otlp_of(const struct span_group *group, enum encoding encoding)

@@ -1,7 +1,7 @@
 /* Spans as they leave. */
 #pragma once
 
-#include "model/span_group.h"
+#include "record/span_group.h"
 
 /* All the group's spans, as an export request. */
 struct buf otlp_of(const struct span_group *group, enum encoding encoding);

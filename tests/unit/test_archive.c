@@ -3,10 +3,10 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "history/archive_source.h"
-#include "history/batch.h"
+#include "history/disk/archive_source.h"
+#include "history/disk/batch.h"
+#include "history/disk/row_bytes.h"
 #include "history/history.h"
-#include "history/row_bytes.h"
 #include "unit.h"
 
 enum {

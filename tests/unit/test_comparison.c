@@ -1,6 +1,6 @@
 /* How often `compare` raises a false alarm, and how often it finds a real shift. */
-#include "derive/comparison.h"
-#include "derive/significance.h"
+#include "analysis/compare/comparison.h"
+#include "analysis/compare/significance.h"
 #include "unit.h"
 
 enum {

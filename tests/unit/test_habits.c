@@ -1,4 +1,4 @@
-#include "proxy/engine/habits.h"
+#include "proxy/engine/keep_alive.h"
 #include "unit.h"
 
 static const int64_t ms = MILLISECOND_NS;

@@ -1,5 +1,5 @@
 /* What the fixtures do not show: edits, endings, odd orders and large bodies. */
-#include "derive/spans.h"
+#include "record/spans.h"
 #include "replay_checks.h"
 #include "unit.h"
 

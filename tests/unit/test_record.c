@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "derive/record_json.h"
-#include "derive/stages.h"
 #include "json_checks.h"
+#include "record/record_json.h"
+#include "record/stages.h"
 #include "span_checks.h"
 #include "unit.h"
 

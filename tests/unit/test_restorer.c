@@ -1,5 +1,5 @@
 /* Taking an engine's additions out of a reply, wherever the reads happen to split it. */
-#include "launch/undo.h"
+#include "engines/undo.h"
 #include "unit.h"
 
 static const struct undo_list vllm = {{undo_vllm_timings, undo_vllm_cache_report}, 2};

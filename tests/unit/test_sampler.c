@@ -1,4 +1,4 @@
-#include "model/sampler.h"
+#include "record/sampler.h"
 #include "unit.h"
 
 static const struct trace_context sampled = {.flags = TRACE_FLAG_SAMPLED};

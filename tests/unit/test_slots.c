@@ -1,6 +1,6 @@
 #include <sys/eventfd.h>
 
-#include "registry/slots.h"
+#include "proxy/slots.h"
 #include "unit.h"
 
 enum {

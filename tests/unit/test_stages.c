@@ -1,5 +1,5 @@
 /* Times are written in milliseconds. Each request is received at 100 and ends at 1000. */
-#include "derive/stages.h"
+#include "record/stages.h"
 #include "unit.h"
 
 #define MS(count) ((count)*MILLISECOND_NS)

@@ -1,4 +1,4 @@
-#include "model/stall.h"
+#include "record/stall.h"
 #include "unit.h"
 
 static void add(struct gaps *gaps, size_t count, int64_t length_ms)

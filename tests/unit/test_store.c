@@ -1,4 +1,4 @@
-#include "history/store.h"
+#include "history/memory/store.h"
 #include "unit.h"
 
 /* So large that the store's own overhead never decides a test. */

@@ -1,7 +1,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "derive/summary.h"
+#include "analysis/summary/summary.h"
 #include "unit.h"
 
 static struct stats stats_of(double *values, size_t count)

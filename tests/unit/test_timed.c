@@ -2,7 +2,7 @@
  * `engine_says`, and those listed in `known` are not null. `expected` is model-labelled. */
 #include <math.h>
 
-#include "derive/explain.h"
+#include "analysis/causes/explain.h"
 #include "fixture.h"
 #include "json_checks.h"
 #include "replay_checks.h"

@@ -1,4 +1,4 @@
-#include "model/trace_context.h"
+#include "record/trace_context.h"
 #include "unit.h"
 
 #define TRACE "0af7651916cd43dd8448eb211c80319c"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "curl_driver.h"
-#include "habits.h"
+#include "keep_alive.h"
 #include "upstream.h"
 
 enum link_state {

@@ -1,0 +1,67 @@
+/* Two runs side by side: each figure, and whether its change is more than noise. */
+#pragma once
+
+#include "analysis/summary/summary.h"
+
+#define COMPARISON_METHOD                                                                          \
+    "Medians: Mann-Whitney. Means: z-test. Tails and shares: Fisher's exact test. Rates: t-test\n" \
+    "over 20 slices of time. Requests that are slow together count as fewer. All figures share\n"  \
+    "one 4% chance of a false alarm (weighted Bonferroni)."
+
+enum {
+    BEFORE,
+    AFTER,
+    MAX_CHANGES = 9 + SUMMARISED_COUNT * STAT_COUNT,
+};
+
+enum figure_unit {
+    UNIT_SECONDS,
+    UNIT_PER_SECOND,
+    UNIT_SHARE,
+    UNIT_NUMBER,
+};
+
+enum change_verdict {
+    CHANGE_UNTESTED, /* a run has too few samples of it, or none */
+    CHANGE_NOISE,
+    CHANGE_BETTER,
+    CHANGE_WORSE,
+    CHANGE_DIFFERS, /* of the workload, which is neither good nor bad */
+};
+
+struct figure {
+    const char *key; /* in the summary's JSON */
+    const char *title;
+    enum figure_unit unit;
+    enum change_verdict if_up;
+    bool is_headline; /* and so has a larger part of the chance of a false alarm */
+};
+
+struct change {
+    struct figure figure;
+    const char *statistic; /* NULL, or a key under the figure's */
+    double values[2];
+    double p_value; /* NAN if untested */
+    enum change_verdict verdict;
+    const char *warning;  /* NULL, or the way in which this makes the workloads differ */
+    bool may_be_a_result; /* of the change that is being tried, and not of another workload */
+};
+
+struct comparison {
+    struct summary runs[2];
+    struct change changes[MAX_CHANGES]; /* of the figures that either run has */
+    size_t count;
+};
+
+/* False if memory ran out; finish it either way. */
+MUST_CHECK bool comparison_init(struct comparison *comparison, struct rows rows[2],
+                                const struct slo *slo);
+void comparison_fini(struct comparison *comparison);
+
+static inline bool change_is_significant(const struct change *change)
+{
+    return change->verdict > CHANGE_NOISE;
+}
+
+/* A JSON object. */
+void comparison_write(struct buf *out, const struct comparison *comparison);

@@ -1,0 +1,56 @@
+/* Which requests a question is about. Every source of history applies the same one. */
+#pragma once
+
+#include "analysis/summary/summary_row.h"
+
+/* One of a row's numbers, by its place in the row. */
+#define ROW_FIGURE(member) offsetof(struct summary_row, member)
+
+static inline double row_figure(const struct summary_row *row, size_t figure)
+{
+    return *(const double *)(const void *)((const char *)row + figure);
+}
+
+struct figure_range {
+    bool is_set;
+    size_t figure;
+    double least, most; /* both included */
+};
+
+/* Absent texts, zero ids and the values of FILTER_ALL allow anything. Texts are borrowed. */
+struct filter {
+    double since_s, until_s; /* it arrived in [since, until) */
+    double ended_since_s;    /* with `until_s`, those that were in flight during a time */
+    double min_latency_s;
+    struct text labels[LABEL_COUNT];
+    enum outcome outcome;
+    enum miss_reason miss_reason;
+    int status;
+    struct figure_range range;
+
+    bool allows_nothing; /* as for an id that no request can have */
+
+    /* A row does not hold what these are judged by. */
+    struct text request_id;
+    struct trace_id trace_id;
+    struct span_id span_id; /* either of the request's two */
+    struct text any_id;     /* its request id, or any of those ids in hex */
+    struct text search;     /* a part of an id, a label or the error, in any letter case */
+};
+
+#define FILTER_ALL                               \
+    ((struct filter){.since_s = -INFINITY,       \
+                     .until_s = INFINITY,        \
+                     .ended_since_s = -INFINITY, \
+                     .outcome = OUTCOME_COUNT,   \
+                     .miss_reason = MISS_UNKNOWN})
+
+/* Whether it allows everything that arrived in its times. */
+bool filter_is_only_times(const struct filter *filter);
+bool filter_needs_record(const struct filter *filter);
+/* Leaves out the members that need the record. */
+bool filter_passes_row(const struct filter *filter, const struct summary_row *row);
+/* False only if the record in this line of JSON cannot pass. Far cheaper than reading it. */
+bool filter_may_pass_line(const struct filter *filter, struct text line);
+/* All of it but LABEL_FILE, which is the source's to judge. */
+bool filter_passes_record(const struct filter *filter, const struct record *record);

@@ -1,0 +1,45 @@
+/* What the questions about many requests need to know of each. */
+#pragma once
+
+#include <math.h>
+
+#include "cache/miss_summary.h"
+#include "record/measures.h"
+
+/* What requests are filtered and grouped by. */
+enum label {
+    LABEL_MODEL,
+    LABEL_SESSION,
+    LABEL_ROUTE,
+    LABEL_CALLER,
+    LABEL_INSTANCE,
+    LABEL_FILE, /* the path that it was read from; not in the record */
+    LABEL_COUNT,
+};
+
+extern const char *const label_keys[LABEL_COUNT]; /* as in a record, and as filters */
+
+/* Numbers are NAN where unknown. */
+struct summary_row {
+    double values[SUMMARISED_COUNT];
+    double arrival_s;  /* Unix time */
+    double duration_s; /* to its end, even if that is no sample of latency */
+    double input_tokens;
+    double concurrency;
+    int status; /* sent to the client, or 0 */
+    bool failed;
+    bool cancelled;
+    struct miss_row miss;
+    struct text labels[LABEL_COUNT]; /* plain text, borrowed; absent if null */
+};
+
+static inline enum outcome summary_row_outcome(const struct summary_row *row)
+{
+    return row->cancelled ? OUTCOME_CANCELLED : row->failed ? OUTCOME_ERROR : OUTCOME_OK;
+}
+
+/* Returns NULL, or why `line` is no request record. Labels point into the line or `scratch`, which
+ * must be able to hold the line. */
+MUST_CHECK const char *summary_row_parse(struct summary_row *row, struct text line,
+                                         struct buf *scratch);
+void summary_row_of_record(struct summary_row *row, const struct record *record);

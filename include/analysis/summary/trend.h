@@ -1,0 +1,57 @@
+/* Where things get worse: as the load rises, or as time passes. */
+#pragma once
+
+#include "analysis/summary/breakdown.h"
+
+/* A band or a period meets the SLO when this share of its requests do. */
+#define SLO_TARGET 0.95
+
+enum {
+    MIN_JUDGED_REQUESTS = 20, /* with fewer, one miss cannot be told from 5% */
+    MAX_BANDS = 64,
+};
+
+/* What the findings need of one band's or one period's summary. */
+struct point {
+    struct median times[SLO_FIGURE_COUNT];
+    float max_concurrency;
+    uint32_t requests, errors, met, missed;
+};
+
+/* A run of points in which one figure's median is clearly up: by half, and by a quarter even at
+ * the low end of what chance allows. */
+struct rise {
+    bool found;
+    enum slo_figure figure;
+    size_t first, worst, last;
+    double usual_s;
+    bool is_most; /* most points are up, so `usual_s` is the median of the fastest */
+    size_t base;  /* among bands, the one that `usual_s` is of: the lowest with enough requests */
+};
+
+struct capacity {
+    const struct group *bands[MAX_BANDS]; /* from the lowest, without the rows of unknown load */
+    struct point points[MAX_BANDS];
+    size_t count;
+    struct rise rise; /* the earliest that lasts to the highest band with enough requests */
+    size_t highest_met, first_missed; /* `count` if there is none */
+};
+
+/* `rows` may be NULL. False if memory ran out. */
+MUST_CHECK bool point_of_rows(struct point *point, struct rows *rows, const struct slo *slo);
+double point_met_ratio(const struct point *point);
+/* Whether two of them have enough requests for a rise to show. */
+bool points_can_differ(const struct point *points, size_t count);
+
+/* Of a sorted breakdown; empty unless it is by concurrency. False if memory ran out. */
+MUST_CHECK bool capacity_find(struct capacity *capacity, const struct breakdown *breakdown);
+bool capacity_turns_up_at(const struct capacity *capacity, const struct group *group);
+bool capacity_is_highest_met(const struct capacity *capacity, const struct group *group);
+/* Its summary and a band's findings, into an open JSON object. A failure is left in `out`. */
+void group_write_members(struct buf *out, const struct breakdown *breakdown, struct group *group,
+                         const struct capacity *capacity);
+
+/* The steepest rise of any figure over its usual level, which is the lower quartile of the periods'
+ * medians. Failing that, the steepest over a period that is clearly faster than the usual. False if
+ * memory ran out. */
+MUST_CHECK bool rise_find(struct rise *best, const struct point *points, size_t count);

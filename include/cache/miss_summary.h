@@ -1,0 +1,53 @@
+/* The cache misses of many requests, by their cause. */
+#pragma once
+
+#include "base/buf.h"
+#include "record/cache_miss.h"
+
+enum {
+    MAX_MISS_PLACES = 4
+};
+
+struct miss_row {
+    enum miss_reason reason;
+    char at[MAX_MISS_PATH_BYTES];
+    int64_t offset;
+    double missed_tokens; /* both NAN if unknown */
+    double seconds;
+};
+
+struct miss_place {
+    char at[MAX_MISS_PATH_BYTES];
+    int64_t offset; /* the earliest */
+    int64_t count;  /* at least this many */
+    int64_t rank;
+};
+
+struct miss_cause {
+    enum miss_reason reason;
+    int64_t count;
+    int64_t counted, timed; /* those that had tokens, and seconds */
+    double missed_tokens, seconds;
+    struct miss_place places[MAX_MISS_PLACES];
+};
+
+/* Zeroed, it is empty. */
+struct miss_summary {
+    int64_t counted;
+    double missed_tokens;
+    struct miss_cause *causes; /* by reason; NULL until there is a miss */
+};
+
+/* `at` is left out unless it looks like a path. */
+void miss_row_set_path(struct miss_row *row, struct text at);
+/* False if memory ran out. */
+MUST_CHECK bool miss_summary_add(struct miss_summary *summary, const struct miss_row *row);
+void miss_summary_fini(struct miss_summary *summary);
+
+/* The causes that occurred, the costliest first. Returns their number. */
+size_t miss_summary_rank(const struct miss_summary *summary,
+                         struct miss_cause ranked[MISS_REASON_COUNT]);
+/* The commonest, whose `at` may be empty. */
+const struct miss_place *miss_cause_place(const struct miss_cause *cause);
+/* Into a JSON object that the caller has opened. */
+void miss_summary_write_members(struct buf *out, const struct miss_summary *summary);

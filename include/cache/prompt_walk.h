@@ -1,0 +1,32 @@
+/* Steps through the parts of a request's prompt in the order of the body, stopping before each.
+ * A caller that has seen a part before can then pass it without its being read again. */
+#pragma once
+
+#include "base/skim.h"
+#include "cache/fingerprint.h"
+
+struct section_place {
+    const char *key; /* NULL if the request has no such section */
+    bool is_list;
+};
+
+struct prompt_walk {
+    struct printer *printer;
+    struct skim_cursor members, items;
+    struct skim_cursor *cursor; /* whichever of those stands before the part */
+    enum prompt_section section;
+    size_t member_count;
+    struct section_place places[PROMPT_SECTION_COUNT];
+    uint64_t settings; /* a hash of the other members that shape the prompt */
+    bool failed;       /* the body does not hold one whole prompt */
+};
+
+void prompt_walk_open(struct prompt_walk *walk, struct printer *printer, struct text body);
+/* After true, the caller takes or passes the part. */
+bool prompt_walk_next(struct prompt_walk *walk);
+/* The next `len` bytes, or absent if they cannot be the part. */
+struct text prompt_walk_peek(const struct prompt_walk *walk, size_t len);
+/* Only for bytes that are known to be the part. */
+void prompt_walk_pass(struct prompt_walk *walk, size_t len);
+/* Absent if it is malformed. */
+struct text prompt_walk_take(struct prompt_walk *walk);

@@ -1,0 +1,47 @@
+/* Fingerprints of the prompts that the engine has computed, in bounded memory. No text of a prompt
+ * is kept. One thread uses them. */
+#pragma once
+
+#include "cache/verdict.h"
+
+enum {
+    MIN_PROMPT_BODY_BYTES = KIB,
+    /* These bound the time for which one prompt takes to read. */
+    MAX_PROMPT_BODY_BYTES = 4 * MIB,
+    MAX_PROMPT_PARTS = 4096,
+    MAX_PROMPT_CHUNKS = 32 * 1024,
+};
+
+struct prompts_stats {
+    size_t bytes;
+    size_t conversations;
+    size_t evicted;
+};
+
+/* One request's share of the table. */
+struct prompt_claim {
+    struct prompt *prompt;
+    bool is_remembered;
+    struct predecessor predecessor;
+};
+
+struct prompts *prompts_new(size_t max_bytes);
+/* Once every claim is closed. */
+void prompts_free(struct prompts *prompts);
+
+/* Fingerprints `body`. NULL if the prompt cannot be followed. */
+struct prompt_claim *prompts_open(struct prompts *prompts, const struct record *record,
+                                  struct text body);
+/* Looks for its predecessor among the prompts that were computed by the record's dispatch. */
+void prompts_match(struct prompts *prompts, struct prompt_claim *claim,
+                   const struct record *record);
+/* A prompt went to the engine without being fingerprinted, so any later one may continue it. */
+void prompts_note_gap(struct prompts *prompts);
+/* The engine has been through the prompt, so later requests may continue it. */
+void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64_t now_ns);
+/* Returns the greatest common divisor of every count so far, which bounds the engine's block. */
+int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens);
+/* Frees the claim. `input_tokens` may be UNKNOWN. */
+void prompts_close(struct prompts *prompts, struct prompt_claim *claim, int64_t input_tokens);
+
+struct prompts_stats prompts_stats(const struct prompts *prompts);

@@ -1,6 +1,0 @@
-/* Lays a request's stages out in time, from what the engine reported and what the wire showed. */
-#pragma once
-
-#include "model/record.h"
-
-void timeline_derive(struct timeline *timeline, const struct record *record);

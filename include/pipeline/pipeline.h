@@ -1,0 +1,61 @@
+/* Hands each finished request to every sink: metrics, the recent list, the request log, the
+ * trace store and the exporter. No sink waits for anything, or for another. */
+#pragma once
+
+#include "export/config.h"
+#include "history/disk/data_dir.h"
+#include "history/history.h"
+#include "history/log/request_log.h"
+#include "history/memory/recent.h"
+#include "history/memory/store.h"
+#include "metrics/exposition.h"
+#include "otlp/document.h"
+#include "pipeline/keep.h"
+#include "stash/stash.h"
+
+struct pipeline_config {
+    struct resource resource;
+    struct engine_address engine;
+    struct exporter_config exporter;
+    struct store_config store;
+    struct data_dir_config data;
+    struct slo slo;
+    struct keep_rules keep;
+    struct request_log_config request_log;
+    size_t max_recent_requests;
+    size_t max_model_labels;
+    int64_t flush_timeout_ns;
+};
+
+/* Borrows both. A data directory or a log that cannot be used is named and done without, so it
+ * fails only for lack of memory or threads. */
+struct pipeline *pipeline_start(const struct pipeline_config *config, struct stash *stash);
+/* Flushes for up to the flush timeout, logs what is lost, and frees the pipeline. */
+void pipeline_stop(struct pipeline *pipeline);
+
+/* The rest are for any thread. This one is a record_sink's `publish`; `context` is the pipeline. */
+void pipeline_publish(void *context, struct record *record, struct content *content);
+/* The same in steps, for a request that may yet be amended. The first puts it in the store and the
+ * recent list, and returns its spans, if they are kept or yet may be, for the last: the metrics,
+ * the log and the exporter. That takes the spans, and is given the record as it then stands. */
+MUST_CHECK struct span_group *pipeline_show(struct pipeline *pipeline, struct record *record,
+                                            struct content *content);
+/* Borrows `spans`, which is NULL once they are settled. Until then, --keep may come to want them.
+ */
+void pipeline_amend(struct pipeline *pipeline, const struct record *record, struct record *amended,
+                    struct span_group *spans);
+void pipeline_settle(struct pipeline *pipeline, struct record *record, struct span_group *spans);
+/* Borrows the group. */
+void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group);
+/* Takes the trace's content and engine spans from every holder, and keeps out any that come later.
+ * False if too many deletions are waiting for the disk, which then still has it. */
+MUST_CHECK bool pipeline_delete_trace(struct pipeline *pipeline, const struct trace_id *id);
+void pipeline_reopen_log(struct pipeline *pipeline);
+
+/* All that it keeps. For one thread at a time. */
+struct history *pipeline_history(struct pipeline *pipeline);
+/* NULL unless history is being kept on the disk. */
+const char *pipeline_data_dir(const struct pipeline *pipeline);
+struct recent *pipeline_recent(struct pipeline *pipeline);
+/* False if memory ran out. */
+MUST_CHECK bool pipeline_expose(struct pipeline *pipeline, struct exposition *exposition);

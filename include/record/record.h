@@ -1,0 +1,254 @@
+/* Everything known about one HTTP attempt. Spans, log lines and metrics all derive from it.
+ *
+ * One worker fills it in. Once published it never changes, and threads share it by reference. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "record/cache_miss.h"
+#include "record/span.h"
+#include "record/stall.h"
+#include "record/timeline.h"
+
+enum {
+    MAX_LABEL_BYTES = 1024, /* ids, names and paths are recorded up to this length */
+    MAX_QUEUE_LINKS = 32,
+    MAX_TRACKED_CHOICES = 1024,
+    RECORD_INLINE_TEXT_BYTES = 320,
+};
+
+enum request_type {
+    REQUEST_OTHER, /* not inference: a SERVER span only */
+    REQUEST_CHAT,
+    REQUEST_TEXT_COMPLETION,
+    REQUEST_EMBEDDINGS,
+    REQUEST_INFER,
+    REQUEST_RERANK,
+    REQUEST_SCORE,
+    REQUEST_CLASSIFY,
+    REQUEST_POOLING,
+    REQUEST_TRANSCRIPTION,
+    REQUEST_TRANSLATION,
+    REQUEST_GENERATE_CONTENT, /* speech or images */
+    REQUEST_TYPE_COUNT,
+};
+
+enum outcome {
+    OUTCOME_OK,
+    OUTCOME_CANCELLED,
+    OUTCOME_ERROR,
+    OUTCOME_COUNT,
+};
+
+/* Why --keep kept the spans of a request that was not sampled. */
+enum keep_reason {
+    KEEP_NONE,
+    KEEP_FAILED,
+    KEEP_CANCELLED,
+    KEEP_SLOW,
+    KEEP_REASON_COUNT,
+};
+
+enum phase {
+    PHASE_NONE,
+    PHASE_UPLOAD,
+    PHASE_QUEUE,
+    PHASE_PREFILL,
+    PHASE_COMPUTE,
+    PHASE_WAITING,
+    PHASE_DECODE,
+    PHASE_COUNT,
+};
+
+/* Only those that have flags worth a hint. */
+enum engine_family {
+    ENGINE_UNKNOWN,
+    ENGINE_VLLM,
+    ENGINE_SGLANG,
+};
+
+struct token_counts {
+    int64_t input; /* cached ones included */
+    int64_t cached;
+    int64_t cache_written;
+    int64_t output;
+    int64_t reasoning;
+};
+
+#define UNKNOWN_TOKENS ((struct token_counts){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN})
+
+/* Durations as the engine gave them. */
+struct reported_times {
+    int64_t load_ns;
+    int64_t queue_ns;
+    int64_t prefill_ns;
+    int64_t decode_ns;
+    int64_t compute_ns; /* prefill and decode together */
+};
+
+#define UNKNOWN_TIMES ((struct reported_times){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN})
+
+struct choice {
+    int64_t first_output_ns;
+    int64_t last_output_ns;
+    int64_t input_tokens;
+    int64_t cached_tokens;
+    int64_t output_tokens;
+    struct text finish_reason;
+    bool seen;
+    bool finished;
+};
+
+struct engine_address {
+    const char *url; /* with no trailing slash */
+    const char *host;
+    int port; /* 0 for a unix socket */
+};
+
+struct key_digest {
+    uint8_t bytes[6];
+};
+
+/* What the head leaves to the body, in the search for the session and the caller. */
+struct identity_search {
+    bool awaits_body; /* so until the upload has ended, either may still change */
+    uint8_t session_rank;
+    uint8_t caller_rank;
+    /* The key is not kept. It is known again by the digest of its first `key_start_len` bytes. */
+    uint8_t key_start_len;
+    struct key_digest key_start;
+    struct key_digest key;
+};
+
+struct record {
+    atomic_uint references;
+    size_t bytes; /* all the memory it holds */
+
+    struct trace_id trace_id;
+    struct span_id caller_span_id; /* zero for a new trace */
+    struct span_id server_span_id;
+    struct span_id engine_span_id;
+    /* Three separate decisions, the first two made on arrival and the last at the end. */
+    bool recorded;       /* what only spans need, such as content, is gathered */
+    uint8_t trace_flags; /* as propagated: see record_is_sampled */
+    bool kept;           /* its spans are stored and exported */
+    enum keep_reason kept_for;
+    struct text tracestate;
+    struct text request_id;
+    struct text engine_request_id; /* only if it differs */
+    struct text session_id;
+    int64_t turn_id;
+    struct text caller;
+    struct identity_search identity;
+
+    struct text method;
+    struct text path;
+    struct text query; /* values redacted */
+    struct text user_agent;
+    struct text client_address;
+    const char *http_version;
+    const char *route; /* NULL if not a known one */
+    const char *provider;
+    enum request_type type;
+    struct engine_address engine;
+    struct text instance; /* the tracecar that saw it */
+
+    struct text model;
+    bool stream;             /* as requested, until a successful reply shows whether it is one */
+    bool stream_mismatch;    /* the reply showed the opposite */
+    bool left_usage_unasked; /* and --request-usage would have asked */
+    int64_t max_tokens;
+    int64_t choices_per_prompt;
+    double temperature; /* NAN if not given */
+    double top_p;
+
+    /* Instants are monotonic nanoseconds, and 0 if they never came. */
+    int64_t unix_offset_ns; /* add to an instant for Unix time */
+    int64_t arrival_ns;
+    int64_t received_ns;     /* the request was complete */
+    int64_t dispatch_ns;     /* it left for the engine */
+    int64_t head_ns;         /* the response's headers came */
+    int64_t engine_start_ns; /* the engine said that it began the prompt */
+    int64_t first_output_ns;
+    int64_t last_output_ns; /* or the finish, where a token with no text may have come with it */
+    int64_t end_ns;
+    int64_t first_output_lag_ns; /* how long before the first output its first token may be */
+
+    int64_t concurrency;    /* inference requests in flight when it arrived, itself included */
+    bool waited_for_slot;   /* it went through --engine-slots */
+    bool slot_was_doubtful; /* the engine may still have been busy when it got its slot */
+    int64_t queued_behind;
+    struct span_link *slot_holders;
+    size_t slot_holder_count;
+
+    int status;        /* sent to the client, or 0 */
+    int engine_status; /* received, or 0 */
+    enum engine_family engine_family;
+    struct text response_id;
+    struct text response_model;
+    struct token_counts tokens;
+    struct cache_miss cache_miss;
+    struct reported_times reported;
+    bool load_is_unreported; /* the engine loads models on demand, and its times leave that out */
+    bool decode_is_derived;  /* the reported one ends where the engine's front end saw it end */
+    bool generated_nothing;  /* it succeeded, but is no sample of a generation */
+    int64_t output_chunks;
+    int64_t max_stall_ns;
+    int64_t max_stall_start_ns;
+    struct stall *stalls; /* the longest first */
+    size_t stall_count;
+    int64_t client_blocked_ns;
+    struct choice *choices; /* by index; `tracked_choices` of them */
+    size_t tracked_choices;
+    int64_t choice_count; /* tracked or not */
+
+    enum outcome outcome;
+    enum phase phase;
+    struct text error;
+    struct text error_type; /* one of few values */
+    struct timeline timeline;
+
+    unsigned stages_shown_by_engine; /* a bit for each that the engine's tree has, by our name */
+
+    struct record *original; /* of a copy, which borrows its texts and lists */
+    struct choice only_choice;
+    struct record_block *blocks;
+    size_t inline_text_used;
+    char inline_text[RECORD_INLINE_TEXT_BYTES];
+};
+
+/* Holds one reference, with every measurement unknown. */
+struct record *record_new(void);
+/* For amending a published record. It retains `original`; NULL if memory ran out. */
+MUST_CHECK struct record *record_copy(struct record *original);
+struct record *record_retain(struct record *record);
+void record_release(struct record *record);
+
+/* Memory that lives as long as the record; NULL if there is none. */
+void *record_alloc(struct record *record, size_t bytes);
+/* A copy that lives as long as the record, cut to MAX_LABEL_BYTES; absent if memory ran out. */
+struct text record_keep(struct record *record, struct text text);
+
+/* As requested, or else as the engine named it. */
+struct text record_model(const struct record *record);
+/* The word of the first choice that the engine produced. */
+struct text record_finish_reason(const struct record *record);
+int64_t record_ttft_ns(const struct record *record);
+
+/* Whether the engine is told to trace it, so that its spans are sure to be kept and others may
+ * point at them. */
+static inline bool record_is_sampled(const struct record *record)
+{
+    return record->trace_flags & TRACE_FLAG_SAMPLED;
+}
+
+/* Whether it is known not to have queued in the engine. */
+static inline bool record_had_engine_to_itself(const struct record *record)
+{
+    return record->waited_for_slot && !record->slot_was_doubtful;
+}
+
+extern const char *const request_type_names[REQUEST_TYPE_COUNT];
+extern const char *const outcome_names[OUTCOME_COUNT];
+extern const char *const keep_reason_names[KEEP_REASON_COUNT]; /* NULL for KEEP_NONE */
+extern const char *const phase_names[PHASE_COUNT];             /* NULL for PHASE_NONE */

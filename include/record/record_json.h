@@ -1,0 +1,14 @@
+/* A record as the JSON object of the request log and the admin API, and back. */
+#pragma once
+
+#include "record/record.h"
+
+#define MAX_RECORD_JSON_BYTES MIB
+
+/* Keys sorted; no newline. */
+void record_json_write(struct buf *out, const struct record *record);
+/* Fills a new record with all that its line, figures and spans come from. A line may lack any key.
+ * ERROR_CORRUPT if it is no JSON object, or a value has the wrong type. */
+MUST_CHECK enum error record_json_read(struct record *record, struct text line);
+/* Of a JSON object that is corrupt, the key whose value makes it so; NULL if memory ran out. */
+const char *record_json_corrupt_key(struct text line);

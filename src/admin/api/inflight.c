@@ -1,0 +1,51 @@
+/* /api/inflight. */
+#include <stdlib.h>
+
+#include "admin/handlers.h"
+#include "base/emit.h"
+#include "io/clock.h"
+
+static int64_t age_ns(int64_t instant_ns, int64_t now_ns)
+{
+    return instant_ns ? now_ns - instant_ns : UNKNOWN;
+}
+
+static void write_attempt(struct buf *out, const struct attempt_view *view, int64_t now_ns)
+{
+    const struct record *record = view->record;
+    buf_putc(out, '{');
+    emit_string(emit_key(out, "request_id"), record->request_id);
+    emit_hex(emit_key(out, "trace_id"), &record->trace_id, sizeof(record->trace_id));
+    emit_hex(emit_key(out, "span_id"), &record->engine_span_id, sizeof(record->engine_span_id));
+    emit_string(emit_key(out, "phase"), text_of(phase_names[view->phase]));
+    emit_string(emit_key(out, "route"), text_of(record->route));
+    emit_string(emit_key(out, "model"), view->phase == PHASE_UPLOAD ? NO_TEXT : record->model);
+    bool is_named = view->phase != PHASE_UPLOAD || !record->identity.awaits_body;
+    emit_string(emit_key(out, "session_id"), is_named ? record->session_id : NO_TEXT);
+    emit_string(emit_key(out, "caller"), is_named ? record->caller : NO_TEXT);
+    emit_seconds(emit_key(out, "trace_timestamp_s"), record->arrival_ns + record->unix_offset_ns);
+    emit_seconds(emit_key(out, "age_s"), now_ns - record->arrival_ns);
+    emit_seconds(emit_key(out, "phase_age_s"), age_ns(view->entered_ns[view->phase], now_ns));
+    /* While the engine is not being read, there is no telling whether it is silent. */
+    emit_seconds(emit_key(out, "silent_s"),
+                 view->blocked_since_ns ? UNKNOWN : age_ns(view->last_output_ns, now_ns));
+    emit_seconds(emit_key(out, "blocked_s"), age_ns(view->blocked_since_ns, now_ns));
+    buf_putc(out, '}');
+}
+
+void handle_inflight(const struct query *query, struct answer *answer)
+{
+    struct stash *stash = query->services->stash;
+    size_t count;
+    struct attempt_view *views = stash ? stash_list(stash, &count) : NULL;
+    int64_t now_ns = clock_now_ns();
+    buf_puts(&answer->body, "{\"requests\":[");
+    for (size_t i = 0; views && i < count; i++) {
+        write_attempt(emit_item(&answer->body), &views[i], now_ns);
+        record_release(views[i].record);
+    }
+    buf_puts(&answer->body, "]}\n");
+    if (stash && !views)
+        answer_no_memory(answer);
+    free(views);
+}

@@ -1,0 +1,160 @@
+#include "parameters.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/emit.h"
+#include "io/clock.h"
+#include "io/local_time.h"
+
+enum {
+    MAX_QUOTED_BYTES = 64
+};
+
+/* With label_keys, these are the filters. */
+static const char filter_names[] = "since,until,ended_since,min_latency_s,outcome,status,"
+                                   "cache_miss_reason,request_id,trace_id,span_id";
+
+struct text query_parameter(const struct query *query, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(query->connection, MHD_GET_ARGUMENT_KIND, name);
+    return value && value[0] ? text_of(value) : NO_TEXT;
+}
+
+static bool refuse(struct answer *answer, const char *name, const char *right)
+{
+    answer_error(answer, MHD_HTTP_BAD_REQUEST, "%s must be %s", name, right);
+    return false;
+}
+
+static bool read_time(double *unix_s, const char *name, const struct query *query,
+                      struct answer *answer)
+{
+    struct text value = query_parameter(query, name);
+    return !value.data || moment_parse(value, seconds_of(clock_unix_ns()), unix_s) ||
+           refuse(answer, name, MOMENT_EXAMPLES);
+}
+
+/* `names` may have gaps. */
+static bool read_choice(unsigned *choice, const char *name, const char *const *names, size_t count,
+                        const struct query *query, struct answer *answer)
+{
+    struct text value = query_parameter(query, name);
+    char list[200] = "";
+    for (unsigned i = 0; value.data && i < count; i++) {
+        if (!names[i])
+            continue;
+        if (text_is_nocase(value, names[i])) {
+            *choice = i;
+            return true;
+        }
+        snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s%s",
+                 !list[0]         ? ""
+                 : i + 1 == count ? " or "
+                                  : ", ",
+                 names[i]);
+    }
+    return !value.data || refuse(answer, name, list);
+}
+
+/* No request has a malformed id, or one of zeros. */
+static bool is_possible_id(uint8_t *id, size_t bytes, struct text digits)
+{
+    return !digits.data ||
+           (hex_decode(id, bytes, digits) && memcmp(id, &(struct trace_id){0}, bytes) != 0);
+}
+
+static bool read_numbers(struct filter *filter, const struct query *query, struct answer *answer)
+{
+    struct text latency = query_parameter(query, "min_latency_s");
+    struct text status = query_parameter(query, "status");
+    char *end = NULL;
+    int64_t code = 0;
+    filter->min_latency_s = latency.data ? strtod(latency.data, &end) : 0;
+    if (end && (*end || !isfinite(filter->min_latency_s)))
+        return refuse(answer, "min_latency_s", "a number of seconds, such as 1.5");
+    if (status.data && (!text_to_int(status, &code) || code < 100 || code > 999))
+        return refuse(answer, "status", "an HTTP status, such as 502");
+    filter->status = (int)code;
+    return true;
+}
+
+bool read_filter(struct filter *filter, const struct query *query, struct answer *answer)
+{
+    *filter = FILTER_ALL;
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        filter->labels[label] = query_parameter(query, label_keys[label]);
+    filter->request_id = query_parameter(query, "request_id");
+    filter->allows_nothing = !is_possible_id(filter->trace_id.bytes, sizeof(filter->trace_id),
+                                             query_parameter(query, "trace_id")) ||
+                             !is_possible_id(filter->span_id.bytes, sizeof(filter->span_id),
+                                             query_parameter(query, "span_id"));
+    return read_time(&filter->since_s, "since", query, answer) &&
+           read_time(&filter->until_s, "until", query, answer) &&
+           read_time(&filter->ended_since_s, "ended_since", query, answer) &&
+           (filter->since_s <= filter->until_s || refuse(answer, "since", "before until")) &&
+           read_choice(&filter->outcome, "outcome", outcome_names, OUTCOME_COUNT, query, answer) &&
+           read_choice(&filter->miss_reason, "cache_miss_reason", miss_reason_names,
+                       MISS_REASON_COUNT, query, answer) &&
+           read_numbers(filter, query, answer);
+}
+
+bool read_limit(size_t *limit, const struct query *query, struct answer *answer)
+{
+    struct text value = query_parameter(query, "limit");
+    int64_t number = (int64_t)*limit;
+    if (value.data && (!text_to_int(value, &number) || number < 0))
+        return refuse(answer, "limit", "a whole number, such as 100");
+    *limit = (size_t)number;
+    return true;
+}
+
+struct warnings {
+    struct buf *out;
+    const char *own;
+    size_t count;
+};
+
+static void warn(struct warnings *warnings, const char *text)
+{
+    if (!warnings->count++)
+        buf_putc(emit_key(warnings->out, "warnings"), '[');
+    emit_string(emit_item(warnings->out), text_of(text));
+}
+
+static bool is_listed(const char *names, struct text name)
+{
+    for (struct text rest = text_of(names); rest.data;) {
+        if (text_equals(text_split(&rest, ','), name))
+            return true;
+    }
+    return false;
+}
+
+static enum MHD_Result warn_if_unknown(void *context, enum MHD_ValueKind kind, const char *key,
+                                       const char *value)
+{
+    (void)kind, (void)value;
+    struct warnings *warnings = context;
+    struct text name = text_clip(text_of(key), MAX_QUOTED_BYTES);
+    bool is_known = !name.len || is_listed(filter_names, name) || is_listed(warnings->own, name);
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        is_known |= text_is(name, label_keys[label]);
+    char text[2 * MAX_QUOTED_BYTES];
+    snprintf(text, sizeof(text), "the parameter \"%.*s\" is not known, and was ignored",
+             (int)name.len, name.data);
+    if (!is_known)
+        warn(warnings, text);
+    return MHD_YES;
+}
+
+void write_warnings(struct buf *out, const struct query *query, const char *own, const char *also)
+{
+    struct warnings warnings = {.out = out, .own = own};
+    MHD_get_connection_values(query->connection, MHD_GET_ARGUMENT_KIND, warn_if_unknown, &warnings);
+    if (history_gap(query->services->history))
+        warn(&warnings, history_gap(query->services->history));
+    if (also)
+        warn(&warnings, also);
+    buf_puts(out, warnings.count ? "]" : "");
+}

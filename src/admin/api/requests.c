@@ -1,0 +1,145 @@
+/* /api/requests */
+#include <stdio.h>
+
+#include "base/emit.h"
+#include "parameters.h"
+#include "record/record_json.h"
+
+enum {
+    DEFAULT_LIMIT = 100,
+    MAX_LIMIT = 10000, /* or --max-recent-requests, if that is more */
+};
+
+static const struct order {
+    const char *name;
+    size_t figure;
+} orders[] = {
+    {"slowest", ROW_FIGURE(duration_s)},
+    {"ttft_s", ROW_FIGURE(values[MEASURE_TTFT])},
+    {"tpot_s", ROW_FIGURE(values[MEASURE_TPOT])},
+    {"queue_s", ROW_FIGURE(values[MEASURE_QUEUE])},
+    {"prefill_s", ROW_FIGURE(values[MEASURE_PREFILL])},
+    {"decode_s", ROW_FIGURE(values[MEASURE_DECODE])},
+    {"input_length", ROW_FIGURE(input_tokens)},
+    {"missed_tokens", ROW_FIGURE(miss.missed_tokens)},
+};
+
+struct listing {
+    struct history *history;
+    const struct order *order; /* NULL for the newest first */
+    size_t limit;
+    struct queue records;
+};
+
+static bool read_order(struct listing *listing, const struct query *query, struct answer *answer)
+{
+    struct text name = query_parameter(query, "order");
+    for (size_t i = 0; i < ARRAY_COUNT(orders); i++) {
+        if (text_is_nocase(name, orders[i].name))
+            listing->order = &orders[i];
+    }
+    if (listing->order || !name.data || text_is_nocase(name, "newest"))
+        return true;
+    answer_error(answer, MHD_HTTP_BAD_REQUEST,
+                 "order must be newest, slowest, ttft_s, tpot_s, queue_s, prefill_s, decode_s, "
+                 "input_length or missed_tokens");
+    return false;
+}
+
+static bool is_listed(const struct queue *records, size_t count, const struct record *record)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct record *listed = queue_at(records, i);
+        if (listed->arrival_ns + listed->unix_offset_ns ==
+                record->arrival_ns + record->unix_offset_ns &&
+            text_equals(listed->request_id, record->request_id))
+            return true;
+    }
+    return false;
+}
+
+/* After those that it already has, and without repeating them. */
+static bool extend(struct listing *listing, const struct filter *filter)
+{
+    struct queue found = {0};
+    size_t earlier = listing->records.count;
+    if (earlier == listing->limit)
+        return true;
+    bool ok = listing->order ? history_greatest(listing->history, filter, listing->order->figure,
+                                                listing->limit, &found)
+                             : history_records(listing->history, filter, listing->limit, &found);
+    for (size_t i = 0; ok && i < found.count && listing->records.count < listing->limit; i++) {
+        struct record *record = queue_at(&found, i);
+        if (!is_listed(&listing->records, earlier, record) &&
+            (ok = queue_push(&listing->records, record)))
+            record_retain(record);
+    }
+    records_release(&found);
+    return ok;
+}
+
+/* Exact matches come before partial ones. */
+static bool search(struct listing *listing, const struct filter *filter, struct text words)
+{
+    struct filter narrowed = *filter;
+    narrowed.any_id = words;
+    bool ok = extend(listing, &narrowed);
+    /* One that is as long as a span id and was found is no part of another, so spare the scan. */
+    if (!ok || (listing->records.count && words.len >= 2 * sizeof(struct span_id)))
+        return ok;
+
+    int64_t status;
+    if (!filter->status && text_to_int(words, &status) && status >= 100 && status <= 599) {
+        narrowed = *filter;
+        narrowed.status = (int)status;
+        ok = extend(listing, &narrowed);
+    }
+    for (enum label label = 0; ok && label < LABEL_FILE; label++) {
+        narrowed = *filter;
+        narrowed.labels[label] = words;
+        ok = filter->labels[label].data || extend(listing, &narrowed);
+    }
+    narrowed = *filter;
+    narrowed.search = words;
+    return ok && extend(listing, &narrowed);
+}
+
+static void write_listing(struct buf *out, const struct listing *listing, size_t amendments)
+{
+    if (amendments)
+        buf_printf(emit_key(out, "amendments"), "%zu", amendments);
+    buf_putc(emit_key(out, "requests"), '[');
+    for (size_t i = 0; i < listing->records.count; i++)
+        record_json_write(emit_item(out), queue_at(&listing->records, i));
+    buf_putc(out, ']');
+}
+
+void handle_requests(const struct query *query, struct answer *answer)
+{
+    const struct services *services = query->services;
+    struct listing listing = {.history = services->history};
+    struct filter filter;
+    size_t asked = DEFAULT_LIMIT, most = services->config->max_recent_requests;
+    if (!read_filter(&filter, query, answer) || !read_limit(&asked, query, answer) ||
+        !read_order(&listing, query, answer))
+        return;
+    most = most > MAX_LIMIT ? most : MAX_LIMIT;
+    listing.limit = asked < most ? asked : most;
+
+    struct text words = text_trim(query_parameter(query, "q"));
+    size_t amendments =
+        services->pipeline ? recent_stats(pipeline_recent(services->pipeline)).replaced : 0;
+    if (words.len ? search(&listing, &filter, words) : extend(&listing, &filter)) {
+        char cut[96];
+        snprintf(cut, sizeof(cut), "one answer has at most %zu requests; narrow it with until",
+                 most);
+        buf_putc(&answer->body, '{');
+        write_listing(&answer->body, &listing, amendments);
+        write_warnings(&answer->body, query, "limit,order,q",
+                       asked > most && listing.records.count == most ? cut : NULL);
+        buf_puts(&answer->body, "}\n");
+    } else {
+        answer_history_problem(query, answer);
+    }
+    records_release(&listing.records);
+}

@@ -1,0 +1,201 @@
+#include "analysis/summary/filter.h"
+
+#include <ctype.h>
+
+#include "base/skim.h"
+
+static bool is_zero(const void *id, size_t bytes)
+{
+    return memcmp(id, &(struct trace_id){0}, bytes) == 0;
+}
+
+#define IS_SET(id) (!is_zero(&(id), sizeof(id)))
+#define IS_SAME(a, b) (memcmp(&(a), &(b), sizeof(a)) == 0)
+
+bool filter_needs_record(const struct filter *filter)
+{
+    return filter->request_id.data || filter->any_id.data || filter->search.data ||
+           IS_SET(filter->trace_id) || IS_SET(filter->span_id);
+}
+
+bool filter_is_only_times(const struct filter *filter)
+{
+    for (enum label label = 0; label < LABEL_COUNT; label++) {
+        if (filter->labels[label].data)
+            return false;
+    }
+    return filter->min_latency_s <= 0 && filter->outcome == OUTCOME_COUNT && !filter->miss_reason &&
+           !filter->status && !filter->range.is_set && !filter->allows_nothing &&
+           !filter_needs_record(filter);
+}
+
+static bool allows(struct text wanted, struct text actual)
+{
+    return !wanted.data || text_equals(wanted, actual);
+}
+
+/* A row with no time passes only where no time is asked for. */
+static bool is_in_time(const struct filter *filter, const struct summary_row *row)
+{
+    return (filter->since_s == -INFINITY || row->arrival_s >= filter->since_s) &&
+           (filter->until_s == INFINITY || row->arrival_s < filter->until_s) &&
+           (filter->ended_since_s == -INFINITY ||
+            row->arrival_s + row->duration_s >= filter->ended_since_s);
+}
+
+static bool is_in_range(const struct figure_range *range, const struct summary_row *row)
+{
+    return !range->is_set || (row_figure(row, range->figure) >= range->least &&
+                              row_figure(row, range->figure) <= range->most);
+}
+
+bool filter_passes_row(const struct filter *filter, const struct summary_row *row)
+{
+    if (filter->allows_nothing || !is_in_time(filter, row))
+        return false;
+    for (enum label label = 0; label < LABEL_FILE; label++) {
+        if (!allows(filter->labels[label], row->labels[label]))
+            return false;
+    }
+    return (filter->outcome == OUTCOME_COUNT || filter->outcome == summary_row_outcome(row)) &&
+           (!filter->miss_reason || filter->miss_reason == row->miss.reason) &&
+           (!filter->status || filter->status == row->status) &&
+           (filter->min_latency_s <= 0 || row->duration_s >= filter->min_latency_s) &&
+           is_in_range(&filter->range, row);
+}
+
+enum {
+    CASE_BIT = 0x20, /* in which alone the two cases of a letter differ */
+    STRIDE = 32,
+};
+
+/* Whether the part's two ends fit at any of STRIDE places; the compiler tries them all at once. */
+static bool may_begin_within(const char *at, struct text part)
+{
+    const char *ends = at + part.len - 1;
+    char first = (char)(part.data[0] | CASE_BIT), last = (char)(part.data[part.len - 1] | CASE_BIT);
+    uint8_t fits = 0;
+    for (size_t i = 0; i < STRIDE; i++)
+        fits |=
+            (uint8_t)(((char)(at[i] | CASE_BIT) == first) & ((char)(ends[i] | CASE_BIT) == last));
+    return fits;
+}
+
+/* `part` is not empty. */
+static bool has_part(struct text text, struct text part)
+{
+    size_t places = text.len < part.len ? 0 : text.len - part.len + 1;
+    for (size_t from = 0; from < places; from += STRIDE) {
+        if (from + STRIDE <= places && !may_begin_within(text.data + from, part))
+            continue;
+        for (size_t at = from; at < from + STRIDE && at < places; at++) {
+            if ((text.data[at] | CASE_BIT) == (part.data[0] | CASE_BIT) &&
+                strncasecmp(text.data + at, part.data, part.len) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+struct digits {
+    char room[2 * sizeof(struct trace_id)];
+};
+
+/* Absent for a zero id. */
+static struct text spell(struct digits *digits, const void *id, size_t bytes)
+{
+    hex_encode(digits->room, id, bytes);
+    return is_zero(id, bytes) ? NO_TEXT : (struct text){digits->room, 2 * bytes};
+}
+
+#define SPELL(id) spell(&(struct digits){""}, &(id), sizeof(id))
+
+/* Of these characters, no writer of JSON escapes any. */
+static bool is_written_as_is(struct text text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        if (!isalnum((unsigned char)text.data[i]) && !strchr("-_.: ", text.data[i] | !text.data[i]))
+            return false;
+    }
+    return text.len > 0;
+}
+
+static bool has_capital(struct text text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        if (isupper((unsigned char)text.data[i]))
+            return true;
+    }
+    return false;
+}
+
+/* NAN unless the key is followed by a number and another member. */
+static double number_after(struct text line, struct text key)
+{
+    const char *found = memmem(line.data, line.len, key.data, key.len);
+    struct text rest = found ? text_after(line, (size_t)(found - line.data) + key.len) : TEXT("");
+    double number;
+    return skim_number(text_trim(text_split(&rest, ',')), &number) && rest.data ? number : NAN;
+}
+
+/* A line that was cut short passes, so that it is warned of. */
+static bool may_be_in_time(const struct filter *filter, struct text line)
+{
+    if (filter->ended_since_s == -INFINITY || !text_ends_with(line, TEXT("}")))
+        return true;
+    double arrival_s = number_after(line, TEXT("\"trace_timestamp_s\":"));
+    return !(arrival_s >= filter->until_s ||
+             arrival_s + number_after(line, TEXT("\"latency_s\":")) < filter->ended_since_s);
+}
+
+bool filter_may_pass_line(const struct filter *filter, struct text line)
+{
+    if (!may_be_in_time(filter, line))
+        return false;
+    bool has_either_case = has_capital(filter->any_id);
+    const struct text exact[] = {filter->request_id, SPELL(filter->trace_id),
+                                 SPELL(filter->span_id),
+                                 has_either_case ? NO_TEXT : filter->any_id};
+    for (size_t i = 0; i < ARRAY_COUNT(exact); i++) {
+        if (exact[i].data && is_written_as_is(exact[i]) &&
+            !memmem(line.data, line.len, exact[i].data, exact[i].len))
+            return false;
+    }
+    struct text part = has_either_case ? filter->any_id : filter->search;
+    return !is_written_as_is(part) || has_part(line, part);
+}
+
+static bool has_id(const struct record *record, struct text id)
+{
+    return text_equals(id, record->request_id) || text_equals_nocase(id, SPELL(record->trace_id)) ||
+           text_equals_nocase(id, SPELL(record->engine_span_id)) ||
+           text_equals_nocase(id, SPELL(record->server_span_id));
+}
+
+static bool is_found(const struct record *record, struct text part)
+{
+    const struct text places[] = {
+        record->request_id,   SPELL(record->trace_id), SPELL(record->engine_span_id),
+        record_model(record), record->session_id,      record->caller,
+        record->instance,     text_of(record->route),  record->error,
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
+        if (has_part(places[i], part))
+            return true;
+    }
+    return false;
+}
+
+bool filter_passes_record(const struct filter *filter, const struct record *record)
+{
+    if (!allows(filter->request_id, record->request_id) ||
+        (IS_SET(filter->trace_id) && !IS_SAME(filter->trace_id, record->trace_id)) ||
+        (IS_SET(filter->span_id) && !IS_SAME(filter->span_id, record->engine_span_id) &&
+         !IS_SAME(filter->span_id, record->server_span_id)) ||
+        (filter->any_id.len && !has_id(record, filter->any_id)) ||
+        (filter->search.len && !is_found(record, filter->search)))
+        return false;
+    struct summary_row row;
+    summary_row_of_record(&row, record);
+    return filter_passes_row(filter, &row);
+}

@@ -1,0 +1,190 @@
+#include "analysis/summary/summary.h"
+
+#include <stdlib.h>
+
+#include "base/emit.h"
+
+/* Of the values that are known. */
+struct total {
+    double sum;
+    int64_t count;
+};
+
+struct totals {
+    struct total input, cached, output, concurrency, duration;
+    struct total ratio_input, ratio_cached;
+};
+
+static void total_add(struct total *total, double value)
+{
+    if (!isnan(value)) {
+        total->sum += value;
+        total->count++;
+    }
+}
+
+static double sum_of(struct total total)
+{
+    return total.count ? total.sum : NAN;
+}
+
+static double ratio(double part, double whole)
+{
+    return whole > 0 ? part / whole : NAN;
+}
+
+static void add_times(struct summary *summary, struct totals *totals, const struct summary_row *row)
+{
+    summary->untimed += !row->failed && isnan(row->arrival_s);
+    summary->first_arrival_s = fmin(summary->first_arrival_s, row->arrival_s);
+    summary->last_arrival_s = fmax(summary->last_arrival_s, row->arrival_s);
+    summary->last_end_s = fmax(summary->last_end_s, row->arrival_s + row->duration_s);
+    summary->max_concurrency = fmax(summary->max_concurrency, row->concurrency);
+    total_add(&totals->concurrency, row->concurrency);
+    total_add(&totals->duration, row->duration_s);
+}
+
+static void add_tokens(struct summary *summary, struct totals *totals,
+                       const struct summary_row *row)
+{
+    double cached = row->values[MEASURE_CACHED_TOKENS];
+    summary->cache_hits += cached > 0;
+    total_add(&totals->input, row->input_tokens);
+    total_add(&totals->cached, cached);
+    total_add(&totals->output, row->values[MEASURE_OUTPUT_TOKENS]);
+    if (!isnan(row->input_tokens) && !isnan(cached)) {
+        total_add(&totals->ratio_input, row->input_tokens);
+        total_add(&totals->ratio_cached, cached);
+    }
+}
+
+static void add_verdict(struct summary *summary, const struct summary_row *row)
+{
+    summary->verdicts[slo_judge_row(&summary->slo, row)]++;
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
+        double bound_s = summary->slo.bounds_s[figure];
+        summary->over_bound[figure] += bound_s && row->values[slo_measures[figure]] > bound_s;
+    }
+}
+
+static bool add_rows(struct summary *summary, struct row_set rows)
+{
+    struct totals totals = {0};
+    for (struct row_cursor cursor = {.left = rows}; row_next(&cursor);) {
+        struct summary_row row;
+        row_unpack(&cursor, &row);
+        summary->requests++;
+        summary->errors += row.failed;
+        summary->cancelled += row.cancelled;
+        add_times(summary, &totals, &row);
+        add_tokens(summary, &totals, &row);
+        if (slo_is_set(&summary->slo))
+            add_verdict(summary, &row);
+        if (!row.failed && !miss_summary_add(&summary->misses, &row.miss))
+            return false;
+    }
+    summary->input_tokens = sum_of(totals.input);
+    summary->cached_tokens = sum_of(totals.cached);
+    summary->output_tokens = sum_of(totals.output);
+    summary->busy_s = sum_of(totals.duration);
+    summary->mean_input_tokens = ratio(totals.input.sum, (double)totals.input.count);
+    summary->mean_concurrency = ratio(totals.concurrency.sum, (double)totals.concurrency.count);
+    summary->hit_ratio = ratio(totals.ratio_cached.sum, totals.ratio_input.sum);
+    return true;
+}
+
+bool summary_init(struct summary *summary, struct row_set rows, const struct slo *slo)
+{
+    *summary = (struct summary){.first_arrival_s = NAN,
+                                .last_arrival_s = NAN,
+                                .last_end_s = NAN,
+                                .max_concurrency = NAN,
+                                .slo = *slo};
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+        struct sample sample;
+        if (!row_set_sample(rows, measure, &sample))
+            return false;
+        summary->stats[measure] = sample_stats(&sample);
+        free(sample.values);
+    }
+    return add_rows(summary, rows);
+}
+
+void summary_fini(struct summary *summary)
+{
+    miss_summary_fini(&summary->misses);
+    summary->misses = (struct miss_summary){0};
+}
+
+struct rates summary_rates(const struct summary *summary, double seconds)
+{
+    int64_t successes = summary->requests - summary->errors;
+    if (summary->untimed)
+        return (struct rates){NAN, NAN, NAN};
+    bool is_judged = !successes || summary->verdicts[SLO_UNKNOWN] < successes;
+    return (struct rates){
+        ratio((double)successes, seconds),
+        ratio(successes ? summary->output_tokens : 0, seconds),
+        slo_is_set(&summary->slo) && is_judged ? ratio((double)summary->verdicts[SLO_MET], seconds)
+                                               : NAN,
+    };
+}
+
+double summary_mean_in_flight(const struct summary *summary)
+{
+    return summary->untimed ? NAN : ratio(summary->busy_s, summary_duration_s(summary));
+}
+
+double summary_met_ratio(const struct summary *summary)
+{
+    const int64_t *verdicts = summary->verdicts;
+    return ratio((double)verdicts[SLO_MET], (double)(verdicts[SLO_MET] + verdicts[SLO_MISSED]));
+}
+
+static void write_stats(struct buf *out, const struct stats *stats)
+{
+    buf_puts(out, stats->count ? "{" : "null");
+    if (stats->count) {
+        emit_count(emit_key(out, "count"), (int64_t)stats->count);
+        for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++)
+            emit_double(emit_key(out, statistic_names[statistic]), stats->of[statistic]);
+        buf_putc(out, '}');
+    }
+}
+
+static void write_slo(struct buf *out, const struct summary *summary, double goodput_per_s)
+{
+    buf_putc(out, '{');
+    for (enum slo_verdict verdict = 0; verdict < SLO_VERDICT_COUNT; verdict++)
+        emit_count(emit_key(out, slo_verdict_names[verdict]), summary->verdicts[verdict]);
+    emit_double(emit_key(out, "met_ratio"), summary_met_ratio(summary));
+    emit_double(emit_key(out, "goodput_per_s"), goodput_per_s);
+    buf_putc(out, '}');
+}
+
+void summary_write_members(struct buf *out, const struct summary *summary)
+{
+    struct rates rates = summary_rates(summary, summary_duration_s(summary));
+    emit_count(emit_key(out, "request_count"), summary->requests);
+    emit_count(emit_key(out, "success_count"), summary->requests - summary->errors);
+    emit_count(emit_key(out, "error_count"), summary->errors);
+    emit_count(emit_key(out, "cancelled_count"), summary->cancelled);
+    emit_double(emit_key(out, "duration_s"), summary_duration_s(summary));
+    emit_double(emit_key(out, "requests_per_s"), rates.requests_per_s);
+    emit_double(emit_key(out, "output_tokens_per_s"), rates.output_tokens_per_s);
+    emit_double(emit_key(out, "mean_in_flight"), summary_mean_in_flight(summary));
+    emit_double(emit_key(out, "mean_concurrency"), summary->mean_concurrency);
+    emit_double(emit_key(out, "max_concurrency"), summary->max_concurrency);
+    if (slo_is_set(&summary->slo)) {
+        write_slo(emit_key(out, "slo"), summary, rates.goodput_per_s);
+        slo_write_bounds(emit_key(out, "slo_bounds"), &summary->slo);
+    }
+    emit_double(emit_key(out, "total_input_tokens"), summary->input_tokens);
+    emit_double(emit_key(out, "total_output_tokens"), summary->output_tokens);
+    emit_double(emit_key(out, "total_cached_tokens"), summary->cached_tokens);
+    emit_count(emit_key(out, "cache_hit_request_count"), summary->cache_hits);
+    emit_double(emit_key(out, "prefix_cache_hit_ratio"), summary->hit_ratio);
+    miss_summary_write_members(out, &summary->misses);
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
+        write_stats(emit_key(out, measures[measure].summary_key), &summary->stats[measure]);
+}

@@ -1,0 +1,58 @@
+#include "base/phrase.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "record/span.h"
+
+__attribute__((format(printf, 1, 2))) static struct words words_of(const char *format, ...)
+{
+    struct words words;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(words.text, sizeof(words.text), format, arguments);
+    va_end(arguments);
+    return words;
+}
+
+struct words words_duration(double seconds)
+{
+    double whole = round(seconds);
+    if (seconds < 0.00005)
+        return words_of("under 0.1 ms");
+    if (seconds < 0.9995)
+        return words_of(seconds < 0.00995 ? "%.1f ms" : "%.0f ms", 1000 * seconds);
+    if (seconds < 59.95)
+        return words_of(seconds < 9.995 ? "%.2f s" : "%.1f s", seconds);
+    if (whole < 3600)
+        return words_of("%.0f min %.0f s", floor(whole / 60), fmod(whole, 60));
+    return words_of("%.0f h %.0f min", floor(whole / 3600), fmod(floor(whole / 60), 60));
+}
+
+struct words words_count(int64_t count)
+{
+    int64_t unit = 1;
+    while (count / unit >= 1000)
+        unit *= 1000;
+    struct words words = words_of("%d", (int)(count / unit));
+    while (unit /= 1000)
+        words = words_of("%s,%03d", words.text, (int)(count / unit % 1000));
+    return words;
+}
+
+struct words words_counted(int64_t count, const char *noun)
+{
+    return words_of("%s %s%s", words_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+struct words words_percent(double ratio)
+{
+    return ratio < 0.995 ? words_of("%.0f%%", 100 * ratio) : words_of("nearly all");
+}
+
+struct text short_request_id(struct text id)
+{
+    struct trace_id generated;
+    return hex_decode(generated.bytes, sizeof(generated), id) ? text_clip(id, SHORT_ID_BYTES) : id;
+}

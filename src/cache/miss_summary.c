@@ -1,0 +1,120 @@
+#include "cache/miss_summary.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/emit.h"
+#include "cache/verdict.h"
+
+void miss_row_set_path(struct miss_row *row, struct text at)
+{
+    memset(row->at, 0, sizeof(row->at));
+    if (at.len && at.len < sizeof(row->at))
+        memcpy(row->at, at.data, at.len);
+    if (row->at[strspn(row->at, "abcdefghijklmnopqrstuvwxyz_[]0123456789")])
+        row->at[0] = '\0';
+}
+
+/* The Space-Saving algorithm: a place that a good share of the misses have is sure to stay. */
+static void count_place(struct miss_cause *cause, const struct miss_row *row)
+{
+    struct miss_place *place = cause->places;
+    for (size_t i = 0; i < MAX_MISS_PLACES && strcmp(place->at, row->at) != 0; i++) {
+        struct miss_place *other = &cause->places[i];
+        if (other->rank < place->rank || strcmp(other->at, row->at) == 0)
+            place = other;
+    }
+    if (strcmp(place->at, row->at) != 0) {
+        memcpy(place->at, row->at, sizeof(place->at));
+        place->count = 0;
+    }
+    if (!place->count++ || row->offset < place->offset)
+        place->offset = row->offset;
+    place->rank++;
+}
+
+bool miss_summary_add(struct miss_summary *summary, const struct miss_row *row)
+{
+    if (!isnan(row->missed_tokens)) {
+        summary->counted++;
+        summary->missed_tokens += row->missed_tokens;
+    }
+    if (!reason_is_miss(row->reason))
+        return true;
+    if (!summary->causes &&
+        !(summary->causes = calloc(MISS_REASON_COUNT, sizeof(*summary->causes))))
+        return false;
+    struct miss_cause *cause = &summary->causes[row->reason];
+    cause->reason = row->reason;
+    cause->count++;
+    if (!isnan(row->missed_tokens)) {
+        cause->counted++;
+        cause->missed_tokens += row->missed_tokens;
+    }
+    if (!isnan(row->seconds)) {
+        cause->timed++;
+        cause->seconds += row->seconds;
+    }
+    if (row->at[0])
+        count_place(cause, row);
+    return true;
+}
+
+void miss_summary_fini(struct miss_summary *summary)
+{
+    free(summary->causes);
+}
+
+static int by_cost(const void *first, const void *second)
+{
+    const struct miss_cause *a = first, *b = second;
+    if (a->missed_tokens != b->missed_tokens)
+        return a->missed_tokens < b->missed_tokens ? 1 : -1;
+    if (a->count != b->count)
+        return a->count < b->count ? 1 : -1;
+    return (int)a->reason - (int)b->reason;
+}
+
+size_t miss_summary_rank(const struct miss_summary *summary,
+                         struct miss_cause ranked[MISS_REASON_COUNT])
+{
+    size_t count = 0;
+    for (enum miss_reason reason = 0; summary->causes && reason < MISS_REASON_COUNT; reason++) {
+        if (summary->causes[reason].count)
+            ranked[count++] = summary->causes[reason];
+    }
+    qsort(ranked, count, sizeof(*ranked), by_cost);
+    return count;
+}
+
+const struct miss_place *miss_cause_place(const struct miss_cause *cause)
+{
+    const struct miss_place *commonest = cause->places;
+    for (size_t i = 1; i < MAX_MISS_PLACES; i++) {
+        if (cause->places[i].count > commonest->count)
+            commonest = &cause->places[i];
+    }
+    return commonest;
+}
+
+void miss_summary_write_members(struct buf *out, const struct miss_summary *summary)
+{
+    struct miss_cause ranked[MISS_REASON_COUNT];
+    size_t count = miss_summary_rank(summary, ranked);
+    emit_double(emit_key(out, "total_missed_tokens"),
+                summary->counted ? summary->missed_tokens : NAN);
+    buf_putc(emit_key(out, "cache_misses"), '{');
+    for (const struct miss_cause *cause = ranked; cause < ranked + count; cause++) {
+        const struct miss_place *place = miss_cause_place(cause);
+        buf_putc(emit_key(out, miss_reason_names[cause->reason]), '{');
+        emit_count(emit_key(out, "count"), cause->count);
+        emit_double(emit_key(out, "missed_tokens"), cause->counted ? cause->missed_tokens : NAN);
+        emit_double(emit_key(out, "estimated_s"),
+                    cause->timed ? round(1e3 * cause->seconds) / 1e3 : NAN);
+        emit_string(emit_key(out, "at"), place->count ? text_of(place->at) : NO_TEXT);
+        emit_count(emit_key(out, "offset"), place->count ? place->offset : UNKNOWN);
+        emit_string(emit_key(out, "advice"), text_of(cache_miss_advice(cause->reason)));
+        buf_putc(out, '}');
+    }
+    buf_putc(out, '}');
+}

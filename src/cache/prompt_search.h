@@ -1,0 +1,45 @@
+/* What prompts.c keeps of a prompt, and the search among those for the one that it continues. The
+ * caller locks. */
+#pragma once
+
+#include "cache/prompts.h"
+#include "io/loop.h"
+#include "part_table.h"
+
+/* A prompt's place in the list of one of its parts. */
+struct holding {
+    struct prompt *prompt; /* NULL for a part that the prompt has twice */
+    LIST_ENTRY(holding) link;
+};
+
+TAILQ_HEAD(prompt_queue, prompt);
+
+struct prompt {
+    struct prompt_print print;
+    struct holding *holdings; /* one for each part */
+    size_t bytes;
+    size_t references;
+    struct prompt_queue *queue; /* NULL unless it is remembered */
+    TAILQ_ENTRY(prompt) age;
+    struct prompt *extended; /* a reference, until this one is remembered or let go */
+
+    struct text request_id;
+    struct span_link span;
+    int64_t computed_ns; /* by when the engine had been through it */
+    int64_t input_tokens;
+};
+
+static inline struct part *prompt_part(const struct prompt *prompt, uint32_t position)
+{
+    return OWNER_OF(prompt->print.parts[position], struct part, print);
+}
+
+struct match {
+    struct prompt *prompt; /* NULL if there is none, or it may be the wrong one */
+    struct overlap overlap;
+};
+
+/* Among the prompts computed by `sent_ns`. Its cost depends on the prompt alone. `has_gaps` says
+ * that some earlier prompts are not in the table. */
+struct match prompt_search(const struct part_table *table, const struct prompt *prompt,
+                           int64_t sent_ns, bool has_gaps);

@@ -1,0 +1,190 @@
+#include "report.h"
+
+#include <stdlib.h>
+
+#include "cache/verdict.h"
+#include "cells.h"
+
+enum {
+    HISTOGRAM_ROWS = 10,
+    BAR_WIDTH = 40
+};
+
+static void print_slo(const struct summary *summary)
+{
+    const int64_t *verdicts = summary->verdicts;
+    if (!slo_is_set(&summary->slo))
+        return;
+    if (verdicts[SLO_MET] + verdicts[SLO_MISSED]) {
+        printf("SLO met by %s of requests: %lld met, %lld missed",
+               percent_cell(summary_met_ratio(summary)).text, (long long)verdicts[SLO_MET],
+               (long long)verdicts[SLO_MISSED]);
+        double goodput = summary_rates(summary, summary_duration_s(summary)).goodput_per_s;
+        if (!isnan(goodput))
+            printf("; goodput %s requests/s", rate_cell(goodput).text);
+        puts(".");
+    } else {
+        puts("SLO unknown: no request could be judged.");
+    }
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
+        if (summary->over_bound[figure])
+            printf("%9lld had %s over %s\n", (long long)summary->over_bound[figure],
+                   slo_figure_titles[figure], seconds_cell(summary->slo.bounds_s[figure]).text);
+    }
+    if (summary->errors)
+        printf("%9lld failed or were cancelled\n", (long long)summary->errors);
+    if (verdicts[SLO_UNKNOWN])
+        printf("%9lld are unknown, for lack of a figure (only a stream has a TTFT)\n",
+               (long long)verdicts[SLO_UNKNOWN]);
+}
+
+static void print_throughput(const struct summary *summary)
+{
+    double duration_s = summary_duration_s(summary);
+    struct rates rates = summary_rates(summary, duration_s);
+    if (!isnan(duration_s))
+        printf("Time          %s to %s (%s)\n", moment_cell(summary->first_arrival_s).text,
+               moment_cell(summary->last_end_s).text, length_cell(duration_s).text);
+    if (summary->untimed)
+        printf("Throughput    unknown: %lld have no time of arrival " ARRIVAL_KEY "\n",
+               (long long)summary->untimed);
+    if (isnan(rates.requests_per_s))
+        return;
+    printf("Throughput    %s requests/s", rate_cell(rates.requests_per_s).text);
+    if (!isnan(rates.output_tokens_per_s))
+        printf(", %s output tokens/s", rate_cell(rates.output_tokens_per_s).text);
+    printf("\nLoad          %s in flight on average",
+           rate_cell(summary_mean_in_flight(summary)).text);
+    if (!isnan(summary->max_concurrency))
+        printf(", and at most %s in one sidecar", count_cell(summary->max_concurrency).text);
+    putchar('\n');
+}
+
+static void print_counts(const struct summary *summary)
+{
+    printf("Requests      %lld: %lld ok, %lld failed (%lld of them cancelled)\n",
+           (long long)summary->requests, (long long)(summary->requests - summary->errors),
+           (long long)summary->errors, (long long)summary->cancelled);
+    print_throughput(summary);
+    double input = summary->input_tokens, output = summary->output_tokens;
+    printf("Input tokens  %s\n", isnan(input) ? "not reported" : count_cell(input).text);
+    printf("Output tokens %s\n", isnan(output) ? "not reported" : count_cell(output).text);
+    if (isnan(summary->cached_tokens))
+        puts("Prefix cache  not reported");
+    else
+        printf("Prefix cache  %s hit ratio: %s tokens cached, in %lld requests\n",
+               percent_cell(summary->hit_ratio).text, count_cell(summary->cached_tokens).text,
+               (long long)summary->cache_hits);
+}
+
+static void print_miss_cause(const struct miss_cause *cause)
+{
+    const struct miss_place *place = miss_cause_place(cause);
+    struct buf words = BUF(KIB);
+    cache_miss_name_cause(&words, cause->reason, text_of(place->at),
+                          place->count ? place->offset : UNKNOWN);
+    printf("\nCache miss in %lld request%s (%s): %.*s", (long long)cause->count,
+           cause->count == 1 ? "" : "s", miss_reason_names[cause->reason], (int)words.len,
+           buf_text(&words).data);
+    if (place->count && place->count < cause->count)
+        printf(" in %lld of them", (long long)place->count);
+    puts(".");
+    if (cause->counted) {
+        printf("  Up to %s tokens were computed again", count_cell(cause->missed_tokens).text);
+        if (cause->timed)
+            printf(", an estimated %s of prefill", seconds_cell(cause->seconds).text);
+        if (cause->timed && cause->timed < cause->counted)
+            printf(" in the %lld whose prefill is known", (long long)cause->timed);
+        puts(".");
+    }
+    printf("  %s\n", cache_miss_advice(cause->reason));
+    buf_fini(&words);
+}
+
+static void print_misses(const struct summary *summary)
+{
+    struct miss_cause ranked[MISS_REASON_COUNT];
+    size_t count = miss_summary_rank(&summary->misses, ranked);
+    for (size_t i = 0; i < count; i++)
+        print_miss_cause(&ranked[i]);
+}
+
+static void print_percentiles(const struct summary *summary)
+{
+    bool needs_note = false;
+    printf("\n%-14s %9s %11s %11s %11s %11s\n", "Successful", "count", "mean", "p50", "p90", "p99");
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+        struct buf line = BUF(KIB);
+        buf_printf(&line, "%-14s %9zu ", measures[measure].title, summary->stats[measure].count);
+        for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++)
+            buf_printf(&line, "%12s",
+                       statistic_cell(summary, measure, statistic, &needs_note).text);
+        print_line(&line);
+    }
+    if (needs_note)
+        puts(TOO_FEW_NOTE);
+}
+
+/* Rows grow geometrically when the values span orders of magnitude, as latencies do. */
+static void place_edges(const struct sample *sample, double edges[HISTOGRAM_ROWS + 1])
+{
+    double low = sample->values[0], high = low;
+    for (size_t i = 1; i < sample->count; i++) {
+        low = fmin(low, sample->values[i]);
+        high = fmax(high, sample->values[i]);
+    }
+    bool geometric = low > 0 && high > 20 * low;
+    for (int row = 0; row < HISTOGRAM_ROWS; row++) {
+        double share = (double)row / HISTOGRAM_ROWS;
+        edges[row] = geometric ? low * pow(high / low, share) : low + (high - low) * share;
+    }
+    edges[HISTOGRAM_ROWS] = high;
+}
+
+static void print_histogram(const char *title, const struct sample *sample)
+{
+    double edges[HISTOGRAM_ROWS + 1];
+    size_t counts[HISTOGRAM_ROWS] = {0}, tallest = 1;
+    if (!sample->count)
+        return;
+    place_edges(sample, edges);
+    int rows = edges[0] == edges[HISTOGRAM_ROWS] ? 1 : HISTOGRAM_ROWS;
+    for (size_t i = 0; i < sample->count; i++) {
+        int row = 0;
+        while (row + 1 < rows && sample->values[i] >= edges[row + 1])
+            row++;
+        if (++counts[row] > tallest)
+            tallest = counts[row];
+    }
+    printf("\n%s\n", title);
+    for (int row = 0; row < rows; row++) {
+        struct buf line = BUF(KIB);
+        buf_printf(&line, "%11s - %-10s %9zu ", seconds_cell(edges[row]).text,
+                   seconds_cell(edges[row + 1]).text, counts[row]);
+        add_bar(&line, (double)counts[row] / (double)tallest, BAR_WIDTH);
+        print_line(&line);
+    }
+}
+
+bool report_print(const struct breakdown *breakdown)
+{
+    static const enum measure charted[] = {MEASURE_TTFT, MEASURE_LATENCY};
+    struct rows *rows = &breakdown->groups->rows;
+    struct summary summary;
+    bool ok = breakdown_summarise(breakdown, rows, &summary);
+    if (ok) {
+        print_slo(&summary);
+        fputs(slo_is_set(&summary.slo) ? "\n" : "", stdout);
+        print_counts(&summary);
+        print_misses(&summary);
+        print_percentiles(&summary);
+    }
+    summary_fini(&summary);
+    for (size_t i = 0; ok && i < ARRAY_COUNT(charted); i++) {
+        struct sample sample;
+        if ((ok = row_set_sample((struct row_set){&rows, 1}, charted[i], &sample)))
+            print_histogram(measures[charted[i]].title, &sample);
+        free(sample.values);
+    }
+    return ok;
+}

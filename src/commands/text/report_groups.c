@@ -1,0 +1,175 @@
+#include <stdlib.h>
+
+#include "analysis/summary/trend.h"
+#include "report.h"
+#include "table.h"
+
+enum {
+    MAX_NAME_COLUMNS = 48
+};
+
+static const enum column speed_columns[] = {
+    COLUMN_REQUESTS,    COLUMN_FAILED,      COLUMN_SLO,      COLUMN_REQUEST_RATE,
+    COLUMN_TOKEN_RATE,  COLUMN_TTFT_P50,    COLUMN_TTFT_P99, COLUMN_TPOT_P50,
+    COLUMN_LATENCY_P50, COLUMN_LATENCY_P99, COLUMN_CACHED,   COLUMN_END};
+static const enum column usage_columns[] = {
+    COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,         COLUMN_SHARE,  COLUMN_INPUT,
+    COLUMN_OUTPUT,   COLUMN_TTFT_P50, COLUMN_LATENCY_P50, COLUMN_CACHED, COLUMN_END};
+/* With no rates, since a band's requests are scattered over the whole time. */
+static const enum column load_columns[] = {
+    COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,         COLUMN_QUEUE_P50,   COLUMN_TTFT_P50,
+    COLUMN_TTFT_P99, COLUMN_TPOT_P50, COLUMN_LATENCY_P50, COLUMN_LATENCY_P99, COLUMN_END};
+
+#define NAME_OF(group) (int)(group)->name_len, (group)->name
+
+static void print_highest_met(const struct capacity *capacity)
+{
+    size_t met = capacity->highest_met, missed = capacity->first_missed, none = capacity->count;
+    if (met < none)
+        printf("The highest load that met the SLO was %s in flight (%s of requests; the mark is "
+               "%.0f%%).\n",
+               count_cell(capacity->points[met].max_concurrency).text,
+               percent_cell(point_met_ratio(&capacity->points[met])).text, 100 * SLO_TARGET);
+    else if (missed == 0)
+        printf("No load met the SLO for %.0f%% of requests.\n", 100 * SLO_TARGET);
+    else
+        printf("No load is shown to meet the SLO: that takes %d judged requests in a band.\n",
+               MIN_JUDGED_REQUESTS);
+    if (missed < none)
+        printf("It was %s missed at %.*s in flight, where %s met it.\n",
+               missed < met && met < none ? "also" : "first", NAME_OF(capacity->bands[missed]),
+               percent_cell(point_met_ratio(&capacity->points[missed])).text);
+    else if (met < none)
+        puts("No load missed it, so the engine may take more.");
+}
+
+static void print_capacity(const struct capacity *capacity, bool has_slo)
+{
+    const struct rise *rise = &capacity->rise;
+    if (has_slo)
+        print_highest_met(capacity);
+    if (rise->found)
+        printf("Latency turns up at %.*s in flight: median %s is %s there, against %s at %.*s.\n",
+               NAME_OF(capacity->bands[rise->first]), slo_figure_titles[rise->figure],
+               seconds_cell(capacity->points[rise->first].times[rise->figure].p50).text,
+               seconds_cell(rise->usual_s).text, NAME_OF(capacity->bands[rise->base]));
+    else if (points_can_differ(capacity->points, capacity->count))
+        printf("Latency does not clearly turn up at any load seen, up to %s in flight.\n",
+               count_cell(capacity->points[capacity->count - 1].max_concurrency).text);
+    else
+        puts("Where latency turns up is unknown: that takes two loads of 10 requests or more.");
+}
+
+static void print_busiest(const struct breakdown *breakdown)
+{
+    const struct group *busiest = breakdown->groups;
+    while (!busiest->name_len)
+        busiest = busiest->hh.next;
+    printf("The busiest %s is ", grouping_names[breakdown->question.by]);
+    show_name(group_name(busiest), stdout);
+    printf(", with %s of %zu requests.\n",
+           percent_cell((double)busiest->requests / (double)breakdown->requests).text,
+           breakdown->requests);
+}
+
+static bool print_slowest(const struct breakdown *breakdown)
+{
+    const char *kind = grouping_names[breakdown->question.by];
+    struct point *points = calloc(HASH_COUNT(breakdown->groups), sizeof(*points));
+    struct group *group = breakdown->groups;
+    struct rise rise;
+    size_t count = 0;
+    bool ok = points != NULL;
+    for (; ok && group; group = group->hh.next)
+        ok = point_of_rows(&points[count++], &group->rows, &breakdown->question.slo);
+    ok = ok && rise_find(&rise, points, count);
+    group = breakdown->groups;
+    for (size_t i = 0; ok && rise.found && group; i++, group = group->hh.next) {
+        if (i != rise.worst)
+            continue;
+        printf("The slowest %s is ", kind);
+        show_name(report_name(group), stdout);
+        printf(": median %s is %s, against %s %s.\n\n", slo_figure_titles[rise.figure],
+               seconds_cell(points[i].times[rise.figure].p50).text, rise_base_name(&rise),
+               seconds_cell(rise.usual_s).text);
+    }
+    if (ok && !rise.found && points_can_differ(points, count))
+        printf("No %s is clearly slower than the rest.\n\n", kind);
+    free(points);
+    return ok;
+}
+
+static bool print_finding(const struct breakdown *breakdown, struct capacity *capacity)
+{
+    enum grouping by = breakdown->question.by;
+    if (!breakdown->groups->name_len && !breakdown->groups->hh.next) {
+        printf("No request has its %s recorded%s.\n", grouping_names[by],
+               by == (enum grouping)LABEL_CALLER ? ": --caller-from says where to find it"
+               : by == BY_CONCURRENCY            ? "; --every shows the load over time instead"
+                                                 : "");
+    } else if (by == BY_CONCURRENCY) {
+        if (!capacity_find(capacity, breakdown))
+            return false;
+        print_capacity(capacity, slo_is_set(&breakdown->question.slo));
+    } else if (by == (enum grouping)LABEL_CALLER) {
+        print_busiest(breakdown);
+    } else {
+        /* Other groups do different work, so that a slower one is no news. */
+        return (by != (enum grouping)LABEL_INSTANCE && by != (enum grouping)LABEL_FILE) ||
+               print_slowest(breakdown);
+    }
+    putchar('\n');
+    return true;
+}
+
+static int name_width(const struct breakdown *breakdown)
+{
+    int width = (int)strlen(grouping_names[breakdown->question.by]);
+    for (const struct group *group = breakdown->groups; group; group = group->hh.next) {
+        int needed = show_name(report_name(group), NULL);
+        if (needed > width && needed <= MAX_NAME_COLUMNS)
+            width = needed;
+    }
+    return width;
+}
+
+static void add_marks(struct buf *line, const struct capacity *capacity, const struct group *group)
+{
+    if (capacity_is_highest_met(capacity, group))
+        buf_puts(line, " < highest to meet the SLO");
+    if (capacity_turns_up_at(capacity, group))
+        buf_puts(line, " < turns up");
+}
+
+bool report_print_groups(const struct breakdown *breakdown)
+{
+    enum grouping by = breakdown->question.by;
+    struct capacity capacity = {0};
+    struct table table = {.columns = by == BY_CONCURRENCY                ? load_columns
+                                     : by == (enum grouping)LABEL_CALLER ? usage_columns
+                                                                         : speed_columns,
+                          .has_slo = slo_is_set(&breakdown->question.slo),
+                          .requests = breakdown->requests};
+    if (!print_finding(breakdown, &capacity))
+        return false;
+
+    int width = name_width(breakdown);
+    struct buf line = BUF(4 * KIB);
+    printf("%-*s", width, grouping_names[by]);
+    table_add_heading(&table, &line);
+    print_line(&line);
+    bool ok = true;
+    for (struct group *group = breakdown->groups; ok && group; group = group->hh.next) {
+        struct summary summary;
+        if ((ok = breakdown_summarise(breakdown, &group->rows, &summary))) {
+            for (int used = show_name(report_name(group), stdout); used < width; used++)
+                putchar(' ');
+            table_add_line(&table, (struct table_line){&summary, NULL}, &line);
+            add_marks(&line, &capacity, group);
+            print_line(&line);
+        }
+        summary_fini(&summary);
+    }
+    table_print_note(&table);
+    return ok;
+}

@@ -1,0 +1,192 @@
+#include <stdlib.h>
+
+#include "analysis/summary/trend.h"
+#include "report.h"
+#include "table.h"
+
+enum {
+    BAR_WIDTH = 16,
+    MAX_SILENT_LINES = 3, /* a longer silence is one line */
+};
+
+static const enum column columns[] = {
+    COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,      COLUMN_GENERATED_RATE, COLUMN_IN_FLIGHT,
+    COLUMN_TTFT_P50, COLUMN_TTFT_P99, COLUMN_TPOT_P50, COLUMN_LATENCY_P50,    COLUMN_END};
+
+struct chart {
+    const struct breakdown *breakdown;
+    struct series series;
+    struct point *points; /* one for each period */
+    struct rise rise;
+    enum slo_figure figure; /* whose medians the bars show */
+    double tallest_s;
+};
+
+/* Only as exact as the periods are. */
+static struct cell start_cell(const struct chart *chart, size_t index)
+{
+    int64_t every_us = chart->breakdown->question.periods.every_us;
+    double start_s = chart->series.periods[index].start_s;
+    struct cell cell = moment_cell(floor(start_s));
+    size_t len = strlen(cell.text);
+    if (every_us % 60000000 == 0 && text_ends_with(text_of(cell.text), TEXT(":00")))
+        cell.text[len - 3] = '\0';
+    else if (every_us % 1000000)
+        snprintf(cell.text + len, sizeof(cell.text) - len, ".%03d",
+                 (int)(1000 * (start_s - floor(start_s)) + 0.5) % 1000);
+    return cell;
+}
+
+static void print_rise(const struct chart *chart)
+{
+    const struct rise *rise = &chart->rise;
+    if (!rise->found) {
+        puts(points_can_differ(chart->points, chart->series.count)
+                 ? "No period is clearly slower than the rest."
+                 : "Whether it got slower is unknown: that takes two periods of 10 requests or "
+                   "more.");
+        return;
+    }
+    printf("Slower from %s to %s: median %s reached %s, against %s %s.\n",
+           start_cell(chart, rise->first).text,
+           rise->last + 1 < chart->series.count ? start_cell(chart, rise->last + 1).text
+                                                : "the end",
+           slo_figure_titles[rise->figure],
+           seconds_cell(chart->points[rise->worst].times[rise->figure].p50).text,
+           rise_base_name(rise), seconds_cell(rise->usual_s).text);
+}
+
+static void print_slo(const struct chart *chart)
+{
+    const struct point *points = chart->points;
+    size_t missed = 0, first = 0, worst = 0, judged = 0;
+    for (size_t i = 0; i < chart->series.count; i++) {
+        judged += points[i].met + points[i].missed > 0;
+        if (!(point_met_ratio(&points[i]) < SLO_TARGET))
+            continue;
+        if (!missed++)
+            first = worst = i;
+        if (point_met_ratio(&points[i]) < point_met_ratio(&points[worst]))
+            worst = i;
+    }
+    if (missed)
+        printf("Under %.0f%% met the SLO in %zu of %zu periods: first at %s, worst at %s (%s).\n",
+               100 * SLO_TARGET, missed, chart->series.count, start_cell(chart, first).text,
+               start_cell(chart, worst).text, percent_cell(point_met_ratio(&points[worst])).text);
+    else if (judged)
+        printf("At least %.0f%% met the SLO in every period.\n", 100 * SLO_TARGET);
+    else
+        puts("SLO unknown: no request could be judged.");
+}
+
+static void print_failures_and_silence(const struct chart *chart)
+{
+    const struct point *points = chart->points;
+    size_t worst = 0, silent = 0, first_silent = 0;
+    for (size_t i = 0; i < chart->series.count; i++) {
+        worst = points[i].errors > points[worst].errors ? i : worst;
+        if (!points[i].requests && !silent++)
+            first_silent = i;
+    }
+    if (points[worst].errors)
+        printf("Errors peaked at %s: %u of %u requests, not counting the cancelled.\n",
+               start_cell(chart, worst).text, points[worst].errors, points[worst].requests);
+    if (silent)
+        printf("No request arrived in %zu of %zu periods, first at %s.\n", silent,
+               chart->series.count, start_cell(chart, first_silent).text);
+}
+
+static double tallest_s(const struct chart *chart, enum slo_figure figure)
+{
+    double tallest = 0;
+    for (size_t i = 0; i < chart->series.count; i++)
+        tallest = fmax(tallest, chart->points[i].times[figure].p50);
+    return tallest;
+}
+
+static bool plot(struct chart *chart)
+{
+    chart->points = calloc(chart->series.count, sizeof(*chart->points));
+    bool ok = chart->points != NULL;
+    for (size_t i = 0; ok && i < chart->series.count; i++)
+        ok = point_of_rows(&chart->points[i], chart->series.periods[i].rows,
+                           &chart->breakdown->question.slo);
+    if (!ok || !rise_find(&chart->rise, chart->points, chart->series.count))
+        return false;
+    chart->figure = chart->rise.found            ? chart->rise.figure
+                    : tallest_s(chart, SLO_TTFT) ? SLO_TTFT
+                                                 : SLO_LATENCY;
+    chart->tallest_s = tallest_s(chart, chart->figure);
+    return true;
+}
+
+/* A period in which earlier requests still ran keeps its line. */
+static size_t silence_at(const struct series *series, size_t index)
+{
+    size_t end = index;
+    while (end < series->count && !series->periods[end].rows &&
+           !(series->periods[end].mean_in_flight > 0))
+        end++;
+    return end - index;
+}
+
+static bool print_period(const struct chart *chart, struct table *table, size_t index)
+{
+    const struct period *period = &chart->series.periods[index];
+    struct buf line = BUF(4 * KIB);
+    struct summary summary;
+    bool ok = breakdown_summarise(chart->breakdown, period->rows, &summary);
+    if (ok) {
+        buf_puts(&line, start_cell(chart, index).text);
+        table_add_line(table, (struct table_line){&summary, period}, &line);
+        buf_puts(&line, period->rows ? " " : " silent");
+        add_bar(&line, chart->points[index].times[chart->figure].p50 / chart->tallest_s, BAR_WIDTH);
+        print_line(&line);
+    }
+    summary_fini(&summary);
+    return ok;
+}
+
+static bool print_chart(const struct chart *chart, struct table *table)
+{
+    if (table->has_slo)
+        print_slo(chart);
+    print_rise(chart);
+    print_failures_and_silence(chart);
+
+    struct buf line = BUF(4 * KIB);
+    buf_printf(&line, "\n%-*s", (int)strlen(start_cell(chart, 0).text), "from");
+    table_add_heading(table, &line);
+    buf_printf(&line, " %s p50", slo_figure_titles[chart->figure]);
+    print_line(&line);
+    for (size_t i = 0; i < chart->series.count; i++) {
+        size_t silence = silence_at(&chart->series, i);
+        if (silence > MAX_SILENT_LINES) {
+            printf("%s %8d  silent for %zu periods\n", start_cell(chart, i).text, 0, silence);
+            i += silence - 1;
+        } else if (!print_period(chart, table, i)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool report_print_periods(const struct breakdown *breakdown)
+{
+    struct table table = {.columns = columns, .has_slo = slo_is_set(&breakdown->question.slo)};
+    bool ok = true;
+    for (const struct group *group = breakdown->groups; ok && group; group = group->hh.next) {
+        if (breakdown->question.by != BY_NOTHING) {
+            printf("%s%s ", group->hh.prev ? "\n" : "", grouping_names[breakdown->question.by]);
+            show_name(report_name(group), stdout);
+            puts(":");
+        }
+        struct chart chart = {.breakdown = breakdown};
+        ok = breakdown_series(breakdown, group, &chart.series) && plot(&chart) &&
+             print_chart(&chart, &table);
+        free(chart.points);
+        free(chart.series.periods);
+    }
+    table_print_note(&table);
+    return ok;
+}

@@ -1,0 +1,91 @@
+#include "table.h"
+
+/* The titles over cells that may be starred end in a space. */
+static const struct {
+    const char *title;
+    int width;
+    enum measure measure;
+    enum statistic percentile;
+} specs[] = {
+    [COLUMN_REQUESTS] = {.title = "requests", .width = 8},
+    [COLUMN_FAILED] = {.title = "failed", .width = 7},
+    [COLUMN_SHARE] = {.title = "share", .width = 7},
+    [COLUMN_INPUT] = {.title = "input tokens", .width = 13},
+    [COLUMN_OUTPUT] = {.title = "output tokens", .width = 14},
+    [COLUMN_REQUEST_RATE] = {.title = "req/s", .width = 7},
+    [COLUMN_TOKEN_RATE] = {.title = "tokens/s", .width = 9},
+    [COLUMN_GENERATED_RATE] = {.title = "tokens/s", .width = 9},
+    [COLUMN_IN_FLIGHT] = {.title = "in flight", .width = 10},
+    [COLUMN_QUEUE_P50] = {"queue p50 ", 11, MEASURE_QUEUE, STAT_P50},
+    [COLUMN_TTFT_P50] = {"TTFT p50 ", 10, MEASURE_TTFT, STAT_P50},
+    [COLUMN_TTFT_P99] = {"TTFT p99 ", 9, MEASURE_TTFT, STAT_P99},
+    [COLUMN_TPOT_P50] = {"TPOT p50 ", 9, MEASURE_TPOT, STAT_P50},
+    [COLUMN_LATENCY_P50] = {"latency p50 ", 12, MEASURE_LATENCY, STAT_P50},
+    [COLUMN_LATENCY_P99] = {"latency p99 ", 12, MEASURE_LATENCY, STAT_P99},
+    [COLUMN_CACHED] = {.title = "cached", .width = 6},
+    [COLUMN_SLO] = {.title = "SLO met", .width = 8},
+};
+
+static struct cell cell_of(struct table *table, enum column column, struct table_line line)
+{
+    const struct summary *summary = line.summary;
+    switch (column) {
+    case COLUMN_REQUESTS:
+        return count_cell((double)summary->requests);
+    case COLUMN_FAILED:
+        return count_cell((double)summary->errors);
+    case COLUMN_SHARE:
+        return percent_cell((double)summary->requests / (double)table->requests);
+    case COLUMN_INPUT:
+        return count_cell(summary->input_tokens);
+    case COLUMN_OUTPUT:
+        return count_cell(summary->output_tokens);
+    case COLUMN_REQUEST_RATE:
+        return rate_cell(summary_rates(summary, summary_duration_s(summary)).requests_per_s);
+    case COLUMN_TOKEN_RATE:
+        return rate_cell(summary_rates(summary, summary_duration_s(summary)).output_tokens_per_s);
+    case COLUMN_GENERATED_RATE:
+        return rate_cell(line.period->generated_tokens_per_s);
+    case COLUMN_IN_FLIGHT:
+        return rate_cell(line.period->mean_in_flight);
+    case COLUMN_CACHED:
+        return percent_cell(summary->hit_ratio);
+    case COLUMN_SLO:
+        return percent_cell(summary_met_ratio(summary));
+    default:
+        return statistic_cell(summary, specs[column].measure, specs[column].percentile,
+                              &table->needs_note);
+    }
+}
+
+static bool is_shown(const struct table *table, enum column column)
+{
+    return column != COLUMN_SLO || table->has_slo;
+}
+
+void table_add_heading(const struct table *table, struct buf *out)
+{
+    for (const enum column *column = table->columns; *column; column++) {
+        if (is_shown(table, *column))
+            buf_printf(out, " %*s", specs[*column].width, specs[*column].title);
+    }
+}
+
+void table_add_line(struct table *table, struct table_line line, struct buf *out)
+{
+    for (const enum column *column = table->columns; *column; column++) {
+        if (!is_shown(table, *column))
+            continue;
+        struct cell cell = cell_of(table, *column, line);
+        buf_putc(out, ' ');
+        for (int width = (int)strlen(cell.text); width < specs[*column].width; width++)
+            buf_putc(out, ' ');
+        buf_puts(out, cell.text);
+    }
+}
+
+void table_print_note(const struct table *table)
+{
+    if (table->needs_note)
+        puts(TOO_FEW_NOTE);
+}

@@ -1,0 +1,42 @@
+/* The columns of a table that has a summary on each line. */
+#pragma once
+
+#include "analysis/summary/breakdown.h"
+#include "cells.h"
+
+enum column {
+    COLUMN_END,
+    COLUMN_REQUESTS,
+    COLUMN_FAILED,
+    COLUMN_SHARE,
+    COLUMN_INPUT,
+    COLUMN_OUTPUT,
+    COLUMN_REQUEST_RATE,
+    COLUMN_TOKEN_RATE,
+    COLUMN_GENERATED_RATE, /* this and the next are only for periods */
+    COLUMN_IN_FLIGHT,
+    COLUMN_QUEUE_P50,
+    COLUMN_TTFT_P50,
+    COLUMN_TTFT_P99,
+    COLUMN_TPOT_P50,
+    COLUMN_LATENCY_P50,
+    COLUMN_LATENCY_P99,
+    COLUMN_CACHED,
+    COLUMN_SLO, /* left out if there is none */
+};
+
+struct table {
+    const enum column *columns;
+    bool has_slo;
+    size_t requests; /* of all its lines */
+    bool needs_note;
+};
+
+struct table_line {
+    const struct summary *summary;
+    const struct period *period; /* NULL for a group */
+};
+
+void table_add_heading(const struct table *table, struct buf *out);
+void table_add_line(struct table *table, struct table_line line, struct buf *out);
+void table_print_note(const struct table *table);

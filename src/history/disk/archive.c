@@ -1,0 +1,296 @@
+#include "history/disk/archive.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "batch.h"
+#include "io/condition.h"
+#include "io/log.h"
+
+#define MAX_QUEUE_BYTES (32 * MIB)
+
+enum {
+    MAX_DELETIONS = 65536
+};
+
+/* Well within the second that a kill may cost, and long enough to fill blocks. */
+static const int64_t gather_ns = 300 * MILLISECOND_NS;
+
+struct archive_counts {
+    size_t written, queued;
+    struct tally lost;
+    size_t deletions, bytes;
+};
+
+struct archive {
+    pthread_t thread;
+    struct shelf shelf; /* the thread's own */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct buf changes;   /* an array of struct change */
+    size_t change_bytes;  /* the memory that they hold */
+    struct buf deletions; /* of struct deletion, until they are on the disk */
+    struct archive_counts counts;
+    bool failing;
+    bool stopping;
+    bool stopped;
+};
+
+#define ITEMS(buf, type) ((struct type *)(void *)(buf).data)
+#define ITEM_COUNT(buf, type) ((buf).len / sizeof(struct type))
+
+const char *archive_dir_path(const struct archive *archive)
+{
+    return data_dir_config(archive->shelf.dir)->path;
+}
+
+/* With the lock held. `cause` is NULL when all is well again. */
+static void report(struct archive *archive, const char *cause)
+{
+    if (cause && !archive->failing)
+        log_line("history is being lost: cannot write %s/" HISTORY_FILE ": %s",
+                 archive_dir_path(archive), cause);
+    if (!cause && archive->failing)
+        log_line("history is being written again; %zu requests lost so far",
+                 archive->counts.lost.requests);
+    archive->failing = cause != NULL;
+}
+
+static struct tally release_changes(struct buf *changes)
+{
+    struct tally tally = {0};
+    for (size_t i = 0; i < ITEM_COUNT(*changes, change); i++) {
+        const struct change *change = &ITEMS(*changes, change)[i];
+        tally_add(&tally, change);
+        record_release(change->record);
+        span_group_release(change->spans);
+    }
+    buf_fini(changes);
+    return tally;
+}
+
+/* Keeps the first problem. What is too old must go even if nothing new can be written. */
+static bool write_and_tidy(struct shelf *shelf, struct batch *batch, char *problem)
+{
+    double now_s = seconds_of(clock_unix_ns());
+    bool is_ready = shelf_prepare(shelf);
+    bool ok = is_ready && batch_write(batch, shelf, now_s) && shelf_tidy(shelf, now_s);
+    memcpy(problem, shelf->file.problem, sizeof(shelf->file.problem));
+    if (!ok && is_ready && !shelf->file.is_damaged)
+        (void)!shelf_tidy(shelf, now_s);
+    return ok;
+}
+
+/* Called with the lock held, which it gives up while it writes. */
+static void write_what_waits(struct archive *archive)
+{
+    struct shelf *shelf = &archive->shelf;
+    struct buf changes = archive->changes, deletions = BUF(GIB);
+    size_t lost_before = archive->counts.lost.requests;
+    archive->changes = BUF(MAX_QUEUE_BYTES);
+    archive->change_bytes = 0;
+    buf_add(&deletions, buf_text(&archive->deletions));
+    for (size_t i = 0; i < ITEM_COUNT(archive->deletions, deletion); i++)
+        ITEMS(archive->deletions, deletion)[i].changes_before = 0;
+    pthread_mutex_unlock(&archive->lock);
+
+    struct batch batch = {.changes = ITEMS(changes, change),
+                          .change_count = ITEM_COUNT(changes, change),
+                          .deletions = ITEMS(deletions, deletion),
+                          .deletion_count = ITEM_COUNT(deletions, deletion)};
+    char problem[sizeof(shelf->file.problem)] = "out of memory";
+    bool ok = !deletions.error && write_and_tidy(shelf, &batch, problem);
+    struct tally taken = release_changes(&changes);
+    size_t bytes = shelf_bytes(shelf);
+    data_dir_account(shelf->dir, DATA_HISTORY, bytes);
+
+    pthread_mutex_lock(&archive->lock);
+    struct archive_counts *counts = &archive->counts;
+    if (batch.has_deleted && deletions.len)
+        buf_consume(&archive->deletions, deletions.len);
+    buf_fini(&deletions);
+    counts->bytes = bytes;
+    counts->queued -= taken.requests;
+    counts->written += batch.written.requests;
+    counts->lost.requests += taken.requests - batch.written.requests;
+    counts->lost.other_spans += taken.other_spans - batch.written.other_spans;
+    if (!ok || (batch.written.requests && counts->lost.requests == lost_before))
+        report(archive, ok ? NULL : problem);
+}
+
+static bool is_pressing(const struct archive *archive)
+{
+    return archive->stopping || archive->change_bytes >= MAX_QUEUE_BYTES / 16;
+}
+
+static void *run(void *argument)
+{
+    struct archive *archive = argument;
+    pthread_setname_np(pthread_self(), "archive");
+    pthread_mutex_lock(&archive->lock);
+    for (bool is_last = false; !is_last;) {
+        int64_t due_ns = clock_now_ns() + gather_ns;
+        is_last = archive->stopping;
+        write_what_waits(archive);
+        while (!is_pressing(archive) &&
+               condition_wait_until(&archive->changed, &archive->lock, due_ns))
+            continue;
+    }
+    pthread_mutex_unlock(&archive->lock);
+    shelf_close(&archive->shelf);
+    pthread_mutex_lock(&archive->lock);
+    archive->stopped = true;
+    pthread_cond_broadcast(&archive->changed);
+    pthread_mutex_unlock(&archive->lock);
+    return NULL;
+}
+
+struct archive *archive_start(struct data_dir *dir)
+{
+    struct archive *archive = malloc(sizeof(*archive));
+    if (!archive) {
+        log_line("--data-dir: out of memory");
+        return NULL;
+    }
+    *archive = (struct archive){
+        .shelf.dir = dir,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changes = BUF(MAX_QUEUE_BYTES),
+        .deletions = BUF(MAX_DELETIONS * sizeof(struct deletion)),
+    };
+    condition_init(&archive->changed);
+    int failure = shelf_prepare(&archive->shelf) ? SQLITE_OK : archive->shelf.file.failure;
+    if (failure && failure != SQLITE_FULL && failure != SQLITE_IOERR && failure != SQLITE_BUSY)
+        log_line("--data-dir: cannot use %s/" HISTORY_FILE ": %s; it was left as it is",
+                 archive_dir_path(archive), archive->shelf.file.problem);
+    else if (pthread_create(&archive->thread, NULL, run, archive) == 0)
+        return archive;
+    else
+        log_line("--data-dir: out of threads");
+    shelf_close(&archive->shelf);
+    free(archive);
+    return NULL;
+}
+
+void archive_begin_stop(struct archive *archive)
+{
+    if (!archive)
+        return;
+    pthread_mutex_lock(&archive->lock);
+    archive->stopping = true;
+    pthread_cond_broadcast(&archive->changed);
+    pthread_mutex_unlock(&archive->lock);
+}
+
+bool archive_stop(struct archive *archive, int64_t deadline_ns)
+{
+    if (!archive)
+        return true;
+    archive_begin_stop(archive);
+    pthread_mutex_lock(&archive->lock);
+    while (!archive->stopped &&
+           condition_wait_until(&archive->changed, &archive->lock, deadline_ns))
+        continue;
+    bool is_stuck = !archive->stopped;
+    if (archive->counts.queued)
+        log_line("history is stuck; leaving with %zu requests unwritten", archive->counts.queued);
+    if (archive->deletions.len)
+        log_line("%zu deleted traces could not be removed from %s; delete them again",
+                 ITEM_COUNT(archive->deletions, deletion), archive_dir_path(archive));
+    pthread_mutex_unlock(&archive->lock);
+    if (is_stuck) {
+        pthread_detach(archive->thread); /* it keeps the archive, until the process ends */
+        return false;
+    }
+    pthread_join(archive->thread, NULL);
+    release_changes(&archive->changes);
+    buf_fini(&archive->deletions);
+    free(archive);
+    return true;
+}
+
+/* A refusal does not outlast the shortage. */
+static bool append(struct buf *array, const void *item, size_t bytes)
+{
+    pack_bytes(array, item, bytes);
+    bool ok = !array->error;
+    array->error = NO_ERROR;
+    return ok;
+}
+
+static void enqueue(struct archive *archive, struct change change)
+{
+    struct tally tally = {0};
+    tally_add(&tally, &change);
+    pthread_mutex_lock(&archive->lock);
+    bool was_pressing = is_pressing(archive);
+    if (archive->change_bytes < MAX_QUEUE_BYTES &&
+        append(&archive->changes, &change, sizeof(change))) {
+        if (change.record)
+            record_retain(change.record);
+        archive->change_bytes +=
+            change.spans ? span_group_retain(change.spans)->bytes : change.record->bytes;
+        archive->counts.queued += tally.requests;
+    } else {
+        tally_add(&archive->counts.lost, &change);
+        report(archive, "the disk is not keeping up");
+    }
+    if (!was_pressing && is_pressing(archive))
+        pthread_cond_signal(&archive->changed);
+    pthread_mutex_unlock(&archive->lock);
+}
+
+void archive_add(struct archive *archive, struct record *record, struct span_group *spans)
+{
+    if (spans || (record && record->type != REQUEST_OTHER))
+        enqueue(archive, (struct change){record, spans, false});
+}
+
+void archive_amend(struct archive *archive, struct record *amended, struct span_group *new_spans)
+{
+    enqueue(archive, (struct change){amended, new_spans, true});
+}
+
+bool archive_delete(struct archive *archive, const struct trace_id *id)
+{
+    pthread_mutex_lock(&archive->lock);
+    struct deletion deletion = {*id, ITEM_COUNT(archive->changes, change)};
+    bool ok = append(&archive->deletions, &deletion, sizeof(deletion));
+    pthread_mutex_unlock(&archive->lock);
+    return ok;
+}
+
+bool archive_is_deleting(struct archive *archive, const struct trace_id *id)
+{
+    bool found = false;
+    pthread_mutex_lock(&archive->lock);
+    for (size_t i = 0; !found && i < ITEM_COUNT(archive->deletions, deletion); i++)
+        found = memcmp(&ITEMS(archive->deletions, deletion)[i].id, id, sizeof(*id)) == 0;
+    pthread_mutex_unlock(&archive->lock);
+    return found;
+}
+
+void archive_expose(struct archive *archive, size_t unarchived, struct exposition *exposition)
+{
+    struct archive_counts counts = {.lost.requests = unarchived};
+    if (archive) {
+        pthread_mutex_lock(&archive->lock);
+        counts = archive->counts;
+        counts.deletions = ITEM_COUNT(archive->deletions, deletion);
+        pthread_mutex_unlock(&archive->lock);
+    }
+    expose_counter(exposition, "tracecar_history_written_requests_total",
+                   "Requests written to the data directory.", (double)counts.written);
+    expose_counter(exposition, "tracecar_history_lost_requests_total",
+                   "Requests lost to a full, failing or stuck disk.", (double)counts.lost.requests);
+    expose_counter(exposition, "tracecar_history_lost_spans_total",
+                   "Spans lost likewise, other than those of inference requests.",
+                   (double)counts.lost.other_spans);
+    expose_gauge(exposition, "tracecar_history_queued_requests", "Requests waiting to be written.",
+                 (double)counts.queued);
+    expose_gauge(exposition, "tracecar_history_queued_deletions",
+                 "Deleted traces that are still on the disk.", (double)counts.deletions);
+    expose_gauge(exposition, "tracecar_history_bytes", "The size of the history's files.",
+                 (double)counts.bytes);
+}

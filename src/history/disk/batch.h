@@ -1,0 +1,41 @@
+/* What has gathered for the disk, and how it is applied. */
+#pragma once
+
+#include "retention.h"
+
+/* It holds a reference to each. */
+struct change {
+    struct record *record;    /* NULL for an engine's span */
+    struct span_group *spans; /* NULL unless they are kept */
+    bool is_amendment;        /* the record takes the place of the one with its span id */
+};
+
+struct deletion {
+    struct trace_id id;
+    size_t changes_before; /* later ones begin a new trace */
+};
+
+struct tally {
+    size_t requests;
+    size_t other_spans; /* the engine's, and those of calls that are not inference */
+};
+
+static inline void tally_add(struct tally *tally, const struct change *change)
+{
+    bool is_request = change->record && change->record->type != REQUEST_OTHER;
+    tally->requests += is_request && !change->is_amendment;
+    tally->other_spans += !is_request;
+}
+
+struct batch {
+    const struct change *changes;
+    size_t change_count;
+    const struct deletion *deletions;
+    size_t deletion_count;
+
+    bool has_deleted; /* until then nothing is added, so the deletions can be tried again */
+    struct tally written;
+};
+
+/* False if any of it was lost. */
+MUST_CHECK bool batch_write(struct batch *batch, struct shelf *shelf, double now_s);

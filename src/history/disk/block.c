@@ -1,0 +1,117 @@
+#include "block.h"
+
+#include "history/disk/group_bytes.h"
+#include "row_bytes.h"
+
+void block_init(struct block *block)
+{
+    *block = (struct block){.columns = {BUF(GIB), BUF(GIB), BUF(GIB)}, .scratch = BUF(GIB)};
+    block_clear(block);
+}
+
+void block_fini(struct block *block)
+{
+    for (enum column column = 0; column < COLUMN_COUNT; column++)
+        buf_fini(&block->columns[column]);
+    buf_fini(&block->scratch);
+}
+
+void block_clear(struct block *block)
+{
+    block->head = (struct block_head){0, INFINITY, -INFINITY, -INFINITY};
+    for (enum column column = 0; column < COLUMN_COUNT; column++)
+        buf_clear(&block->columns[column]);
+}
+
+size_t block_entries(const struct block *block)
+{
+    return block->columns[COLUMN_KEYS].len / sizeof(struct keys);
+}
+
+size_t block_bytes(const struct block *block)
+{
+    return block->columns[COLUMN_GROUPS].len;
+}
+
+enum error block_error(const struct block *block)
+{
+    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        if (block->columns[column].error)
+            return block->columns[column].error;
+    }
+    return NO_ERROR;
+}
+
+void block_add_entry(struct block *block, const struct entry *entry)
+{
+    pack_bytes(&block->columns[COLUMN_KEYS], &entry->keys, sizeof(entry->keys));
+    pack_number(&block->columns[COLUMN_ROWS], entry->marks);
+    pack_text(&block->columns[COLUMN_ROWS], entry->row);
+    pack_text(&block->columns[COLUMN_GROUPS], entry->group);
+    block->head.requests += entry->row.data != NULL;
+}
+
+/* A time that is NAN changes nothing. */
+static void widen(struct block_head *head, double first_s, double last_s, double ended_s)
+{
+    head->first_s = fmin(head->first_s, first_s);
+    head->last_s = fmax(head->last_s, last_s);
+    head->ended_s = fmax(head->ended_s, ended_s);
+}
+
+/* The entry's group is in the scratch buffer. */
+static void add_with_row(struct block *block, struct entry entry, const struct summary_row *row)
+{
+    struct buf *scratch = &block->scratch;
+    size_t group_bytes = scratch->len;
+    if (row) {
+        row_bytes_write(scratch, row);
+        widen(&block->head, row->arrival_s, row->arrival_s,
+              row->arrival_s + fmax(row->duration_s, 0));
+        entry.row = text_after(buf_text(scratch), group_bytes);
+    }
+    entry.group = (struct text){scratch->data, group_bytes};
+    block_add_entry(block, &entry);
+    buf_fail(&block->columns[COLUMN_GROUPS], scratch->error);
+    buf_clear(scratch);
+}
+
+void block_add_group(struct block *block, const struct span_group *group, unsigned marks,
+                     double now_s)
+{
+    struct entry entry = {.marks = marks};
+    struct summary_row row;
+    bool is_request = group->record && group->record->type != REQUEST_OTHER;
+    if (group->record)
+        entry.keys = keys_of_record(group->record);
+    else
+        entry.keys.of[KEY_TRACE] = KEY_OF(group->engine_span->trace_id);
+    if (is_request)
+        summary_row_of_record(&row, group->record);
+    else
+        widen(&block->head, NAN, NAN, now_s);
+    group_bytes_write(&block->scratch, group);
+    add_with_row(block, entry, is_request ? &row : NULL);
+}
+
+void block_add_line(struct block *block, struct text line, const struct summary_row *row)
+{
+    group_bytes_write_line(&block->scratch, line);
+    add_with_row(block, (struct entry){.keys = keys_of_line(line, row)}, row);
+}
+
+void block_add_block(struct block *block, const struct block *other)
+{
+    for (enum column column = 0; column < COLUMN_COUNT; column++)
+        buf_add(&block->columns[column], buf_text(&other->columns[column]));
+    block->head.requests += other->head.requests;
+    widen(&block->head, other->head.first_s, other->head.last_s, other->head.ended_s);
+}
+
+struct block_cursor block_begin(const struct block *block)
+{
+    struct block_cursor cursor;
+    for (enum column column = 0; column < COLUMN_COUNT; column++)
+        cursor.columns[column] = (struct unpacker){buf_text(&block->columns[column]), false};
+    return cursor;
+}

@@ -1,0 +1,166 @@
+#include "history/disk/data_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "io/log.h"
+#include "io/paths.h"
+
+/* It names the format, and the writer holds a lock on it. */
+#define FORMAT_FILE "format"
+#define FORMAT_PREFIX "tracecar data "
+
+struct data_dir {
+    const struct data_dir_config *config;
+    int format_fd;
+    atomic_size_t used[DATA_USER_COUNT];
+};
+
+static int open_in(const char *path, const char *name, int flags)
+{
+    char file[PATH_MAX];
+    errno = ENAMETOOLONG;
+    if (snprintf(file, sizeof(file), "%s/%s", path, name) >= (int)sizeof(file))
+        return -1;
+    return open(file, flags | O_CLOEXEC, 0600);
+}
+
+/* An empty file is of a directory that was begun on a full disk. */
+static bool check_format(int fd, const char *path, char *problem, size_t problem_bytes)
+{
+    char line[64];
+    int64_t format = 0;
+    ssize_t len = pread(fd, line, sizeof(line), 0);
+    struct text text = {line, len > 0 ? (size_t)len : 0};
+    if (text_starts_with(text, TEXT(FORMAT_PREFIX)))
+        text_to_int(text_trim(text_after(text, strlen(FORMAT_PREFIX))), &format);
+    if (len < 0)
+        snprintf(problem, problem_bytes, "cannot read %s/" FORMAT_FILE ": %s", path,
+                 strerror(errno));
+    else if (format > DATA_FORMAT)
+        snprintf(problem, problem_bytes,
+                 "%s was written by a newer tracecar: its format is %lld, and this one reads %d",
+                 path, (long long)format, DATA_FORMAT);
+    else if (len && format < 1)
+        snprintf(problem, problem_bytes, "%s/" FORMAT_FILE " is damaged, or is not tracecar's",
+                 path);
+    else
+        return true;
+    return false;
+}
+
+bool data_dir_check(const char *path, char *problem, size_t problem_bytes)
+{
+    int fd = open_in(path, FORMAT_FILE, O_RDONLY);
+    if (fd < 0) {
+        snprintf(problem, problem_bytes, "%s: %s", path,
+                 errno == ENOENT ? "is a directory, but not one that --data-dir made"
+                                 : strerror(errno));
+        return false;
+    }
+    bool ok = check_format(fd, path, problem, problem_bytes);
+    close(fd);
+    return ok;
+}
+
+bool data_dir_owns(const char *name)
+{
+    return strcmp(name, FORMAT_FILE) == 0 || fnmatch("*.db", name, 0) == 0 ||
+           fnmatch("*.db-*", name, 0) == 0;
+}
+
+/* A process's own lock, which the engine and its keeper do not inherit. */
+static bool take_lock(int fd, const char *path)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    if (fcntl(fd, F_SETLK, &lock) == 0)
+        return true;
+    if (errno != EAGAIN && errno != EACCES)
+        log_line("cannot lock %s (--data-dir): %s", path, strerror(errno));
+    else if (fcntl(fd, F_GETLK, &lock) == 0 && lock.l_pid > 0)
+        log_line("%s (--data-dir) is in use by another tracecar, process %d; give each its own",
+                 path, (int)lock.l_pid);
+    else
+        log_line("%s (--data-dir) is in use by another tracecar; give each its own", path);
+    return false;
+}
+
+static bool claim(struct data_dir *dir)
+{
+    char problem[512], *path = dir->config->path;
+    for (size_t len = strlen(path); len > 1 && path[len - 1] == '/'; len--)
+        path[len - 1] = '\0';
+    make_parents(path);
+    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+        dir->format_fd = open_in(path, FORMAT_FILE, O_RDWR | O_CREAT);
+    if (dir->format_fd < 0) {
+        log_line("cannot use %s (--data-dir): %s", path, strerror(errno));
+        return false;
+    }
+    if (!take_lock(dir->format_fd, path))
+        return false;
+    if (!check_format(dir->format_fd, path, problem, sizeof(problem))) {
+        log_line("--data-dir: %s; it was left as it is", problem);
+        return false;
+    }
+    if (lseek(dir->format_fd, 0, SEEK_END) == 0)
+        dprintf(dir->format_fd, FORMAT_PREFIX "%d\n", DATA_FORMAT);
+    return true;
+}
+
+struct data_dir *data_dir_open(const struct data_dir_config *config)
+{
+    struct data_dir *dir = malloc(sizeof(*dir));
+    if (!dir)
+        return NULL;
+    *dir = (struct data_dir){.config = config, .format_fd = -1};
+    if (claim(dir))
+        return dir;
+    data_dir_close(dir);
+    return NULL;
+}
+
+void data_dir_close(struct data_dir *dir)
+{
+    if (dir && dir->format_fd >= 0)
+        close(dir->format_fd);
+    free(dir);
+}
+
+const struct data_dir_config *data_dir_config(const struct data_dir *dir)
+{
+    return dir->config;
+}
+
+char *data_dir_make_file(const struct data_dir *dir, const char *name)
+{
+    char *path;
+    /* Closing a file that exists would give up this process's locks on it. */
+    int fd = open_in(dir->config->path, name, O_WRONLY | O_CREAT | O_EXCL);
+    if (fd >= 0)
+        close(fd);
+    else if (errno != EEXIST)
+        return NULL;
+    return asprintf(&path, "%s/%s", dir->config->path, name) < 0 ? NULL : path;
+}
+
+void data_dir_account(struct data_dir *dir, enum data_user user, size_t bytes)
+{
+    dir->used[user] = bytes;
+}
+
+size_t data_dir_allowance(const struct data_dir *dir, enum data_user user)
+{
+    size_t max_bytes = dir->config->max_bytes, spooled = dir->used[DATA_SPOOL];
+    if (user == DATA_SPOOL)
+        return max_bytes / 2;
+    return max_bytes - (spooled < max_bytes / 2 ? spooled : max_bytes / 2);
+}

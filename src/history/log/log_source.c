@@ -1,0 +1,205 @@
+#include "history/log/log_source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "history/disk/archive_source.h"
+#include "io/log.h"
+#include "log_reader.h"
+#include "record/record_json.h"
+
+struct log_source {
+    struct source source;
+    const char *name;
+    FILE *copy;      /* of a pipe, or NULL */
+    bool is_checked; /* it has been read whole, so its extent is known */
+    bool has_warned;
+    struct extent extent;
+};
+
+struct pass {
+    struct log_source *log;
+    const struct filter *filter;
+    row_visitor *visit_row; /* one of these two */
+    record_visitor *visit_record;
+    void *context;
+};
+
+static bool is_stdin(const char *path)
+{
+    return strcmp(path, "-") == 0;
+}
+
+static int open_log(const struct log_source *log)
+{
+    if (log->copy)
+        return lseek(fileno(log->copy), 0, SEEK_SET) == 0 ? dup(fileno(log->copy)) : -1;
+    return is_stdin(log->source.path) ? dup(STDIN_FILENO)
+                                      : open(log->source.path, O_RDONLY | O_CLOEXEC);
+}
+
+/* A load generator's row may be good for a summary, and yet no record. */
+static bool take_record(struct pass *pass, struct text line, const struct summary_row *row)
+{
+    struct record *record = record_new();
+    enum error error = record ? record_json_read(record, line) : ERROR_NO_MEMORY;
+    bool ok = error != ERROR_NO_MEMORY;
+    /* An explanation would miss it, as its subject or as a culprit. */
+    bool is_missed = pass->filter->any_id.data || pass->filter->ended_since_s != -INFINITY;
+    const char *key = error == ERROR_CORRUPT && is_missed ? record_json_corrupt_key(line) : NULL;
+    if (key)
+        log_line("%s: line skipped: its %s is not valid", pass->log->name, key);
+    if (!error && filter_passes_record(pass->filter, record))
+        ok = pass->visit_row ? pass->visit_row(pass->context, row)
+                             : pass->visit_record(pass->context, record);
+    record_release(record);
+    return ok;
+}
+
+static bool take_line(void *context, struct text line, const struct summary_row *row)
+{
+    struct pass *pass = context;
+    if (!pass->log->is_checked) {
+        pass->log->extent.requests++;
+        extent_include(&pass->log->extent, row->arrival_s);
+    }
+    if (!filter_passes_row(pass->filter, row))
+        return true;
+    if (pass->visit_row && !filter_needs_record(pass->filter))
+        return pass->visit_row(pass->context, row);
+    return take_record(pass, line, row);
+}
+
+static bool read_through(struct source *source, struct pass pass)
+{
+    struct log_source *log = pass.log = (struct log_source *)source;
+    bool is_by_id = filter_needs_record(pass.filter);
+    bool is_whole = !is_by_id && pass.filter->ended_since_s == -INFINITY;
+    struct log_reading reading = {
+        .name = log->name,
+        .sieve = is_whole ? NULL : pass.filter,
+        .warns = !is_by_id && !log->has_warned,
+        .handle = take_line,
+        .context = &pass,
+    };
+    if (!log->is_checked)
+        log->extent = (struct extent){0};
+    bool ok = log_read(open_log(log), &reading, source);
+    log->is_checked |= ok && is_whole;
+    log->has_warned |= !is_by_id;
+    return ok;
+}
+
+static bool log_rows(struct source *source, const struct filter *filter, row_visitor *visit,
+                     void *context)
+{
+    return read_through(source,
+                        (struct pass){.filter = filter, .visit_row = visit, .context = context});
+}
+
+static bool log_records(struct source *source, const struct filter *filter, size_t limit,
+                        record_visitor *visit, void *context)
+{
+    (void)limit;
+    return read_through(source,
+                        (struct pass){.filter = filter, .visit_record = visit, .context = context});
+}
+
+static bool add_to_trace(void *trace, struct record *record)
+{
+    return kept_trace_add_record(trace, record);
+}
+
+static bool log_trace(struct source *source, const struct trace_id *id, struct kept_trace *trace)
+{
+    struct filter filter = FILTER_ALL;
+    filter.trace_id = *id;
+    return !filter_needs_record(&filter) ||
+           log_records(source, &filter, SIZE_MAX, add_to_trace, trace);
+}
+
+static bool log_extent(struct source *source, struct extent *extent)
+{
+    struct log_source *log = (struct log_source *)source;
+    struct filter nothing = FILTER_ALL;
+    nothing.allows_nothing = true;
+    if (!log->is_checked && !read_through(source, (struct pass){.filter = &nothing}))
+        return false;
+    extent->requests += log->extent.requests;
+    if (log->extent.has_times) {
+        extent_include(extent, log->extent.first_s);
+        extent_include(extent, log->extent.last_s);
+    }
+    return true;
+}
+
+static void log_free(struct source *source)
+{
+    struct log_source *log = (struct log_source *)source;
+    if (log->copy)
+        fclose(log->copy);
+    free(log);
+}
+
+static bool copy_pipe(struct log_source *log)
+{
+    char bytes[64 * KIB];
+    ssize_t got = -1;
+    int fd = open_log(log);
+    log->copy = fd >= 0 ? tmpfile() : NULL;
+    while (log->copy && (got = read(fd, bytes, sizeof(bytes))) > 0 &&
+           fwrite(bytes, (size_t)got, 1, log->copy))
+        continue;
+    bool ok = got == 0 && fflush(log->copy) == 0;
+    if (!ok)
+        log_line("cannot copy %s to a temporary file: %s", log->name, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+struct source *log_source_open(const char *path, bool is_read_again)
+{
+    static const struct source_methods methods = {.rows = log_rows,
+                                                  .records = log_records,
+                                                  .trace = log_trace,
+                                                  .extent = log_extent,
+                                                  .free = log_free};
+    struct stat status = {0};
+    struct log_source *log =
+        is_stdin(path) || stat(path, &status) == 0 ? calloc(1, sizeof(*log)) : NULL;
+    if (!log) {
+        log_line("cannot read %s: %s", path, strerror(errno));
+        return NULL;
+    }
+    log->source = (struct source){.methods = &methods, .path = path};
+    log->name = is_stdin(path) ? "standard input" : path;
+    if (!is_read_again || S_ISREG(status.st_mode) || copy_pipe(log))
+        return &log->source;
+    log_free(&log->source);
+    return NULL;
+}
+
+struct source *log_source_copy(const char *path)
+{
+    struct source *source = log_source_open(path, false);
+    if (!source)
+        return NULL;
+    struct log_source *log = (struct log_source *)source;
+    struct source *copy = archive_copy_new(path);
+    struct log_reading reading = {
+        .name = log->name, .warns = true, .handle = archive_copy_add, .context = copy};
+    if (!copy || !log_read(open_log(log), &reading, source) || !archive_copy_finish(copy)) {
+        const char *problem = copy && copy->problem[0] ? copy->problem : source->problem;
+        log_line("%s", problem[0] ? problem : "out of memory");
+        if (copy)
+            copy->methods->free(copy);
+        copy = NULL;
+    }
+    log_free(source);
+    return copy;
+}

@@ -1,0 +1,224 @@
+#include "history/memory/store.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "base/map.h"
+#include "base/pool.h"
+
+enum {
+    /* The allocator's headers, and the slack in a trace's list, for each group. */
+    GROUP_OVERHEAD_BYTES = 96
+};
+
+struct trace {
+    struct trace_id id;
+    struct queue groups;
+    size_t span_count;
+    size_t bytes;
+    bool lost_spans;
+    TAILQ_ENTRY(trace) age;
+    UT_hash_handle hh;
+};
+
+TAILQ_HEAD(trace_list, trace);
+
+static struct pool trace_pool = POOL_OF(struct trace);
+
+struct store {
+    struct store_config config;
+    pthread_mutex_t lock;
+    struct trace *by_id;
+    struct trace_list by_age;
+    struct store_stats stats;
+};
+
+struct store *store_new(const struct store_config *config)
+{
+    struct store *store = calloc(1, sizeof(*store));
+    if (!store)
+        return NULL;
+    store->config = *config;
+    pthread_mutex_init(&store->lock, NULL);
+    TAILQ_INIT(&store->by_age);
+    return store;
+}
+
+static void move_out(struct store *store, struct trace *trace, struct trace_list *removed)
+{
+    MAP_DELETE(store->by_id, trace);
+    TAILQ_REMOVE(&store->by_age, trace, age);
+    TAILQ_INSERT_TAIL(removed, trace, age);
+    store->stats.traces--;
+    store->stats.bytes -= trace->bytes;
+}
+
+static void free_traces(struct trace_list *traces)
+{
+    for (struct trace *trace = TAILQ_FIRST(traces), *next; trace; trace = next) {
+        next = TAILQ_NEXT(trace, age);
+        span_groups_release(&trace->groups);
+        pool_return(&trace_pool, trace);
+    }
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    HASH_CLEAR(hh, store->by_id);
+    free_traces(&store->by_age);
+    pthread_mutex_destroy(&store->lock);
+    free(store);
+}
+
+static struct trace *find(struct store *store, const struct trace_id *id)
+{
+    struct trace *trace;
+    HASH_FIND(hh, store->by_id, id, sizeof(*id), trace);
+    return trace;
+}
+
+static struct trace *find_or_add(struct store *store, const struct trace_id *id)
+{
+    struct trace *trace = find(store, id);
+    if (trace || !(trace = pool_take(&trace_pool)))
+        return trace;
+    *trace = (struct trace){.id = *id, .bytes = sizeof(*trace)};
+    HASH_ADD(hh, store->by_id, id, sizeof(*id), trace);
+    if (!MAP_ADDED(trace->hh)) {
+        pool_return(&trace_pool, trace);
+        return NULL;
+    }
+    TAILQ_INSERT_TAIL(&store->by_age, trace, age);
+    store->stats.traces++;
+    store->stats.bytes += trace->bytes;
+    return trace;
+}
+
+static bool append(struct store *store, struct trace *trace, struct span_group *group)
+{
+    size_t bytes = group->bytes + GROUP_OVERHEAD_BYTES;
+    if (trace->span_count + group->span_count > store->config.max_trace_spans ||
+        trace->bytes + bytes > store->config.max_bytes || !queue_push(&trace->groups, group))
+        return false;
+    span_group_retain(group);
+    trace->span_count += group->span_count;
+    trace->bytes += bytes;
+    store->stats.bytes += bytes;
+    TAILQ_REMOVE(&store->by_age, trace, age);
+    TAILQ_INSERT_TAIL(&store->by_age, trace, age);
+    return true;
+}
+
+static void evict(struct store *store, struct trace_list *removed)
+{
+    while (store->stats.bytes > store->config.max_bytes) {
+        move_out(store, TAILQ_FIRST(&store->by_age), removed);
+        store->stats.evicted_traces++;
+    }
+}
+
+void store_add(struct store *store, struct span_group *group)
+{
+    struct trace_list removed = TAILQ_HEAD_INITIALIZER(removed);
+    if (!store->config.max_bytes || span_group_is_deleted(group))
+        return;
+    pthread_mutex_lock(&store->lock);
+    struct trace *trace = find_or_add(store, span_group_trace_id(group));
+    if (!trace || !append(store, trace, group)) {
+        store->stats.dropped_spans += group->span_count;
+        if (trace)
+            trace->lost_spans = true;
+    }
+    if (trace && !trace->groups.count)
+        move_out(store, trace, &removed);
+    evict(store, &removed);
+    pthread_mutex_unlock(&store->lock);
+    free_traces(&removed);
+}
+
+/* Returns the group that was replaced, or NULL. */
+static struct span_group *replace(struct store *store, struct trace *trace, size_t position,
+                                  struct record *amended, size_t span_count)
+{
+    struct span_group *old = queue_at(&trace->groups, position);
+    if (trace->span_count - old->span_count + span_count > store->config.max_trace_spans) {
+        store->stats.dropped_spans += span_count - old->span_count;
+        trace->lost_spans = true;
+        return NULL;
+    }
+    struct span_group *group = span_group_amended(old, amended, span_count);
+    if (!group)
+        return NULL;
+    queue_replace(&trace->groups, position, group);
+    trace->span_count += group->span_count - old->span_count;
+    trace->bytes += group->bytes - old->bytes;
+    store->stats.bytes += group->bytes - old->bytes;
+    return old;
+}
+
+void store_amend(struct store *store, const struct record *record, struct record *amended,
+                 size_t span_count)
+{
+    struct trace_list removed = TAILQ_HEAD_INITIALIZER(removed);
+    struct span_group *replaced = NULL;
+    pthread_mutex_lock(&store->lock);
+    struct trace *trace = find(store, &record->trace_id);
+    for (size_t i = trace ? trace->groups.count : 0; i-- > 0;) {
+        const struct span_group *group = queue_at(&trace->groups, i);
+        if (group->record == record) {
+            replaced = replace(store, trace, i, amended, span_count);
+            break;
+        }
+    }
+    evict(store, &removed);
+    pthread_mutex_unlock(&store->lock);
+    span_group_release(replaced);
+    free_traces(&removed);
+}
+
+bool store_get(struct store *store, const struct trace_id *id, struct queue *groups)
+{
+    bool ok = true;
+    pthread_mutex_lock(&store->lock);
+    struct trace *trace = find(store, id);
+    for (size_t i = 0; ok && trace && i < trace->groups.count; i++) {
+        ok = queue_push(groups, queue_at(&trace->groups, i));
+        if (ok)
+            span_group_retain(queue_at(&trace->groups, i));
+    }
+    pthread_mutex_unlock(&store->lock);
+    return ok;
+}
+
+bool store_lost_spans(struct store *store, const struct trace_id *id)
+{
+    pthread_mutex_lock(&store->lock);
+    struct trace *trace = find(store, id);
+    bool lost = trace && trace->lost_spans;
+    pthread_mutex_unlock(&store->lock);
+    return lost;
+}
+
+void store_delete(struct store *store, const struct trace_id *id)
+{
+    struct trace_list removed = TAILQ_HEAD_INITIALIZER(removed);
+    pthread_mutex_lock(&store->lock);
+    struct trace *trace = find(store, id);
+    for (size_t i = 0; trace && i < trace->groups.count; i++)
+        span_group_mark_deleted(queue_at(&trace->groups, i));
+    if (trace)
+        move_out(store, trace, &removed);
+    pthread_mutex_unlock(&store->lock);
+    free_traces(&removed);
+}
+
+struct store_stats store_stats(struct store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    struct store_stats stats = store->stats;
+    pthread_mutex_unlock(&store->lock);
+    return stats;
+}

@@ -1,0 +1,297 @@
+#include "pipeline/pipeline.h"
+
+#include <stdlib.h>
+
+#include "export/exporter.h"
+#include "hints.h"
+#include "history/deletions.h"
+#include "history/disk/archive_source.h"
+#include "history/log/request_log.h"
+#include "history/memory/memory_source.h"
+#include "io/clock.h"
+#include "io/log.h"
+#include "metrics/metrics.h"
+#include "record/spans.h"
+#include "record/stages.h"
+
+struct pipeline {
+    const struct pipeline_config *config;
+    struct metrics *metrics;
+    struct deletions *deletions;
+    struct store *store;
+    struct data_dir *data_dir; /* or NULL */
+    struct archive *archive;   /* or NULL */
+    atomic_size_t unarchived;  /* requests since an archive that was wanted failed to start */
+    struct backlog *backlog;
+    struct exporter *exporter;       /* or NULL */
+    struct request_log *request_log; /* or NULL */
+    struct hints hints;
+    struct recent *recent;
+    struct history *history;
+};
+
+static bool open_history(struct pipeline *pipeline)
+{
+    pipeline->history = history_new();
+    struct source *source =
+        pipeline->history ? memory_source_new(pipeline->recent, pipeline->store) : NULL;
+    if (source && pipeline->archive)
+        source =
+            live_source_new(source, pipeline->archive, pipeline->config->store.max_trace_spans);
+    return source && history_add(pipeline->history, source);
+}
+
+static void open_data_dir(struct pipeline *pipeline)
+{
+    const struct data_dir_config *config = &pipeline->config->data;
+    pipeline->data_dir = data_dir_open(config);
+    if (pipeline->data_dir)
+        pipeline->archive = archive_start(pipeline->data_dir);
+    if (pipeline->archive)
+        log_line("keeping history in %s", config->path);
+    else
+        log_line("going on without history on the disk; only recent requests are kept, in memory");
+}
+
+/* False if memory or threads ran out. */
+static bool start_sinks(struct pipeline *pipeline)
+{
+    const struct pipeline_config *config = pipeline->config;
+    if (config->data.path)
+        open_data_dir(pipeline);
+    pipeline->recent = recent_new(config->max_recent_requests);
+    pipeline->backlog = backlog_new(&config->exporter, pipeline->data_dir);
+    pipeline->metrics = metrics_new(config->max_model_labels, &config->slo);
+    pipeline->store = store_new(&config->store);
+    if (!pipeline->recent || !pipeline->backlog || !pipeline->metrics || !pipeline->store)
+        return false;
+    if (config->exporter.url) {
+        pipeline->exporter =
+            exporter_start(&config->exporter, &config->resource, pipeline->backlog);
+        if (!pipeline->exporter)
+            return false;
+    }
+    if (config->request_log.path) {
+        pipeline->request_log = request_log_start(&config->request_log);
+        if (!pipeline->request_log)
+            return false;
+    }
+    return open_history(pipeline);
+}
+
+struct pipeline *pipeline_start(const struct pipeline_config *config, struct stash *stash)
+{
+    struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
+    if (pipeline) {
+        pipeline->config = config;
+        pipeline->deletions = deletions_new(stash);
+        if (pipeline->deletions && start_sinks(pipeline))
+            return pipeline;
+    }
+    log_line("cannot start: out of memory or threads");
+    pipeline_stop(pipeline);
+    return NULL;
+}
+
+/* False if a thread is left behind, still using the data directory. */
+static bool finish_export(struct pipeline *pipeline, int64_t deadline_ns)
+{
+    const int64_t grace_ns = 2 * SECOND_NS;
+    if (exporter_free(pipeline->exporter, deadline_ns + grace_ns) &&
+        backlog_free(pipeline->backlog, deadline_ns + grace_ns))
+        return true;
+    log_line("the spool is stuck; leaving without the spans that are not yet in it");
+    return false;
+}
+
+void pipeline_stop(struct pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    int64_t deadline_ns = clock_now_ns() + pipeline->config->flush_timeout_ns;
+    hints_finish(&pipeline->hints);
+    /* All flush at once, so one stuck disk does not use up the others' time. */
+    archive_begin_stop(pipeline->archive);
+    exporter_begin_stop(pipeline->exporter, deadline_ns);
+    backlog_begin_stop(pipeline->backlog);
+    request_log_stop(pipeline->request_log, deadline_ns);
+    bool is_archived = archive_stop(pipeline->archive, deadline_ns);
+    if (finish_export(pipeline, deadline_ns) && is_archived)
+        data_dir_close(pipeline->data_dir);
+
+    history_free(pipeline->history);
+    recent_free(pipeline->recent);
+    store_free(pipeline->store);
+    deletions_free(pipeline->deletions);
+    metrics_free(pipeline->metrics);
+    free(pipeline);
+}
+
+void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group)
+{
+    deletions_lock_and_check(pipeline->deletions, group);
+    store_add(pipeline->store, group);
+    if (pipeline->archive)
+        archive_add(pipeline->archive, NULL, group);
+    if (pipeline->exporter)
+        backlog_add(pipeline->backlog, group, 0);
+    deletions_unlock(pipeline->deletions);
+}
+
+static struct span_group *show(struct pipeline *pipeline, struct record *record,
+                               struct content *content, bool may_be_amended)
+{
+    struct span_group *spans = NULL;
+    record->engine = pipeline->config->engine;
+    record->instance = pipeline->config->resource.instance;
+    timeline_derive(&record->timeline, record);
+    keep_decide(&pipeline->config->keep, &pipeline->config->slo, record);
+    if (record->kept || (may_be_amended && pipeline->config->keep.wants[KEEP_SLOW]))
+        spans = span_group_of_record(record, content, record_span_count(record));
+    content_fini(content);
+    deletions_lock_and_check(pipeline->deletions, spans);
+    if (spans && record->kept)
+        store_add(pipeline->store, spans);
+    if (record->type != REQUEST_OTHER)
+        recent_add(pipeline->recent, record);
+    if (pipeline->archive)
+        archive_add(pipeline->archive, record, record->kept ? spans : NULL);
+    else if (pipeline->config->data.path && record->type != REQUEST_OTHER)
+        pipeline->unarchived++;
+    deletions_unlock(pipeline->deletions);
+    return spans;
+}
+
+/* An amendment may add phase spans or take them away, but the server span is sure. */
+enum {
+    SURE_SPANS = 1
+};
+
+struct span_group *pipeline_show(struct pipeline *pipeline, struct record *record,
+                                 struct content *content)
+{
+    struct span_group *spans = show(pipeline, record, content, true);
+    if (record->kept && pipeline->exporter)
+        backlog_expect(pipeline->backlog, SURE_SPANS);
+    return spans;
+}
+
+static void show_late(struct pipeline *pipeline, struct record *amended, struct span_group *spans)
+{
+    struct span_group *group = span_group_amended(spans, amended, record_span_count(amended));
+    if (group)
+        store_add(pipeline->store, group);
+    span_group_release(group);
+    if (pipeline->exporter)
+        backlog_expect(pipeline->backlog, SURE_SPANS);
+}
+
+void pipeline_amend(struct pipeline *pipeline, const struct record *record, struct record *amended,
+                    struct span_group *spans)
+{
+    amended->kept = record->kept;
+    amended->kept_for = record->kept_for;
+    if (spans)
+        keep_decide(&pipeline->config->keep, &pipeline->config->slo, amended);
+    deletions_lock_and_check(pipeline->deletions, spans);
+    if (amended->kept && !record->kept)
+        show_late(pipeline, amended, spans);
+    if (record->kept)
+        store_amend(pipeline->store, record, amended, record_span_count(amended));
+    recent_replace(pipeline->recent, record, amended);
+    if (pipeline->archive)
+        archive_amend(pipeline->archive, amended, amended->kept && !record->kept ? spans : NULL);
+    deletions_unlock(pipeline->deletions);
+}
+
+static void export_spans(struct backlog *backlog, struct record *record, struct span_group *spans,
+                         size_t expected_spans)
+{
+    struct span_group *amended = NULL;
+    if (spans && spans->record != record)
+        spans = amended = span_group_amended(spans, record, record_span_count(record));
+    if (spans)
+        backlog_add(backlog, spans, expected_spans);
+    else
+        backlog_count_unmade(backlog, record_span_count(record), expected_spans);
+    span_group_release(amended);
+}
+
+static void settle(struct pipeline *pipeline, struct record *record, struct span_group *spans,
+                   size_t expected_spans)
+{
+    if (record->kept && pipeline->exporter) {
+        deletions_lock_and_check(pipeline->deletions, spans);
+        export_spans(pipeline->backlog, record, spans, expected_spans);
+        deletions_unlock(pipeline->deletions);
+    }
+    span_group_release(spans);
+    if (record->type == REQUEST_OTHER)
+        return;
+    metrics_add(pipeline->metrics, record);
+    hints_add(&pipeline->hints, record);
+    if (pipeline->request_log)
+        request_log_add(pipeline->request_log, record);
+}
+
+void pipeline_settle(struct pipeline *pipeline, struct record *record, struct span_group *spans)
+{
+    settle(pipeline, record, spans, SURE_SPANS);
+}
+
+void pipeline_publish(void *context, struct record *record, struct content *content)
+{
+    settle(context, record, show(context, record, content, false), 0);
+}
+
+bool pipeline_delete_trace(struct pipeline *pipeline, const struct trace_id *id)
+{
+    deletions_lock_and_add(pipeline->deletions, id);
+    store_delete(pipeline->store, id);
+    bool is_done = backlog_erase(pipeline->backlog, id);
+    if (pipeline->archive)
+        is_done &= archive_delete(pipeline->archive, id);
+    deletions_unlock(pipeline->deletions);
+    return is_done;
+}
+
+void pipeline_reopen_log(struct pipeline *pipeline)
+{
+    if (pipeline->request_log)
+        request_log_reopen(pipeline->request_log);
+}
+
+struct history *pipeline_history(struct pipeline *pipeline)
+{
+    return pipeline->history;
+}
+
+const char *pipeline_data_dir(const struct pipeline *pipeline)
+{
+    return pipeline->archive ? pipeline->config->data.path : NULL;
+}
+
+struct recent *pipeline_recent(struct pipeline *pipeline)
+{
+    return pipeline->recent;
+}
+
+bool pipeline_expose(struct pipeline *pipeline, struct exposition *exposition)
+{
+    struct store_stats store = store_stats(pipeline->store);
+    if (!metrics_expose(pipeline->metrics, exposition))
+        return false;
+    backlog_expose(pipeline->backlog, exposition);
+    exporter_expose(pipeline->exporter, exposition);
+    archive_expose(pipeline->archive, pipeline->unarchived, exposition);
+    request_log_expose(pipeline->request_log, exposition);
+    expose_gauge(exposition, "tracecar_store_traces", "Traces in the store.", (double)store.traces);
+    expose_gauge(exposition, "tracecar_store_bytes", "Memory that the stored traces hold.",
+                 (double)store.bytes);
+    expose_counter(exposition, "tracecar_store_evicted_traces_total",
+                   "Traces evicted to stay within --store-size.", (double)store.evicted_traces);
+    expose_counter(exposition, "tracecar_store_dropped_spans_total",
+                   "Spans not stored because their trace was at its limit.",
+                   (double)store.dropped_spans);
+    return true;
+}

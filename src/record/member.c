@@ -1,0 +1,150 @@
+#include "record/member.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "base/emit.h"
+#include "base/skim.h"
+
+enum {
+    MAX_MEMBERS = 96
+};
+
+int64_t member_number(const struct member *member, const void *object, const struct record *record)
+{
+    const void *field = (const char *)object + member->offset;
+    if (member->compute)
+        return member->compute(record);
+    if (member->type == MEMBER_CODE) {
+        int code = member->size == 1 ? *(const uint8_t *)field : *(const int *)field;
+        return code ? code : UNKNOWN;
+    }
+    int64_t number = *(const int64_t *)field;
+    return member->type != MEMBER_INSTANT ? number : number ? number - record->arrival_ns : UNKNOWN;
+}
+
+static struct text text_in(const struct member *member, const void *field)
+{
+    if (member->type == MEMBER_TEXT)
+        return *(const struct text *)field;
+    return text_of(member->type == MEMBER_ENUM ? member->names[*(const unsigned *)field]
+                                               : *(const char *const *)field);
+}
+
+void member_write(struct buf *out, const struct member *member, const void *object,
+                  const struct record *record, bool is_sparse)
+{
+    const void *field = (const char *)object + member->offset;
+    enum member_type type = member->type;
+    int64_t number = type <= MEMBER_CODE ? member_number(member, object, record) : UNKNOWN;
+    bool is_text = type == MEMBER_TEXT || type == MEMBER_STRING || type == MEMBER_ENUM;
+    if (type == MEMBER_CUSTOM)
+        member->write(out, member->key, record);
+    else if (number != UNKNOWN && (type == MEMBER_COUNT || type == MEMBER_CODE))
+        buf_add_int(emit_key(out, member->key), number);
+    else if (number != UNKNOWN)
+        buf_add_seconds(emit_key(out, member->key), number);
+    else if (is_text && text_in(member, field).data)
+        emit_string(emit_key(out, member->key), text_in(member, field));
+    else if (type == MEMBER_DOUBLE && !isnan(*(const double *)field))
+        emit_double(emit_key(out, member->key), *(const double *)field);
+    else if (type == MEMBER_BOOL && (*(const bool *)field || !is_sparse))
+        emit_bool(emit_key(out, member->key), *(const bool *)field);
+    else if (type == MEMBER_ID && memcmp(field, &(struct trace_id){0}, member->size) != 0)
+        emit_hex(emit_key(out, member->key), field, member->size);
+    else if (!is_sparse)
+        buf_puts(emit_key(out, member->key), "null");
+}
+
+void members_write(struct buf *out, const struct member *members, size_t count, const void *object,
+                   const struct record *record)
+{
+    buf_putc(out, '{');
+    for (size_t i = 0; i < count; i++)
+        member_write(out, &members[i], object, record, true);
+    buf_putc(out, '}');
+}
+
+static bool read_number(const struct member *member, void *field, const struct record *record,
+                        struct text value)
+{
+    bool is_time = member->type == MEMBER_SECONDS || member->type == MEMBER_INSTANT;
+    int64_t number = is_time ? skim_nanoseconds(value) : skim_count(value);
+    if (!is_time && number == UNKNOWN)
+        text_to_int(value, &number); /* a sum of counts may pass 2^53 */
+    if (number < 0 || (member->type == MEMBER_CODE && number > UINT16_MAX))
+        return false;
+    if (member->type != MEMBER_CODE)
+        *(int64_t *)field = number + (member->type == MEMBER_INSTANT ? record->arrival_ns : 0);
+    else if (member->size == 1)
+        *(uint8_t *)field = (uint8_t)number;
+    else
+        *(int *)field = (int)number;
+    return true;
+}
+
+static enum error read_text(const struct member *member, void *field, struct record *record,
+                            struct text value)
+{
+    /* Each byte of a label that was not UTF-8 has become three. */
+    size_t room = 3 * (value.len < MAX_LABEL_BYTES ? value.len : MAX_LABEL_BYTES);
+    if (!skim_is_string(value))
+        return ERROR_CORRUPT;
+    char *decoded = record_alloc(record, room + 1);
+    if (!decoded)
+        return ERROR_NO_MEMORY;
+    size_t len = skim_decode(value, decoded, room);
+    decoded[len] = '\0';
+    if (member->type == MEMBER_TEXT)
+        *(struct text *)field = (struct text){decoded, len};
+    else
+        *(const char **)field = decoded;
+    return NO_ERROR;
+}
+
+static bool read_scalar(const struct member *member, void *field, const struct record *record,
+                        struct text value)
+{
+    switch (member->type) {
+    case MEMBER_DOUBLE:
+        return skim_number(value, field);
+    case MEMBER_BOOL:
+        *(bool *)field = skim_is_true(value);
+        return skim_is_true(value) || text_is(value, "false");
+    case MEMBER_ID:
+        return skim_hex(value, field, member->size);
+    case MEMBER_ENUM:
+        for (unsigned i = 0; i < member->size; i++) {
+            *(unsigned *)field = i;
+            if (member->names[i] && skim_string_is(value, member->names[i]))
+                return true;
+        }
+        return false;
+    default:
+        return read_number(member, field, record, value);
+    }
+}
+
+enum error members_read(struct text json, const struct member *members, size_t count, void *object,
+                        struct record *record)
+{
+    struct skim_field fields[MAX_MEMBERS];
+    struct text values[MAX_MEMBERS];
+    assert(count && count <= MAX_MEMBERS);
+    for (size_t i = 0; i < count; i++)
+        fields[i] = (struct skim_field){text_of(members[i].key), &values[i]};
+    enum error error = skim_fields(json, fields, count) ? NO_ERROR : ERROR_CORRUPT;
+    for (size_t i = 0; i < count && !error; i++) {
+        const struct member *member = &members[i];
+        void *field = (char *)object + member->offset;
+        if (!values[i].data || member->compute || skim_is_nonfinite(values[i]))
+            continue;
+        if (member->type == MEMBER_CUSTOM)
+            error = member->read ? member->read(record, values[i]) : NO_ERROR;
+        else if (member->type == MEMBER_TEXT || member->type == MEMBER_STRING)
+            error = read_text(member, field, record, values[i]);
+        else if (!read_scalar(member, field, record, values[i]))
+            error = ERROR_CORRUPT;
+    }
+    return error;
+}

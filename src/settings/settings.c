@@ -1,0 +1,233 @@
+/* Reads the layers in order: defaults, file, OTEL_*, TRACECAR_*, flags. */
+#include "settings/settings.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <ini.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/version.h"
+
+enum {
+    MAX_LINE_BYTES = 64 * 1024,
+    FLAG_CONFIG = MAX_OPTIONS + 256,
+    FIRST_FLAG = 256,
+};
+
+struct file_reader {
+    struct settings *settings;
+    const char *path;
+    FILE *file;
+    int line;
+    bool failed;
+};
+
+/* Lines end in LF, CRLF or CR. */
+static char *read_line(char *line, int size, void *context)
+{
+    struct file_reader *reader = context;
+    int len = 0, c;
+    reader->line++;
+    while ((c = getc(reader->file)) != EOF && c != '\n' && c != '\r') {
+        if (c == '\0' || len == size - 2) {
+            log_line("%s:%d: not a line of UTF-8 text under 64 KiB", reader->path, reader->line);
+            reader->failed = true;
+            return NULL;
+        }
+        line[len++] = (char)c;
+    }
+    line[len] = '\0';
+    int next = c == '\r' ? getc(reader->file) : '\n';
+    if (next != '\n')
+        ungetc(next, reader->file);
+    return c == EOF && !len ? NULL : line;
+}
+
+/* Without its quotes, or any comment after it. inih would see a comment inside the quotes too. */
+static char *copy_value(const char *value)
+{
+    const char *closing = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
+    if (closing && strchr("#;", closing[1 + strspn(closing + 1, " \t")]))
+        return strndup(value + 1, (size_t)(closing - value - 1));
+    size_t len = 0;
+    while (value[len] && !(strchr("#;", value[len]) && (!len || strchr(" \t", value[len - 1]))))
+        len++;
+    return strndup(value, text_trim((struct text){value, len}).len);
+}
+
+static int on_setting(void *context, const char *section, const char *name, const char *value)
+{
+    (void)section;
+    struct file_reader *reader = context;
+    const struct option_spec *option = option_find(text_of(name));
+    char origin[sizeof(reader->settings->origins[0].name)];
+    snprintf(origin, sizeof(origin), "%s:%d: %s", reader->path, reader->line, name);
+
+    char *bare = copy_value(value);
+    if (!option)
+        log_line("%s: no such setting; the names are the flags in tracecar --help", origin);
+    reader->failed |=
+        !option || !bare || !option_set(reader->settings, option, bare, LAYER_FILE, origin);
+    free(bare);
+    return 1;
+}
+
+static bool read_file(struct settings *settings, const char *path)
+{
+    struct file_reader reader = {settings, path, fopen(path, "re"), 0, false};
+    ini_max_line = MAX_LINE_BYTES;
+    ini_allow_multiline = false;
+    ini_allow_inline_comments = false;
+    int bad_line = reader.file ? ini_parse_stream(read_line, &reader, on_setting, &reader) : 0;
+    bool unreadable = !reader.file || ferror(reader.file);
+    if (unreadable)
+        log_line("--config: cannot read %s: %s", path, strerror(errno));
+    else if (bad_line)
+        log_line("%s:%d: expected name = value", path, bad_line);
+    if (reader.file)
+        fclose(reader.file);
+    return !unreadable && !bad_line && !reader.failed;
+}
+
+/* Kubernetes sets these for a Service that is named tracecar. */
+static bool is_service_link(struct text name)
+{
+    return text_starts_with(name, TEXT("PORT")) || text_starts_with(name, TEXT("SERVICE_"));
+}
+
+static char *text_in(const struct settings *settings, const struct option_spec *option)
+{
+    return *(char *const *)(const void *)((const char *)settings + option->offset);
+}
+
+static bool lacks_secret(const struct settings *settings, const struct option_spec *option)
+{
+    return option->if_empty && !text_in(settings, option);
+}
+
+/* A secret that is missing leaves its variable, or its line in a generated file, empty. */
+static void warn_of_empty_secrets(const struct settings *settings)
+{
+    for (size_t i = 0; i < option_count; i++) {
+        if (settings->origins[i].layer > LAYER_DEFAULT && lacks_secret(settings, &option_specs[i]))
+            log_line("warning: %s is set but empty, so %s", settings->origins[i].name,
+                     option_specs[i].if_empty);
+    }
+}
+
+static bool read_environment(struct settings *settings)
+{
+    const struct text prefix = TEXT("TRACECAR_");
+    bool ok = true;
+    for (char **entry = environ; *entry; entry++) {
+        struct text value = text_of(*entry), variable = text_split(&value, '=');
+        if (!text_starts_with(variable, prefix))
+            continue;
+        struct text name = text_after(variable, prefix.len);
+        const struct option_spec *option = option_find(name);
+        /* An empty variable is unset, but one that should hold a secret is noted as empty. */
+        if (!value.len && !(value.data && option && lacks_secret(settings, option)))
+            continue;
+        char origin[sizeof(settings->origins[0].name)];
+        snprintf(origin, sizeof(origin), "%.*s", (int)variable.len, variable.data);
+        if (option)
+            ok &= option_set(settings, option, value.data, LAYER_ENVIRONMENT, origin);
+        else if (!text_is(name, "CONFIG") && !is_service_link(name))
+            log_line("warning: %s is no setting, and is ignored", origin);
+    }
+    return ok;
+}
+
+struct flags {
+    const char *values[MAX_OPTIONS];
+    const char *config_path;
+};
+
+static void list_flags(struct option *list)
+{
+    for (size_t i = 0; i < option_count; i++) {
+        int takes = option_specs[i].type == OPTION_SWITCH ? optional_argument : required_argument;
+        *list++ = (struct option){option_specs[i].name, takes, NULL, FIRST_FLAG + (int)i};
+    }
+    *list++ = (struct option){"config", required_argument, NULL, FLAG_CONFIG};
+    *list++ = (struct option){"help", no_argument, NULL, 'h'};
+    *list++ = (struct option){"version", no_argument, NULL, 'V'};
+    *list = (struct option){0};
+}
+
+static enum settings_result parse_flags(struct flags *flags, int argc, char **argv)
+{
+    struct option list[MAX_OPTIONS + 4];
+    const char *last_flag = NULL;
+    list_flags(list);
+    for (int code, index; (code = getopt_long(argc, argv, "+:hV", list, &index)) != -1;) {
+        if (code == 'h') {
+            options_print_help(stdout);
+            return SETTINGS_ANSWERED;
+        }
+        if (code == 'V') {
+            puts("tracecar " TRACECAR_VERSION);
+            return SETTINGS_ANSWERED;
+        }
+        if (code == ':' || code == '?') {
+            complain_of_flag(code, argv, "tracecar --help");
+            return SETTINGS_WRONG;
+        }
+        last_flag = list[index].name;
+        if (code == FLAG_CONFIG)
+            flags->config_path = optarg;
+        else
+            flags->values[code - FIRST_FLAG] = optarg ? optarg : "true";
+    }
+    if (optind == argc)
+        return SETTINGS_READY;
+    /* After a flag, the word may be the rest of a credential that was not quoted. */
+    if (last_flag)
+        log_line("unexpected argument after --%s: a value with spaces needs quotes, a switch takes "
+                 "its value as --name=false, and the engine's command goes after --",
+                 last_flag);
+    else
+        log_line("unexpected argument \"%.*s\": the engine's command goes after --, its URL after "
+                 "--upstream, and the commands are summary, compare, explain and view",
+                 (int)strcspn(argv[optind], "=:"), argv[optind]);
+    return SETTINGS_WRONG;
+}
+
+static bool apply_values(struct settings *settings, const char *const *values, enum layer layer)
+{
+    bool ok = true;
+    for (size_t i = 0; i < option_count; i++) {
+        const char *value = values ? values[i] : option_specs[i].fallback;
+        char origin[64];
+        snprintf(origin, sizeof(origin), "--%s", option_specs[i].name);
+        if (value)
+            ok &= option_set(settings, &option_specs[i], value, layer, origin);
+    }
+    return ok;
+}
+
+enum settings_result settings_load(struct settings *settings, int argc, char **argv)
+{
+    struct flags flags = {.config_path = getenv("TRACECAR_CONFIG")};
+    *settings = (struct settings){.failure_status = EXIT_USAGE};
+    int own_count = 1;
+    while (own_count < argc && strcmp(argv[own_count], "--") != 0)
+        own_count++;
+    if (own_count + 1 < argc)
+        settings->command.argv = argv + own_count + 1;
+    enum settings_result result = parse_flags(&flags, own_count, argv);
+    if (result != SETTINGS_READY)
+        return result;
+
+    bool ok = apply_values(settings, NULL, LAYER_DEFAULT);
+    if (flags.config_path && flags.config_path[0])
+        ok &= read_file(settings, flags.config_path);
+    settings_read_otel(settings);
+    ok &= read_environment(settings);
+    ok &= apply_values(settings, flags.values, LAYER_FLAG);
+    warn_of_empty_secrets(settings);
+    if (ok && settings->command.argv)
+        ok = settings_follow_command(settings);
+    return ok && settings_resolve(settings) ? SETTINGS_READY : SETTINGS_WRONG;
+}

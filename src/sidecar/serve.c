@@ -1,0 +1,239 @@
+/* Starts the sidecar and any engine, waits for a signal, and stops them in order. */
+#include <curl/curl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/version.h"
+#include "commands/commands.h"
+#include "io/clock.h"
+#include "io/curl_memory.h"
+#include "io/log.h"
+#include "io/signals.h"
+#include "io/tuning.h"
+#include "join/amender.h"
+#include "own_intake.h"
+#include "settings/settings.h"
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static void announce(const struct settings *settings)
+{
+    const struct pipeline_config *pipeline = &settings->pipeline;
+    const struct admin_config *admin = &settings->admin;
+    const char *unix_path = settings->proxy.upstream.unix_path;
+    char address[ADDRESS_TEXT_BYTES];
+
+    address_format(&settings->proxy.listen, address);
+    log_line("version " TRACECAR_VERSION ", listening on http://%s", address);
+    log_line("forwarding to %s%s", unix_path ? "unix:" : "",
+             unix_path ? unix_path : pipeline->engine.url);
+    if (admin->enabled) {
+        address_format(&admin->listen, address);
+        log_line("viewer, API and metrics on http://%s", address);
+        access_announce(&admin->access, &admin->listen);
+    }
+    if (admin->takes_grpc) {
+        address_format(&admin->grpc_listen, address);
+        log_line("taking the engine's spans over gRPC on %s", address);
+        access_announce(&admin->access, &admin->grpc_listen);
+    }
+    const struct exporter_config *exporter = &pipeline->exporter;
+    if (exporter->url && exporter->protocol == EXPORT_HTTP_JSON)
+        log_line("exporting spans to %s", exporter->shown_url);
+    else if (exporter->url)
+        log_line("exporting spans to %s as %s", exporter->shown_url,
+                 export_protocol_names[exporter->protocol]);
+    else
+        log_line("exporting no spans (%s)", !settings->tracing       ? "tracing is off"
+                                            : !settings->otlp_export ? "export is off"
+                                                                     : "no --otlp-endpoint");
+}
+
+struct sidecar {
+    struct settings *settings;
+    struct signals signals;
+    struct stash *stash;
+    struct pipeline *pipeline;
+    struct amender *amender; /* this and the joiner are NULL unless spans may be joined */
+    struct joiner *joiner;
+    struct proxy *proxy;
+    struct admin *admin;
+    struct grpc_server *grpc;
+    struct own_intake own_intake;
+};
+
+static void pass_to_pipeline(void *pipeline, struct span_group *group)
+{
+    pipeline_add_spans(pipeline, group);
+}
+
+static bool start_joiner(struct sidecar *sidecar)
+{
+    const struct join_config *config = &sidecar->settings->admin.join;
+    struct span_sink sink = {pass_to_pipeline, sidecar->pipeline};
+    if (!config->enabled && !sidecar->settings->plan.may_send_spans)
+        return true;
+    sidecar->amender = amender_new(config, sidecar->stash, sidecar->pipeline);
+    if (sidecar->amender)
+        sidecar->joiner = joiner_new(config, sidecar->stash, sink, sidecar->amender);
+    return sidecar->joiner && joiner_start(sidecar->joiner);
+}
+
+static void publish(void *context, struct record *record, struct content *content)
+{
+    struct sidecar *sidecar = context;
+    if (sidecar->settings->proxy.join_engine_spans)
+        amender_publish(sidecar->amender, record, content);
+    else
+        pipeline_publish(sidecar->pipeline, record, content);
+}
+
+/* `stop` is due either way. */
+static bool start(struct sidecar *sidecar)
+{
+    struct settings *settings = sidecar->settings;
+    struct admin_config *admin = &settings->admin;
+    sidecar->stash = stash_new(&settings->stash);
+    sidecar->pipeline = sidecar->stash ? pipeline_start(&settings->pipeline, sidecar->stash) : NULL;
+    if (!sidecar->pipeline || !start_joiner(sidecar))
+        return false;
+    sidecar->proxy =
+        proxy_start(&settings->proxy, sidecar->stash, (struct record_sink){publish, sidecar});
+    if (!sidecar->proxy)
+        return false;
+    admin->data_dir = pipeline_data_dir(sidecar->pipeline);
+    if (admin->enabled) {
+        sidecar->admin =
+            admin_start(admin, (struct services){.proxy = sidecar->proxy,
+                                                 .stash = sidecar->stash,
+                                                 .pipeline = sidecar->pipeline,
+                                                 .joiner = sidecar->joiner,
+                                                 .history = pipeline_history(sidecar->pipeline),
+                                                 .resource = &settings->pipeline.resource});
+        if (!sidecar->admin)
+            return false;
+    }
+    if (admin->takes_grpc)
+        sidecar->grpc = grpc_server_start(admin, &admin->grpc_listen, sidecar->joiner);
+    return sidecar->grpc || !admin->takes_grpc;
+}
+
+static void stop(struct sidecar *sidecar)
+{
+    own_intake_stop(&sidecar->own_intake);
+    grpc_server_stop(sidecar->grpc);
+    admin_stop(sidecar->admin);
+    proxy_free(sidecar->proxy);
+    joiner_free(sidecar->joiner);
+    amender_free(sidecar->amender);
+    pipeline_stop(sidecar->pipeline);
+    stash_free(sidecar->stash);
+}
+
+/* A waiter's `wait`. */
+static bool wait_unless_stopped(void *context, int64_t ns)
+{
+    struct sidecar *sidecar = context;
+    if (signals_wait(&sidecar->signals, ns) == SIGHUP)
+        pipeline_reopen_log(sidecar->pipeline);
+    return !sidecar->signals.stopping;
+}
+
+static bool take_engine_spans(struct sidecar *sidecar)
+{
+    struct settings *settings = sidecar->settings;
+    struct own_intake *intake = &sidecar->own_intake;
+    if (!own_intake_start(intake, &settings->admin, settings->plan.sends_grpc, sidecar->joiner)) {
+        log_line("going on without the engine's spans");
+        return false;
+    }
+    stash_note_traceparent(sidecar->stash, true);
+    settings->admin.join.engine_samples_all = true;
+    settings->proxy.join_engine_spans = true;
+    return true;
+}
+
+/* Until the engine ends, or tracecar is told to stop. Returns the status to exit with. */
+static int run_engine(struct sidecar *sidecar)
+{
+    struct launch *launch = sidecar->settings->launch;
+    struct waiter waiter = {wait_unless_stopped, sidecar};
+    bool can_send_spans;
+    if (!launch_probe(launch, &waiter, &can_send_spans))
+        return EXIT_SUCCESS;
+    bool takes_spans = can_send_spans && take_engine_spans(sidecar);
+    struct span_intake intake = {sidecar->own_intake.address, sidecar->own_intake.token};
+    struct launch_additions additions;
+    if (!launch_start(launch, takes_spans ? &intake : NULL, &additions))
+        return EXIT_FAILURE;
+    sidecar->settings->proxy.observer.undo = additions.undo;
+    sidecar->settings->proxy.pinned_query = additions.pinned_query;
+    if (launch_await_answer(launch, &sidecar->settings->proxy.upstream, &waiter)) {
+        proxy_admit(sidecar->proxy);
+        log_line("ready: the engine answers");
+    }
+    int status;
+    while (!launch_has_ended(launch, &status)) {
+        if (!wait_unless_stopped(sidecar, SIGNALS_FOREVER))
+            return EXIT_SUCCESS;
+    }
+    log_line("the engine exited with status %d", status);
+    return status;
+}
+
+static int run(struct sidecar *sidecar)
+{
+    struct settings *settings = sidecar->settings;
+    int status = EXIT_SUCCESS;
+    announce(settings);
+    if (settings->launch)
+        status = run_engine(sidecar);
+    while (!settings->launch && wait_unless_stopped(sidecar, SIGNALS_FOREVER))
+        continue;
+
+    signals_exit_on_next();
+    proxy_drain(sidecar->proxy);
+    log_line("stopping: requests in flight (%zu) have %g s; a second signal exits at once",
+             stash_stats(sidecar->stash).in_flight, seconds_of(settings->proxy.drain_timeout_ns));
+    proxy_wait(sidecar->proxy);
+    if (settings->launch)
+        launch_stop(settings->launch);
+    return status;
+}
+
+static int serve(struct settings *settings)
+{
+    struct sidecar sidecar = {.settings = settings};
+    signals_block(&sidecar.signals, settings->launch != NULL);
+    raise_descriptor_limit();
+    tune_malloc();
+    int status = start(&sidecar) ? run(&sidecar) : EXIT_FAILURE;
+    stop(&sidecar);
+    return status;
+}
+
+int serve_main(int argc, char **argv)
+{
+    static struct settings settings;
+    if (!curl_memory_init()) {
+        log_line("cannot start libcurl");
+        return EXIT_FAILURE;
+    }
+    log_start_writer();
+    enum settings_result result = settings_load(&settings, argc, argv);
+    int status = result == SETTINGS_READY   ? serve(&settings)
+                 : result == SETTINGS_WRONG ? settings.failure_status
+                                            : EXIT_SUCCESS;
+    launch_free(settings.launch);
+    curl_global_cleanup();
+    log_flush();
+    return status;
+}
