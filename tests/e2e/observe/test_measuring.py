@@ -24,12 +24,12 @@ from harness.events import (
     usage,
 )
 
-TIMED = Path(__file__).parents[1] / "fixtures/timed/vllm"
+TIMED = Path(__file__).parents[2] / "fixtures/timed/vllm"
 
 FIXTURES = [
     path
     for kind in ("constructed", "recordings")
-    for path in sorted((Path(__file__).parents[1] / "fixtures" / kind).glob("*/*.json"))
+    for path in sorted((Path(__file__).parents[2] / "fixtures" / kind).glob("*/*.json"))
 ]
 
 

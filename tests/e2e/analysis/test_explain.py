@@ -9,7 +9,7 @@ import pytest
 from harness.sidecar import run
 
 EPOCH_S = 1_800_000_000
-RELEASED_LOG = Path(__file__).parents[1] / "released" / "0359194" / "requests.jsonl"
+RELEASED_LOG = Path(__file__).parents[2] / "released" / "0359194" / "requests.jsonl"
 
 
 def span_of(name):
