@@ -8,14 +8,14 @@ enum {
 };
 
 /* Returned by value, so that it can be an argument of printf. */
-struct words {
+struct phrase {
     char text[64];
 };
 
-struct words words_duration(double seconds);
-struct words words_count(int64_t count);
+struct phrase phrase_duration(double seconds);
+struct phrase phrase_count(int64_t count);
 /* "1 token", "4,096 tokens". */
-struct words words_counted(int64_t count, const char *noun);
-struct words words_percent(double ratio);
+struct phrase phrase_counted(int64_t count, const char *noun);
+struct phrase phrase_percent(double ratio);
 /* A generated id is cut short. A client's own may differ from the next only at its end. */
-struct text short_request_id(struct text id);
+struct text phrase_short_id(struct text id);

@@ -9,7 +9,7 @@ struct unit {
     double scale;
 };
 
-extern const struct unit time_units[]; /* to nanoseconds */
+extern const struct unit quantity_time_units[]; /* to nanoseconds */
 
 /* A number that is not negative, then one of the units in any letter case. Zero needs no unit. */
 bool quantity_parse(struct text text, const struct unit *units, double *amount);

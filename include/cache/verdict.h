@@ -19,7 +19,7 @@ void cache_verdict_settle(struct record *record, const struct predecessor *prede
 /* The missed tokens' share of the prefill, which is an estimate. NAN unless all four are known. */
 double cache_miss_seconds(double missed_tokens, double input_tokens, double cached_tokens,
                           double prefill_s);
-double record_cache_miss_seconds(const struct record *record);
+double cache_miss_record_seconds(const struct record *record);
 
 /* These are for a reason that is a miss. The first writes a sentence, and with a count another
  * after the separator. The second writes a clause, such as "the system prompt changed 1.5 KB in";

@@ -7,13 +7,13 @@
 
 struct command {
     const struct engine *engine;
-    struct words words;
-    struct words variables;
+    struct string_list words;
+    struct string_list variables;
     size_t program_at; /* of the engine's program or of "-m"; any launcher comes before it */
     size_t flags_at;   /* of the first word that is the engine's to parse */
     /* NAME=VALUE, with a flag's name less its dashes: what the installed engine takes if neither
      * the words nor the environment say. */
-    struct words defaults;
+    struct string_list defaults;
     struct text config; /* its configuration file's contents, if the caller has read them */
 };
 

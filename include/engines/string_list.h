@@ -4,20 +4,21 @@
 
 #include "base/text.h"
 
-struct words {
+struct string_list {
     char **items; /* ends in NULL, once there are any */
     size_t count;
 };
 
-void words_add(struct words *words, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void words_add_all(struct words *words, char *const *items, size_t count);
-void words_remove(struct words *words, size_t position);
-void words_fini(struct words *words);
+void string_list_add(struct string_list *words, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void string_list_add_all(struct string_list *words, char *const *items, size_t count);
+void string_list_remove(struct string_list *words, size_t position);
+void string_list_fini(struct string_list *words);
 
 /* The same list as an environment, of NAME=VALUE. NULL if the name is not there. */
-const char *words_lookup(const struct words *variables, struct text name);
-void words_set(struct words *variables, struct text name, struct text value);
+const char *string_list_lookup(const struct string_list *variables, struct text name);
+void string_list_set(struct string_list *variables, struct text name, struct text value);
 /* Sets it to the comma-separated `list`, which may be NULL, and then `item`. */
-void words_extend_list(struct words *variables, struct text name, const char *list,
-                       const char *item);
-void words_unset(struct words *variables, struct text name);
+void string_list_extend(struct string_list *variables, struct text name, const char *list,
+                        const char *item);
+void string_list_unset(struct string_list *variables, struct text name);

@@ -18,7 +18,7 @@ const char *history_gap(const struct history *history);
 MUST_CHECK bool history_rows(struct history *history, const struct filter *filter,
                              row_visitor *visit, void *context);
 /* Fills an empty `records` with the `limit` that ended last, newest first. The caller releases them
- * with records_release, whatever the result. */
+ * with record_release_all, whatever the result. */
 MUST_CHECK bool history_records(struct history *history, const struct filter *filter, size_t limit,
                                 struct queue *records);
 /* The same for those with the greatest ROW_FIGURE, greatest first. It replaces the filter's range.
@@ -30,4 +30,4 @@ MUST_CHECK bool history_trace(struct history *history, const struct trace_id *id
 MUST_CHECK bool history_extent(struct history *history, struct extent *extent);
 
 /* Releases each, and empties the queue. */
-void records_release(struct queue *records);
+void record_release_all(struct queue *records);

@@ -48,10 +48,10 @@ struct text request_head_find(const struct request_head *head, struct text name,
 void request_head_join(const struct request_head *head, struct text name, struct buf *out);
 
 /* The path and query, without the scheme and authority that a target may start with. */
-struct text target_origin_form(struct text target);
+struct text request_head_origin_form(struct text target);
 /* The path as an engine's router takes it: decoded, without a fragment, and without the line feed
  * that Python's patterns let pass at the end. It may be put in `room`. */
-struct text target_routed_path(struct text target, struct buf *room);
+struct text request_head_routed_path(struct text target, struct buf *room);
 
 enum host_policy {
     HOST_REPLACED,

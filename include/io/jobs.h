@@ -6,36 +6,36 @@
 
 #include "io/loop.h"
 
-TAILQ_HEAD(errand_list, errand);
+TAILQ_HEAD(job_list, job);
 
-struct errand {
-    void (*run)(struct errand *errand); /* on the thread */
-    /* On the loop. Without it, `run` may free the errand. */
-    void (*on_done)(struct errand *errand);
-    struct errand_list *list;
-    TAILQ_ENTRY(errand) order;
+struct job {
+    void (*run)(struct job *job); /* on the thread */
+    /* On the loop. Without it, `run` may free the job. */
+    void (*on_done)(struct job *job);
+    struct job_list *list;
+    TAILQ_ENTRY(job) order;
 };
 
-struct errands {
+struct jobs {
     const char *name; /* of the thread */
     struct wakeup wakeup;
     pthread_t thread;
     bool has_thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct errand_list waiting, done;
-    const struct errand *running;
+    struct job_list waiting, done;
+    const struct job *running;
     bool is_ending;
 };
 
-/* False with errno set. errands_fini is due either way, and sees those still waiting through. */
-MUST_CHECK bool errands_init(struct errands *errands, struct loop *loop, const char *name);
-void errands_fini(struct errands *errands);
+/* False with errno set. jobs_fini is due either way, and sees those still waiting through. */
+MUST_CHECK bool jobs_init(struct jobs *jobs, struct loop *loop, const char *name);
+void jobs_fini(struct jobs *jobs);
 
-void errands_send(struct errands *errands, struct errand *errand);
-/* Of an errand with `on_done`, which then does not follow. Waits if it is running. */
-void errands_recall(struct errands *errands, struct errand *errand);
-/* For any thread that has done an errand's work itself: has `on_done` follow on the loop. */
-void errands_report(struct errands *errands, struct errand *errand);
+void jobs_submit(struct jobs *jobs, struct job *job);
+/* Of an job with `on_done`, which then does not follow. Waits if it is running. */
+void jobs_cancel(struct jobs *jobs, struct job *job);
+/* For any thread that has done an job's work itself: has `on_done` follow on the loop. */
+void jobs_report_done(struct jobs *jobs, struct job *job);
 /* Calls `on_done` for those that are done, as the loop does by itself while it runs. */
-void errands_collect(struct errands *errands);
+void jobs_collect(struct jobs *jobs);

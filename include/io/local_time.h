@@ -3,17 +3,18 @@
 
 #include "base/text.h"
 
-#define MOMENT_EXAMPLES                                                                        \
+#define LOCAL_TIME_EXAMPLES                                                                    \
     "a time such as \"2026-12-26 03:00\" or 2026-12-26T03:00:00Z, an age such as 2h, or Unix " \
     "seconds"
 
 enum {
-    MOMENT_TEXT_BYTES = 40
+    LOCAL_TIME_TEXT_BYTES = 40
 };
 
-/* Reads any of MOMENT_EXAMPLES as Unix seconds. A time of day alone is the last one before now. */
-bool moment_parse(struct text text, double now_s, double *unix_s);
+/* Reads any of LOCAL_TIME_EXAMPLES as Unix seconds. A time of day alone is the last one before now.
+ */
+bool local_time_parse(struct text text, double now_s, double *unix_s);
 /* Seconds that local time is ahead of UTC then. */
-int64_t moment_zone_offset(int64_t unix_s);
+int64_t local_time_zone_offset(int64_t unix_s);
 /* As 2026-12-26 03:00:00. Returns `out`. */
-char *moment_format(double unix_s, char out[MOMENT_TEXT_BYTES]);
+char *local_time_format(double unix_s, char out[LOCAL_TIME_TEXT_BYTES]);

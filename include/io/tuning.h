@@ -8,9 +8,9 @@ enum {
 };
 
 /* Has memory given back after a burst. Before any other thread starts. */
-void tune_malloc(void);
+void tuning_malloc(void);
 /* Lets this thread cut in when it wakes, with no larger share of the processor. Linux 6.12 and
  * later. */
-void tune_for_latency(void);
+void tuning_for_latency(void);
 /* For a thread that can wait: when it wakes, it takes the core from nobody. */
-void tune_for_background(void);
+void tuning_for_background(void);

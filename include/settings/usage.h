@@ -8,4 +8,4 @@ enum {
 };
 
 /* For the ':' or '?' that getopt_long has just returned. */
-void complain_of_flag(int code, char **argv, const char *help_command);
+void usage_report_bad_flag(int code, char **argv, const char *help_command);

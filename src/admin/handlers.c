@@ -71,6 +71,6 @@ struct record *query_find_request(const struct query *query, struct answer *answ
         answer_error(answer, MHD_HTTP_NOT_FOUND,
                      "no such request: it has not ended, or is no longer kept");
     struct record *record = answer->status == MHD_HTTP_OK ? queue_pop(&found) : NULL;
-    records_release(&found);
+    record_release_all(&found);
     return record;
 }

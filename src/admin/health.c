@@ -10,14 +10,14 @@
 #include "join/joiner.h"
 #include "router.h"
 
-void handle_healthz(const struct query *query, struct answer *answer)
+void health_liveness(const struct query *query, struct answer *answer)
 {
     (void)query;
     answer->content_type = "text/plain";
     buf_puts(&answer->body, "ok\n");
 }
 
-void handle_readyz(const struct query *query, struct answer *answer)
+void health_readiness(const struct query *query, struct answer *answer)
 {
     struct proxy *proxy = query->services->proxy;
     bool draining = proxy && proxy_is_draining(proxy), starting = proxy && proxy_is_starting(proxy);
@@ -30,64 +30,66 @@ static void expose_traffic(const struct services *services, struct exposition *e
 {
     struct proxy_stats proxy = proxy_stats(services->proxy);
     struct stash_stats stash = stash_stats(services->stash);
-    expose_gauge(exposition, "tracecar_requests_in_flight",
-                 "Inference requests under way, queued ones included.", (double)stash.in_flight);
-    expose_gauge(exposition, "tracecar_requests_queued",
-                 "Requests waiting for an engine slot here.", (double)proxy.queued);
-    expose_gauge(exposition, "tracecar_connections", "Open client connections.",
-                 (double)proxy.connections);
-    expose_gauge(exposition, "tracecar_buffered_body_bytes", "Request bodies in memory.",
-                 (double)proxy.buffered_bytes);
-    expose_counter(exposition, "tracecar_connections_refused_total",
-                   "Connections turned away for lack of room.", (double)proxy.refused_connections);
-    expose_counter(exposition, "tracecar_requests_unparsed_total",
-                   "Requests whose headers never arrived whole, or could not be parsed.",
-                   (double)proxy.unparsed_requests);
-    expose_gauge(exposition, "tracecar_fingerprint_bytes", "Memory that prompt fingerprints hold.",
-                 (double)proxy.prompts.bytes);
-    expose_gauge(exposition, "tracecar_fingerprint_prompts",
-                 "Prompts remembered, not counting those that a later one extends.",
-                 (double)proxy.prompts.conversations);
-    expose_counter(exposition, "tracecar_fingerprint_evicted_total",
-                   "Prompts forgotten to stay within --max-fingerprint-size.",
-                   (double)proxy.prompts.evicted);
-    expose_counter(exposition, "tracecar_fingerprint_skipped_total",
-                   "Prompts not diagnosed, because the diagnosis was too far behind.",
-                   (double)proxy.skipped_prompts);
-    expose_gauge(exposition, "tracecar_stash_entries",
-                 "Request ids kept for joining the engine's spans.", (double)stash.entries);
-    expose_counter(exposition, "tracecar_stash_evicted_total",
-                   "Request ids forgotten early, to stay within --max-stash-entries.",
-                   (double)stash.evicted);
+    exposition_gauge(exposition, "tracecar_requests_in_flight",
+                     "Inference requests under way, queued ones included.",
+                     (double)stash.in_flight);
+    exposition_gauge(exposition, "tracecar_requests_queued",
+                     "Requests waiting for an engine slot here.", (double)proxy.queued);
+    exposition_gauge(exposition, "tracecar_connections", "Open client connections.",
+                     (double)proxy.connections);
+    exposition_gauge(exposition, "tracecar_buffered_body_bytes", "Request bodies in memory.",
+                     (double)proxy.buffered_bytes);
+    exposition_counter(exposition, "tracecar_connections_refused_total",
+                       "Connections turned away for lack of room.",
+                       (double)proxy.refused_connections);
+    exposition_counter(exposition, "tracecar_requests_unparsed_total",
+                       "Requests whose headers never arrived whole, or could not be parsed.",
+                       (double)proxy.unparsed_requests);
+    exposition_gauge(exposition, "tracecar_fingerprint_bytes",
+                     "Memory that prompt fingerprints hold.", (double)proxy.prompts.bytes);
+    exposition_gauge(exposition, "tracecar_fingerprint_prompts",
+                     "Prompts remembered, not counting those that a later one extends.",
+                     (double)proxy.prompts.conversations);
+    exposition_counter(exposition, "tracecar_fingerprint_evicted_total",
+                       "Prompts forgotten to stay within --max-fingerprint-size.",
+                       (double)proxy.prompts.evicted);
+    exposition_counter(exposition, "tracecar_fingerprint_skipped_total",
+                       "Prompts not diagnosed, because the diagnosis was too far behind.",
+                       (double)proxy.skipped_prompts);
+    exposition_gauge(exposition, "tracecar_stash_entries",
+                     "Request ids kept for joining the engine's spans.", (double)stash.entries);
+    exposition_counter(exposition, "tracecar_stash_evicted_total",
+                       "Request ids forgotten early, to stay within --max-stash-entries.",
+                       (double)stash.evicted);
 }
 
 static void expose_allowances(const struct services *services, struct exposition *exposition)
 {
     const struct allowance *content = services->config->observer->content_allowance;
     const struct allowance *reading = services->config->observer->reading_allowance;
-    expose_gauge(exposition, "tracecar_content_in_flight_bytes",
-                 "Memory that the captured content of requests in flight holds.",
-                 (double)content->used_bytes);
-    expose_counter(exposition, "tracecar_content_left_out_total",
-                   "Prompts left out and output texts cut, to stay within --max-observed-size.",
-                   (double)content->refusals);
-    expose_gauge(exposition, "tracecar_reading_bytes",
-                 "Memory that replies and WebSocket messages hold while they are read.",
-                 (double)reading->used_bytes);
-    expose_counter(exposition, "tracecar_unread_messages_total",
-                   "Replies, events and WebSocket messages relayed unread, to stay within "
-                   "--max-observed-size.",
-                   (double)reading->refusals);
+    exposition_gauge(exposition, "tracecar_content_in_flight_bytes",
+                     "Memory that the captured content of requests in flight holds.",
+                     (double)content->used_bytes);
+    exposition_counter(exposition, "tracecar_content_left_out_total",
+                       "Prompts left out and output texts cut, to stay within --max-observed-size.",
+                       (double)content->refusals);
+    exposition_gauge(exposition, "tracecar_reading_bytes",
+                     "Memory that replies and WebSocket messages hold while they are read.",
+                     (double)reading->used_bytes);
+    exposition_counter(exposition, "tracecar_unread_messages_total",
+                       "Replies, events and WebSocket messages relayed unread, to stay within "
+                       "--max-observed-size.",
+                       (double)reading->refusals);
 
     size_t bytes = 0, refusals = 0;
     for (size_t i = 0; i < LANE_COUNT; i++) {
         bytes += services->answers[i].used_bytes;
         refusals += services->answers[i].refusals;
     }
-    expose_gauge(exposition, "tracecar_admin_answer_bytes",
-                 "Memory that large answers hold until they are read.", (double)bytes);
-    expose_counter(exposition, "tracecar_admin_refused_answers_total",
-                   "Answers refused because others were still being read.", (double)refusals);
+    exposition_gauge(exposition, "tracecar_admin_answer_bytes",
+                     "Memory that large answers hold until they are read.", (double)bytes);
+    exposition_counter(exposition, "tracecar_admin_refused_answers_total",
+                       "Answers refused because others were still being read.", (double)refusals);
 }
 
 /* These two return UNKNOWN without /proc. */
@@ -118,16 +120,16 @@ static int64_t open_descriptors(void)
 static void expose_if_known(struct exposition *exposition, const char *name, const char *help,
                             int64_t value)
 {
-    expose_family(exposition, name, "gauge", help);
+    exposition_family(exposition, name, "gauge", help);
     if (value != UNKNOWN)
-        expose_sample(exposition, name, "", (double)value);
+        exposition_sample(exposition, name, "", (double)value);
 }
 
 static void expose_process(struct exposition *exposition)
 {
     struct rlimit files;
-    expose_counter(exposition, "process_cpu_seconds_total", "CPU time of all threads.",
-                   seconds_of(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)));
+    exposition_counter(exposition, "process_cpu_seconds_total", "CPU time of all threads.",
+                       seconds_of(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)));
     expose_if_known(exposition, "process_resident_memory_bytes", "Resident memory.",
                     resident_bytes());
     expose_if_known(exposition, "process_open_fds", "Open file descriptors.", open_descriptors());
@@ -139,13 +141,13 @@ static void expose_process(struct exposition *exposition)
 static void expose_build(struct exposition *exposition, struct text instance)
 {
     struct buf labels = BUF(4 * MAX_LABEL_BYTES);
-    label_add(&labels, "instance_name", instance);
-    label_add(&labels, "version", TEXT(TRACECAR_VERSION));
-    expose_family(exposition, "tracecar_build_info", "gauge",
-                  "Always 1; the labels are --instance-name and the version.");
+    exposition_add_label(&labels, "instance_name", instance);
+    exposition_add_label(&labels, "version", TEXT(TRACECAR_VERSION));
+    exposition_family(exposition, "tracecar_build_info", "gauge",
+                      "Always 1; the labels are --instance-name and the version.");
     const char *written = buf_string(&labels);
     if (written)
-        expose_sample(exposition, "tracecar_build_info", written, 1);
+        exposition_sample(exposition, "tracecar_build_info", written, 1);
     buf_fini(&labels);
 }
 
@@ -168,7 +170,7 @@ static double accept_weight(struct text accept, const char *type)
     return best;
 }
 
-void handle_metrics(const struct query *query, struct answer *answer)
+void health_metrics(const struct query *query, struct answer *answer)
 {
     struct text accept = query_header(query, MHD_HTTP_HEADER_ACCEPT);
     double weight = accept_weight(accept, "application/openmetrics-text");
@@ -188,5 +190,5 @@ void handle_metrics(const struct query *query, struct answer *answer)
     joiner_expose(query->services->joiner, &exposition);
     expose_process(&exposition);
     expose_build(&exposition, query->services->resource->instance);
-    expose_end(&exposition);
+    exposition_end(&exposition);
 }

@@ -1,23 +1,23 @@
 #include "router.h"
 
 static const struct admin_route routes[] = {
-    {"GET", "/healthz", handle_healthz, .access = ACCESS_HEALTH},
-    {"GET", "/readyz", handle_readyz, .access = ACCESS_HEALTH},
-    {"GET", "/metrics", handle_metrics, .access = ACCESS_METRICS, .lane = LANE_LIVE,
+    {"GET", "/healthz", health_liveness, .access = ACCESS_HEALTH},
+    {"GET", "/readyz", health_readiness, .access = ACCESS_HEALTH},
+    {"GET", "/metrics", health_metrics, .access = ACCESS_METRICS, .lane = LANE_LIVE,
      .needs_proxy = true},
-    {"GET", "/", handle_viewer, .access = ACCESS_FILES},
-    {"GET", "/viewer/*", handle_viewer, .access = ACCESS_FILES},
-    {"GET", "/api/about", handle_about, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"GET", "/api/requests", handle_requests, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"GET", "/api/inflight", handle_inflight, .access = ACCESS_DATA, .lane = LANE_LIVE},
-    {"GET", "/api/summary", handle_summary, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"GET", "/api/explain/*", handle_explain, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"GET", "/api/series", handle_series, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"GET", "/api/cache/*", handle_cache_miss, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"GET", "/api/traces/*", handle_get_trace, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"DELETE", "/api/traces/*", handle_delete_trace, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"GET", "/api/traces/*/messages", handle_messages, .access = ACCESS_DATA, .lane = LANE_HISTORY},
-    {"POST", "/v1/traces", handle_engine_spans, .access = ACCESS_DATA, .lane = LANE_INTAKE},
+    {"GET", "/", viewer_serve, .access = ACCESS_FILES},
+    {"GET", "/viewer/*", viewer_serve, .access = ACCESS_FILES},
+    {"GET", "/api/about", api_about, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/requests", api_requests, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/inflight", api_inflight, .access = ACCESS_DATA, .lane = LANE_LIVE},
+    {"GET", "/api/summary", api_summary, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/explain/*", api_explain, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/series", api_series, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/cache/*", api_cache_miss, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/traces/*", api_get_trace, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"DELETE", "/api/traces/*", api_delete_trace, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/traces/*/messages", api_messages, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"POST", "/v1/traces", intake_serve, .access = ACCESS_DATA, .lane = LANE_INTAKE},
 };
 
 static bool matches(const char *pattern, struct text path, struct text *subject)
@@ -43,14 +43,14 @@ const struct admin_route *router_admit(struct query *query, const char *method, 
     for (size_t i = 0; i < ARRAY_COUNT(routes) && !route; i++) {
         if (!matches(routes[i].pattern, text_of(path), &query->subject) ||
             (routes[i].needs_proxy && !query->services->proxy) ||
-            (query->services->config->only_takes_spans && routes[i].handle != handle_engine_spans))
+            (query->services->config->only_takes_spans && routes[i].handle != intake_serve))
             continue;
         on_path = &routes[i];
         if (strcmp(routes[i].method, method) == 0)
             route = on_path;
     }
 
-    answer->is_to_spans = route && route->handle == handle_engine_spans;
+    answer->is_to_spans = route && route->handle == intake_serve;
     if (answer->is_to_spans && query_has_type(query, content_types[ENCODING_PROTOBUF])) {
         answer->encoding = ENCODING_PROTOBUF;
         answer->content_type = content_types[ENCODING_PROTOBUF];

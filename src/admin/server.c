@@ -21,7 +21,7 @@ enum {
 /* Answers one kind of question, so that a long one holds up neither health nor the other kinds. */
 struct lane {
     const char *name; /* NULL if there is no service to ask */
-    struct errands errands;
+    struct jobs jobs;
     size_t waiting;
     atomic_bool is_closed; /* those that still wait go unanswered */
 };
@@ -44,7 +44,7 @@ struct admin_request {
     const struct admin_route *route; /* NULL once refused */
     struct answer answer;
     struct buf body;
-    struct errand errand;
+    struct job job;
     struct lane *lane; /* once it has been put there */
     bool is_answered;
 };
@@ -139,9 +139,9 @@ static enum MHD_Result begin_request(struct admin *admin, struct admin_request *
     return send_answer(admin, connection, &request->answer);
 }
 
-static void run_handler(struct errand *errand)
+static void run_handler(struct job *job)
 {
-    struct admin_request *request = OWNER_OF(errand, struct admin_request, errand);
+    struct admin_request *request = OWNER_OF(job, struct admin_request, job);
     if (request->lane && request->lane->is_closed)
         return;
     if (request->lane && request->query.services->proxy)
@@ -151,9 +151,9 @@ static void run_handler(struct errand *errand)
     request->is_answered = true;
 }
 
-static void on_answered(struct errand *errand)
+static void on_answered(struct job *job)
 {
-    struct admin_request *request = OWNER_OF(errand, struct admin_request, errand);
+    struct admin_request *request = OWNER_OF(job, struct admin_request, job);
     request->lane->waiting--;
     MHD_resume_connection(request->query.connection);
 }
@@ -164,10 +164,10 @@ static bool put_in_lane(struct lane *lane, struct admin_request *request)
     if (request->lane || lane->waiting == MAX_WAITING_IN_LANE)
         return false;
     request->lane = lane;
-    request->errand = (struct errand){.run = run_handler, .on_done = on_answered};
+    request->job = (struct job){.run = run_handler, .on_done = on_answered};
     lane->waiting++;
     MHD_suspend_connection(request->query.connection);
-    errands_send(&lane->errands, &request->errand);
+    jobs_submit(&lane->jobs, &request->job);
     return true;
 }
 
@@ -190,7 +190,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     request->query.body = buf_text(&request->body);
     struct lane *lane = &admin->lanes[request->route ? request->route->lane : LANE_NONE];
     if (request->route && !lane->name)
-        run_handler(&request->errand);
+        run_handler(&request->job);
     else if (lane->name && put_in_lane(lane, request))
         return MHD_YES;
     else if (lane->name && !request->is_answered)
@@ -268,7 +268,7 @@ static void admin_free(struct admin *admin)
     for (struct lane *lane = admin->lanes; lane < admin->lanes + LANE_COUNT; lane++) {
         lane->is_closed = true;
         if (lane->name)
-            errands_fini(&lane->errands);
+            jobs_fini(&lane->jobs);
     }
     if (admin->daemon)
         MHD_stop_daemon(admin->daemon);
@@ -289,7 +289,7 @@ static bool start_lanes(struct admin *admin)
     bool ok = loop_init(&admin->loop);
     for (size_t i = 0; ok && i < LANE_COUNT; i++) {
         admin->lanes[i].name = names[i];
-        ok = !names[i] || errands_init(&admin->lanes[i].errands, &admin->loop, names[i]);
+        ok = !names[i] || jobs_init(&admin->lanes[i].jobs, &admin->loop, names[i]);
     }
     return ok;
 }

@@ -12,7 +12,7 @@ static const char *content_type_of(struct text name)
     return "text/html; charset=utf-8";
 }
 
-void handle_viewer(const struct query *query, struct answer *answer)
+void viewer_serve(const struct query *query, struct answer *answer)
 {
     struct text name = query->subject.data ? query->subject : TEXT("index.html");
     for (const struct asset *asset = viewer_assets; asset->name; asset++) {

@@ -6,9 +6,9 @@
 
 #include "record/span.h"
 
-__attribute__((format(printf, 1, 2))) static struct words words_of(const char *format, ...)
+__attribute__((format(printf, 1, 2))) static struct phrase words_of(const char *format, ...)
 {
-    struct words words;
+    struct phrase words;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(words.text, sizeof(words.text), format, arguments);
@@ -16,7 +16,7 @@ __attribute__((format(printf, 1, 2))) static struct words words_of(const char *f
     return words;
 }
 
-struct words words_duration(double seconds)
+struct phrase phrase_duration(double seconds)
 {
     double whole = round(seconds);
     if (seconds < 0.00005)
@@ -30,28 +30,28 @@ struct words words_duration(double seconds)
     return words_of("%.0f h %.0f min", floor(whole / 3600), fmod(floor(whole / 60), 60));
 }
 
-struct words words_count(int64_t count)
+struct phrase phrase_count(int64_t count)
 {
     int64_t unit = 1;
     while (count / unit >= 1000)
         unit *= 1000;
-    struct words words = words_of("%d", (int)(count / unit));
+    struct phrase words = words_of("%d", (int)(count / unit));
     while (unit /= 1000)
         words = words_of("%s,%03d", words.text, (int)(count / unit % 1000));
     return words;
 }
 
-struct words words_counted(int64_t count, const char *noun)
+struct phrase phrase_counted(int64_t count, const char *noun)
 {
-    return words_of("%s %s%s", words_count(count).text, noun, count == 1 ? "" : "s");
+    return words_of("%s %s%s", phrase_count(count).text, noun, count == 1 ? "" : "s");
 }
 
-struct words words_percent(double ratio)
+struct phrase phrase_percent(double ratio)
 {
     return ratio < 0.995 ? words_of("%.0f%%", 100 * ratio) : words_of("nearly all");
 }
 
-struct text short_request_id(struct text id)
+struct text phrase_short_id(struct text id)
 {
     struct trace_id generated;
     return hex_decode(generated.bytes, sizeof(generated), id) ? text_clip(id, SHORT_ID_BYTES) : id;

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-const struct unit time_units[] = {
+const struct unit quantity_time_units[] = {
     {"us", 1e3},       {"ms", 1e6},      {"s", 1e9},        {"sec", 1e9},     {"second", 1e9},
     {"seconds", 1e9},  {"m", 60e9},      {"min", 60e9},     {"minute", 60e9}, {"minutes", 60e9},
     {"h", 3600e9},     {"hour", 3600e9}, {"hours", 3600e9}, {"d", 86400e9},   {"day", 86400e9},

@@ -111,7 +111,7 @@ static double known(int64_t count)
     return count == UNKNOWN ? NAN : (double)count;
 }
 
-double record_cache_miss_seconds(const struct record *record)
+double cache_miss_record_seconds(const struct record *record)
 {
     int64_t prefill_ns = timeline_duration_ns(&record->timeline, STAGE_PREFILL);
     return cache_miss_seconds(known(record->cache_miss.missed_tokens), known(record->tokens.input),
@@ -148,13 +148,13 @@ void cache_miss_describe(struct buf *out, const struct record *record, char sepa
     buf_puts(out, "Cache miss: ");
     cache_miss_name_cause(out, miss->reason, miss->at, miss->offset);
     buf_puts(out, miss->reason == MISS_NOT_REUSED ? " since request " : ", since request ");
-    buf_add(out, short_request_id(miss->previous_request_id));
+    buf_add(out, phrase_short_id(miss->previous_request_id));
     buf_putc(out, '.');
     if (miss->missed_tokens == UNKNOWN)
         return;
     buf_printf(out, "%cUp to %s tokens were computed again", separator,
-               words_count(miss->missed_tokens).text);
-    double seconds = record_cache_miss_seconds(record);
+               phrase_count(miss->missed_tokens).text);
+    double seconds = cache_miss_record_seconds(record);
     if (!isnan(seconds))
         buf_printf(out,
                    seconds < 1 ? ", an estimated %.0f ms of this prefill"

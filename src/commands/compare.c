@@ -25,7 +25,7 @@ static const char usage[] =
     "  tracecar compare --slo ttft=500ms before.jsonl after.jsonl\n"
     "  tracecar compare --since 2d --split-at 1d requests.jsonl\n";
 
-struct job {
+struct compare_arguments {
     bool json;
     struct filter filter;
     struct slo slo;
@@ -41,14 +41,14 @@ static bool add_to_run(void *rows, const struct summary_row *row)
 
 static bool add_to_either(void *context, const struct summary_row *row)
 {
-    struct job *job = context;
+    struct compare_arguments *job = context;
     job->first_s = fmin(job->first_s, row->arrival_s);
     job->last_s = fmax(job->last_s, row->arrival_s);
     return isnan(row->arrival_s) ||
            rows_add(&job->runs[row->arrival_s < job->split_s ? BEFORE : AFTER], row);
 }
 
-static bool read_runs(struct job *job, char **paths, size_t count)
+static bool read_runs(struct compare_arguments *job, char **paths, size_t count)
 {
     if (isnan(job->split_s))
         return read_rows(&paths[BEFORE], 1, &job->filter, add_to_run, &job->runs[BEFORE], NULL) &&
@@ -66,7 +66,7 @@ static bool read_runs(struct job *job, char **paths, size_t count)
     return false;
 }
 
-static int run(struct job *job, char **paths, size_t count)
+static int run(struct compare_arguments *job, char **paths, size_t count)
 {
     if (!read_runs(job, paths, count))
         return EXIT_FAILURE;
@@ -81,7 +81,7 @@ static int run(struct job *job, char **paths, size_t count)
     return finish_answer(&json, ok);
 }
 
-static bool read_flag(struct job *job, int code, char **argv)
+static bool read_flag(struct compare_arguments *job, int code, char **argv)
 {
     switch (code) {
     case 'j':
@@ -96,7 +96,7 @@ static bool read_flag(struct job *job, int code, char **argv)
     case 'o':
         return read_slo_flag(&job->slo, optarg);
     default:
-        complain_of_flag(code, argv, "tracecar compare --help");
+        usage_report_bad_flag(code, argv, "tracecar compare --help");
         return false;
     }
 }
@@ -110,7 +110,8 @@ int compare_main(int argc, char **argv)
                                           {"slo", required_argument, NULL, 'o'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
-    struct job job = {.filter = FILTER_ALL, .split_s = NAN, .first_s = NAN, .last_s = NAN};
+    struct compare_arguments job = {
+        .filter = FILTER_ALL, .split_s = NAN, .first_s = NAN, .last_s = NAN};
     for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (code == 'h') {
             fputs(usage, stdout);

@@ -52,10 +52,10 @@ static void print_label(const char *label, struct text text)
 
 static void print_arrival(const char *label, const struct record *record)
 {
-    char moment[MOMENT_TEXT_BYTES];
+    char moment[LOCAL_TIME_TEXT_BYTES];
     if (record_has_clock_time(record))
         printf("%s%s", label,
-               moment_format(seconds_of(record->arrival_ns + record->unix_offset_ns), moment));
+               local_time_format(seconds_of(record->arrival_ns + record->unix_offset_ns), moment));
 }
 
 /* The line has `indent` columns so far. */
@@ -79,7 +79,7 @@ static void print_finding(const struct finding *finding)
     const char *source = timing_source_names[finding->source];
     bool is_first_token = finding->kind == FINDING_TIME_TO_FIRST_TOKEN;
     printf("%12s  %-11s  %-7s ",
-           isnan(finding->seconds) ? "-" : words_duration(finding->seconds).text,
+           isnan(finding->seconds) ? "-" : phrase_duration(finding->seconds).text,
            is_first_token ? "first token" : finding_names[finding->kind], source ? source : "-");
     print_wrapped(buf_text(&finding->text), INDENT);
     if (finding->advice) {
@@ -164,7 +164,7 @@ static int list_several(const struct queue *records, bool as_json)
         int64_t latency_ns = record->end_ns - record->arrival_ns;
         print_id("", &record->engine_span_id, sizeof(record->engine_span_id));
         print_arrival("  ", record);
-        printf("  %12s  %-9s", latency_ns > 0 ? words_duration(seconds_of(latency_ns)).text : "-",
+        printf("  %12s  %-9s", latency_ns > 0 ? phrase_duration(seconds_of(latency_ns)).text : "-",
                outcome_names[record->outcome]);
         print_label("  ", record->request_id);
         print_label("  ", record_model(record));
@@ -200,20 +200,20 @@ static bool find(struct history *history, const struct filter *filter, struct te
         else
             log_line("out of memory");
     }
-    records_release(&all);
+    record_release_all(&all);
     return ok;
 }
 
 static void say_not_found(struct history *history, struct text id)
 {
     struct extent extent = {0};
-    char first[MOMENT_TEXT_BYTES], last[MOMENT_TEXT_BYTES];
+    char first[LOCAL_TIME_TEXT_BYTES], last[LOCAL_TIME_TEXT_BYTES];
     if (!history_extent(history, &extent))
         log_line("%s", history_problem(history));
     else if (extent.has_times)
         log_line("no request has the id %.*s, of the %s from %s to %s", (int)id.len, id.data,
-                 words_count(extent.requests).text, moment_format(extent.first_s, first),
-                 moment_format(extent.last_s, last));
+                 phrase_count(extent.requests).text, local_time_format(extent.first_s, first),
+                 local_time_format(extent.last_s, last));
     else
         log_line("no request has the id %.*s", (int)id.len, id.data);
 }
@@ -235,7 +235,7 @@ static int run(struct history *history, struct text id, bool as_json)
     else if (ok)
         status = found.count > 1 ? list_several(&found, as_json)
                                  : explain_one(history, queue_at(&found, 0), as_json);
-    records_release(&found);
+    record_release_all(&found);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     log_line("cannot write the explanation: %s", strerror(errno));
@@ -253,7 +253,7 @@ int explain_main(int argc, char **argv)
             return EXIT_SUCCESS;
         }
         if (code != 'j') {
-            complain_of_flag(code, argv, "tracecar explain --help");
+            usage_report_bad_flag(code, argv, "tracecar explain --help");
             return EXIT_USAGE;
         }
         as_json = true;

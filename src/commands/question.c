@@ -18,9 +18,9 @@ bool read_slo_flag(struct slo *slo, const char *value)
 
 bool read_time_flag(double *unix_s, const char *flag, const char *value)
 {
-    bool ok = moment_parse(text_of(value), seconds_of(clock_unix_ns()), unix_s);
+    bool ok = local_time_parse(text_of(value), seconds_of(clock_unix_ns()), unix_s);
     if (!ok)
-        log_line("%s: \"%s\" is not " MOMENT_EXAMPLES, flag, value);
+        log_line("%s: \"%s\" is not " LOCAL_TIME_EXAMPLES, flag, value);
     return ok;
 }
 

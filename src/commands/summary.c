@@ -33,7 +33,7 @@ static const char usage[] =
     "  tracecar summary --since 2h --every 5m requests.jsonl\n"
     "  tracecar summary --by concurrency --slo ttft=500ms,tpot=50ms requests.jsonl\n";
 
-struct job {
+struct summary_arguments {
     bool json;
     struct filter filter;
     struct breakdown breakdown;
@@ -102,7 +102,7 @@ static bool check_periods(const struct breakdown *breakdown)
     return true;
 }
 
-static int run(struct job *job, char **paths, size_t count)
+static int run(struct summary_arguments *job, char **paths, size_t count)
 {
     struct breakdown *breakdown = &job->breakdown;
     bool has_periods = breakdown->question.periods.every_us;
@@ -126,7 +126,7 @@ static int run(struct job *job, char **paths, size_t count)
     return finish_answer(&json, ok);
 }
 
-static bool read_flag(struct job *job, int code, char **argv)
+static bool read_flag(struct summary_arguments *job, int code, char **argv)
 {
     struct question *question = &job->breakdown.question;
     switch (code) {
@@ -140,7 +140,7 @@ static bool read_flag(struct job *job, int code, char **argv)
     case 'o':
         return read_slo_flag(&question->slo, optarg);
     case 'e':
-        if (periods_parse(&question->periods, text_of(optarg), moment_zone_offset))
+        if (periods_parse(&question->periods, text_of(optarg), local_time_zone_offset))
             return true;
         log_line("--every: \"%s\" is not " EVERY_EXAMPLES, optarg);
         return false;
@@ -150,7 +150,7 @@ static bool read_flag(struct job *job, int code, char **argv)
         log_line("--by: \"%s\" is not one of " GROUPING_NAMES, optarg);
         return false;
     default:
-        complain_of_flag(code, argv, "tracecar summary --help");
+        usage_report_bad_flag(code, argv, "tracecar summary --help");
         return false;
     }
 }
@@ -162,8 +162,8 @@ int summary_main(int argc, char **argv)
         {"since", required_argument, NULL, 's'}, {"until", required_argument, NULL, 'u'},
         {"every", required_argument, NULL, 'e'}, {"slo", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},        {0}};
-    struct job job = {.filter = FILTER_ALL,
-                      .breakdown.question = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
+    struct summary_arguments job = {
+        .filter = FILTER_ALL, .breakdown.question = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
     for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (code == 'h') {
             fputs(usage, stdout);

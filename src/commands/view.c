@@ -51,7 +51,7 @@ static bool read_flag(struct admin_config *config, int code, char **argv)
             return true;
         log_line("--slo: \"%s\" %s", optarg, problem);
     } else {
-        complain_of_flag(code, argv, "tracecar view --help");
+        usage_report_bad_flag(code, argv, "tracecar view --help");
     }
     return false;
 }

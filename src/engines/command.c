@@ -93,7 +93,7 @@ static bool is_assignment(const char *word)
 }
 
 /* Applies a leading `[env] NAME=VALUE...`, and returns the words after it. */
-static char *const *take_assignments(struct words *variables, char *const *argv)
+static char *const *take_assignments(struct string_list *variables, char *const *argv)
 {
     char *const *first = argv + (!is_assignment(argv[0]) && text_is(program_name(argv[0]), "env"));
     char *const *program = first;
@@ -102,8 +102,8 @@ static char *const *take_assignments(struct words *variables, char *const *argv)
     if (!*program || **program == '-')
         return argv;
     for (; first < program; first++) {
-        words_unset(variables, (struct text){*first, strcspn(*first, "=")});
-        words_add(variables, "%s", *first);
+        string_list_unset(variables, (struct text){*first, strcspn(*first, "=")});
+        string_list_add(variables, "%s", *first);
     }
     return program;
 }
@@ -113,19 +113,19 @@ void command_init(struct command *command, char *const *argv, char *const *envir
     *command = (struct command){.engine = &unknown_engine};
     for (; *environment; environment++) {
         if (!text_starts_with(text_of(*environment), TEXT("TRACECAR_")))
-            words_add(&command->variables, "%s", *environment);
+            string_list_add(&command->variables, "%s", *environment);
     }
     argv = take_assignments(&command->variables, argv);
     recognise(command, argv);
     for (; *argv; argv++)
-        words_add(&command->words, "%s", *argv);
+        string_list_add(&command->words, "%s", *argv);
 }
 
 void command_fini(struct command *command)
 {
-    words_fini(&command->words);
-    words_fini(&command->variables);
-    words_fini(&command->defaults);
+    string_list_fini(&command->words);
+    string_list_fini(&command->variables);
+    string_list_fini(&command->defaults);
 }
 
 /* Whether `written` may abbreviate the flag `name`; '_' stands for '-'. */
@@ -180,8 +180,9 @@ const char *command_value(const struct command *command, const char *flags, cons
 {
     const char *value = NULL, *attached;
     for (struct text rest = text_of(flags); rest.data && !value;)
-        value = words_lookup(&command->defaults, without_dashes(text_split(&rest, ',')));
-    const char *assigned = variable ? words_lookup(&command->variables, text_of(variable)) : NULL;
+        value = string_list_lookup(&command->defaults, without_dashes(text_split(&rest, ',')));
+    const char *assigned =
+        variable ? string_list_lookup(&command->variables, text_of(variable)) : NULL;
     if (assigned && assigned[0])
         value = assigned;
     for (size_t at = command->flags_at; at < command->words.count; at++) {
@@ -205,11 +206,11 @@ int64_t command_number(const struct command *command, const char *flags, int64_t
 
 void command_add(struct command *command, struct text word)
 {
-    struct words *words = &command->words;
+    struct string_list *words = &command->words;
     size_t at = command->flags_at, last = words->count;
     while (at < last && strcmp(words->items[at], "--") != 0)
         at++;
-    words_add(words, "%.*s", (int)word.len, word.data);
+    string_list_add(words, "%.*s", (int)word.len, word.data);
     char *added = words->items[last];
     memmove(words->items + at + 1, words->items + at, (last - at) * sizeof(*words->items));
     words->items[at] = added;
@@ -224,8 +225,8 @@ void command_remove(struct command *command, const char *flags)
             continue;
         }
         if (!attached && at + 1 < command->words.count)
-            words_remove(&command->words, at);
-        words_remove(&command->words, at);
+            string_list_remove(&command->words, at);
+        string_list_remove(&command->words, at);
     }
 }
 
@@ -237,10 +238,10 @@ static bool is_on(const char *value)
 static bool has_setting(const struct command *command, struct text setting)
 {
     const char *attached;
-    if (is_on(words_lookup(&command->defaults, without_dashes(setting))))
+    if (is_on(string_list_lookup(&command->defaults, without_dashes(setting))))
         return true;
     if (setting.data[0] != '-')
-        return is_on(words_lookup(&command->variables, setting));
+        return is_on(string_list_lookup(&command->variables, setting));
     for (size_t at = command->flags_at; at < command->words.count; at++) {
         if (is_flag(command, at, setting, &attached))
             return true;

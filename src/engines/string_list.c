@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void words_add(struct words *words, const char *format, ...)
+void string_list_add(struct string_list *words, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -15,25 +15,25 @@ void words_add(struct words *words, const char *format, ...)
     words->items[++words->count] = NULL;
 }
 
-void words_add_all(struct words *words, char *const *items, size_t count)
+void string_list_add_all(struct string_list *words, char *const *items, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        words_add(words, "%s", items[i]);
+        string_list_add(words, "%s", items[i]);
 }
 
-void words_remove(struct words *words, size_t position)
+void string_list_remove(struct string_list *words, size_t position)
 {
     char **item = &words->items[position];
     free(*item);
     memmove(item, item + 1, (words->count-- - position) * sizeof(char *));
 }
 
-void words_fini(struct words *words)
+void string_list_fini(struct string_list *words)
 {
     for (size_t i = 0; i < words->count; i++)
         free(words->items[i]);
     free(words->items);
-    *words = (struct words){0};
+    *words = (struct string_list){0};
 }
 
 static const char *value_if_named(const char *variable, struct text name)
@@ -42,7 +42,7 @@ static const char *value_if_named(const char *variable, struct text name)
     return text_equals(text_split(&value, '='), name) ? value.data : NULL;
 }
 
-const char *words_lookup(const struct words *variables, struct text name)
+const char *string_list_lookup(const struct string_list *variables, struct text name)
 {
     const char *value = NULL;
     for (size_t i = 0; i < variables->count && !value; i++)
@@ -50,31 +50,31 @@ const char *words_lookup(const struct words *variables, struct text name)
     return value;
 }
 
-void words_set(struct words *variables, struct text name, struct text value)
+void string_list_set(struct string_list *variables, struct text name, struct text value)
 {
     /* Either text may lie in the variable that is replaced. */
-    words_add(variables, "%.*s=%.*s", (int)name.len, name.data, (int)value.len, value.data);
+    string_list_add(variables, "%.*s=%.*s", (int)name.len, name.data, (int)value.len, value.data);
     name.data = variables->items[variables->count - 1];
     for (size_t i = variables->count - 1; i-- > 0;) {
         if (value_if_named(variables->items[i], name))
-            words_remove(variables, i);
+            string_list_remove(variables, i);
     }
 }
 
-void words_extend_list(struct words *variables, struct text name, const char *list,
-                       const char *item)
+void string_list_extend(struct string_list *variables, struct text name, const char *list,
+                        const char *item)
 {
     char *value;
     if (asprintf(&value, "%s%s%s", list ? list : "", list && list[0] ? "," : "", item) < 0)
         abort();
-    words_set(variables, name, text_of(value));
+    string_list_set(variables, name, text_of(value));
     free(value);
 }
 
-void words_unset(struct words *variables, struct text name)
+void string_list_unset(struct string_list *variables, struct text name)
 {
     for (size_t i = variables->count; i-- > 0;) {
         if (value_if_named(variables->items[i], name))
-            words_remove(variables, i);
+            string_list_remove(variables, i);
     }
 }

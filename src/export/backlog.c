@@ -479,27 +479,27 @@ void backlog_expose(struct backlog *backlog, struct exposition *exposition)
     struct accounts accounts = backlog->accounts;
     size_t spooled = spans_in_spool(backlog), erasures = backlog->erasures.count;
     pthread_mutex_unlock(&backlog->lock);
-    expose_counter(exposition, "tracecar_spans_made_total",
-                   "Spans handed to the exporter, or found in the spool at the start.",
-                   (double)(accounts.made + accounts.expected));
-    expose_counter(exposition, "tracecar_spans_exported_total",
-                   "Spans that the collector accepted.", (double)accounts.exported);
-    expose_family(exposition, "tracecar_spans_dropped_total", "counter",
-                  "Spans that will never be exported.");
+    exposition_counter(exposition, "tracecar_spans_made_total",
+                       "Spans handed to the exporter, or found in the spool at the start.",
+                       (double)(accounts.made + accounts.expected));
+    exposition_counter(exposition, "tracecar_spans_exported_total",
+                       "Spans that the collector accepted.", (double)accounts.exported);
+    exposition_family(exposition, "tracecar_spans_dropped_total", "counter",
+                      "Spans that will never be exported.");
     for (enum drop_reason reason = 0; reason < DROP_COUNT; reason++)
-        expose_sample(exposition, "tracecar_spans_dropped_total", reasons[reason],
-                      (double)accounts.dropped[reason]);
-    expose_gauge(exposition, "tracecar_spans_queued", "Spans waiting, or on their way.",
-                 (double)(accounts.queued + accounts.expected));
-    expose_gauge(exposition, "tracecar_export_queue_bytes", "Memory that the queued spans hold.",
-                 (double)accounts.memory_bytes);
-    expose_gauge(exposition, "tracecar_spool_spans", "Queued spans that are in the spool.",
-                 (double)spooled);
-    expose_gauge(exposition, "tracecar_spool_bytes", "The size of the spool on the disk.",
-                 spool ? (double)spool_bytes(spool) : 0);
-    expose_gauge(exposition, "tracecar_spool_queued_deletions",
-                 "Deleted traces that may still be in the spool.", (double)erasures);
-    expose_gauge(exposition, "tracecar_spool_failing",
-                 "1 while the spool is full, or cannot be written.",
-                 spool ? spool_is_failing(spool) : backlog->lacks_spool);
+        exposition_sample(exposition, "tracecar_spans_dropped_total", reasons[reason],
+                          (double)accounts.dropped[reason]);
+    exposition_gauge(exposition, "tracecar_spans_queued", "Spans waiting, or on their way.",
+                     (double)(accounts.queued + accounts.expected));
+    exposition_gauge(exposition, "tracecar_export_queue_bytes",
+                     "Memory that the queued spans hold.", (double)accounts.memory_bytes);
+    exposition_gauge(exposition, "tracecar_spool_spans", "Queued spans that are in the spool.",
+                     (double)spooled);
+    exposition_gauge(exposition, "tracecar_spool_bytes", "The size of the spool on the disk.",
+                     spool ? (double)spool_bytes(spool) : 0);
+    exposition_gauge(exposition, "tracecar_spool_queued_deletions",
+                     "Deleted traces that may still be in the spool.", (double)erasures);
+    exposition_gauge(exposition, "tracecar_spool_failing",
+                     "1 while the spool is full, or cannot be written.",
+                     spool ? spool_is_failing(spool) : backlog->lacks_spool);
 }

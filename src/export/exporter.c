@@ -206,10 +206,10 @@ bool exporter_free(struct exporter *exporter, int64_t deadline_ns)
 
 void exporter_expose(struct exporter *exporter, struct exposition *exposition)
 {
-    expose_counter(exposition, "tracecar_export_failures_total",
-                   "Export attempts that were not accepted.",
-                   exporter ? (double)exporter->failed_attempts : 0);
-    expose_gauge(exposition, "tracecar_export_failing",
-                 "1 if the last export attempt was not accepted.",
-                 exporter && exporter->is_failing);
+    exposition_counter(exposition, "tracecar_export_failures_total",
+                       "Export attempts that were not accepted.",
+                       exporter ? (double)exporter->failed_attempts : 0);
+    exposition_gauge(exposition, "tracecar_export_failing",
+                     "1 if the last export attempt was not accepted.",
+                     exporter && exporter->is_failing);
 }

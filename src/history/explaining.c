@@ -31,5 +31,5 @@ const char *history_explain(struct history *history, const struct record *record
 void explained_fini(struct explained *explained)
 {
     explanation_free(explained->explanation);
-    records_release(&explained->others);
+    record_release_all(&explained->others);
 }

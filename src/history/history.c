@@ -225,7 +225,7 @@ bool history_extent(struct history *history, struct extent *extent)
     return true;
 }
 
-void records_release(struct queue *records)
+void record_release_all(struct queue *records)
 {
     while (records->count)
         record_release(queue_pop(records));

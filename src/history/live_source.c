@@ -36,7 +36,7 @@ static bool begin(struct live_source *live)
 
 static bool end(struct live_source *live, bool ok)
 {
-    records_release(&live->recent);
+    record_release_all(&live->recent);
     key_map_fini(&live->disk->elsewhere);
     live->disk->elsewhere_since_s = INFINITY;
     return ok;

@@ -17,7 +17,7 @@ void extent_include(struct extent *extent, double arrival_s)
 bool kept_trace_add_record(struct kept_trace *trace, struct record *record)
 {
     struct span_group *group =
-        span_group_of_record(record, &(struct content){0}, record_span_count(record));
+        span_group_of_record(record, &(struct content){0}, spans_count(record));
     if (group && queue_push(&trace->groups, group))
         return true;
     span_group_release(group);

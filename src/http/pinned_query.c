@@ -22,7 +22,8 @@ bool pinned_query_applies(const struct pinned_query *pinned, struct text target)
     if (!pinned->path)
         return false;
     struct buf decoded = BUF(MAX_HEAD_BYTES);
-    bool is_route = text_ends_with(target_routed_path(target, &decoded), text_of(pinned->path));
+    bool is_route =
+        text_ends_with(request_head_routed_path(target, &decoded), text_of(pinned->path));
     buf_fini(&decoded);
     text_split(&target, '?');
     return is_route && !is_refused(target);

@@ -106,7 +106,7 @@ void request_head_join(const struct request_head *head, struct text name, struct
     }
 }
 
-struct text target_origin_form(struct text target)
+struct text request_head_origin_form(struct text target)
 {
     struct text query = target;
     struct text path = text_split(&query, '?');
@@ -117,9 +117,9 @@ struct text target_origin_form(struct text target)
     return path.data ? text_after(target, (size_t)(path.data - 1 - target.data)) : TEXT("/");
 }
 
-struct text target_routed_path(struct text target, struct buf *room)
+struct text request_head_routed_path(struct text target, struct buf *room)
 {
-    target = target_origin_form(target);
+    target = request_head_origin_form(target);
     struct text path = text_split(&target, '?');
     path = text_split(&path, '#');
     if (!memchr(path.data, '%', path.len))

@@ -26,7 +26,7 @@ static const char *const environment_bundles[] = {
     NULL,
 };
 
-static struct trust trust;
+static struct ca_store trust;
 static char found_bundle[PATH_MAX];
 
 static const char *variable(const char *name)
@@ -69,7 +69,7 @@ static const char *bundle_of_environment(void)
 
 static void look(void)
 {
-    trust = (struct trust){variable("SSL_CERT_FILE"), variable("SSL_CERT_DIR")};
+    trust = (struct ca_store){variable("SSL_CERT_FILE"), variable("SSL_CERT_DIR")};
     if (trust.bundle || trust.folder)
         return;
     trust.bundle = bundle_of_system();
@@ -79,7 +79,7 @@ static void look(void)
         trust.folder = curl_version_info(CURLVERSION_NOW)->capath ?: "/etc/ssl/certs";
 }
 
-struct trust trust_of_host(void)
+struct ca_store ca_store_of_host(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, look);

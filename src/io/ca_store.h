@@ -2,10 +2,10 @@
 #pragma once
 
 /* Either may be NULL. */
-struct trust {
+struct ca_store {
     const char *bundle;
     const char *folder;
 };
 
 /* SSL_CERT_FILE and SSL_CERT_DIR, or else the first store found. It looks only once. */
-struct trust trust_of_host(void);
+struct ca_store ca_store_of_host(void);

@@ -11,7 +11,7 @@ bool curl_setup_handle(CURL *easy, const char *ca_file)
 #endif
     /* Both are set: beside a bundle, libcurl's built-in folder would add to what is trusted, and
      * make it parse the bundle again for every connection. */
-    struct trust trust = ca_file ? (struct trust){.bundle = ca_file} : trust_of_host();
+    struct ca_store trust = ca_file ? (struct ca_store){.bundle = ca_file} : ca_store_of_host();
     return curl_easy_setopt(easy, CURLOPT_CAINFO, trust.bundle) == CURLE_OK &&
            curl_easy_setopt(easy, CURLOPT_CAPATH, trust.folder) == CURLE_OK;
 }

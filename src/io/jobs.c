@@ -3,115 +3,115 @@
 #include <errno.h>
 
 /* `list` may be NULL. */
-static void move_to(struct errand *errand, struct errand_list *list)
+static void move_to(struct job *job, struct job_list *list)
 {
-    if (errand->list)
-        TAILQ_REMOVE(errand->list, errand, order);
-    errand->list = list;
+    if (job->list)
+        TAILQ_REMOVE(job->list, job, order);
+    job->list = list;
     if (list)
-        TAILQ_INSERT_TAIL(list, errand, order);
+        TAILQ_INSERT_TAIL(list, job, order);
 }
 
 /* Holds the lock before and after. */
-static void run_one(struct errands *errands, struct errand *errand)
+static void run_one(struct jobs *jobs, struct job *job)
 {
-    bool reports = errand->on_done != NULL;
-    move_to(errand, NULL);
-    errands->running = errand;
-    pthread_mutex_unlock(&errands->lock);
-    errand->run(errand);
-    pthread_mutex_lock(&errands->lock);
-    errands->running = NULL;
+    bool reports = job->on_done != NULL;
+    move_to(job, NULL);
+    jobs->running = job;
+    pthread_mutex_unlock(&jobs->lock);
+    job->run(job);
+    pthread_mutex_lock(&jobs->lock);
+    jobs->running = NULL;
     if (reports)
-        move_to(errand, &errands->done);
-    pthread_mutex_unlock(&errands->lock);
+        move_to(job, &jobs->done);
+    pthread_mutex_unlock(&jobs->lock);
     if (reports) {
-        pthread_cond_signal(&errands->changed);
-        wakeup_send(&errands->wakeup);
+        pthread_cond_signal(&jobs->changed);
+        wakeup_send(&jobs->wakeup);
     }
-    pthread_mutex_lock(&errands->lock);
+    pthread_mutex_lock(&jobs->lock);
 }
 
 static void *run(void *argument)
 {
-    struct errands *errands = argument;
-    pthread_setname_np(pthread_self(), errands->name);
-    pthread_mutex_lock(&errands->lock);
-    for (struct errand *errand; (errand = TAILQ_FIRST(&errands->waiting)) || !errands->is_ending;) {
-        if (errand)
-            run_one(errands, errand);
+    struct jobs *jobs = argument;
+    pthread_setname_np(pthread_self(), jobs->name);
+    pthread_mutex_lock(&jobs->lock);
+    for (struct job *job; (job = TAILQ_FIRST(&jobs->waiting)) || !jobs->is_ending;) {
+        if (job)
+            run_one(jobs, job);
         else
-            pthread_cond_wait(&errands->changed, &errands->lock);
+            pthread_cond_wait(&jobs->changed, &jobs->lock);
     }
-    pthread_mutex_unlock(&errands->lock);
+    pthread_mutex_unlock(&jobs->lock);
     return NULL;
 }
 
-void errands_collect(struct errands *errands)
+void jobs_collect(struct jobs *jobs)
 {
-    pthread_mutex_lock(&errands->lock);
-    for (struct errand *errand; (errand = TAILQ_FIRST(&errands->done));) {
-        move_to(errand, NULL);
-        pthread_mutex_unlock(&errands->lock);
-        errand->on_done(errand);
-        pthread_mutex_lock(&errands->lock);
+    pthread_mutex_lock(&jobs->lock);
+    for (struct job *job; (job = TAILQ_FIRST(&jobs->done));) {
+        move_to(job, NULL);
+        pthread_mutex_unlock(&jobs->lock);
+        job->on_done(job);
+        pthread_mutex_lock(&jobs->lock);
     }
-    pthread_mutex_unlock(&errands->lock);
+    pthread_mutex_unlock(&jobs->lock);
 }
 
 static void on_wake(struct wakeup *wakeup)
 {
-    errands_collect(OWNER_OF(wakeup, struct errands, wakeup));
+    jobs_collect(OWNER_OF(wakeup, struct jobs, wakeup));
 }
 
-bool errands_init(struct errands *errands, struct loop *loop, const char *name)
+bool jobs_init(struct jobs *jobs, struct loop *loop, const char *name)
 {
-    *errands = (struct errands){
+    *jobs = (struct jobs){
         .name = name, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    TAILQ_INIT(&errands->waiting);
-    TAILQ_INIT(&errands->done);
-    if (!wakeup_init(&errands->wakeup, loop, on_wake))
+    TAILQ_INIT(&jobs->waiting);
+    TAILQ_INIT(&jobs->done);
+    if (!wakeup_init(&jobs->wakeup, loop, on_wake))
         return false;
-    int error = pthread_create(&errands->thread, NULL, run, errands);
+    int error = pthread_create(&jobs->thread, NULL, run, jobs);
     if (error)
         errno = error;
-    errands->has_thread = !error;
-    return errands->has_thread;
+    jobs->has_thread = !error;
+    return jobs->has_thread;
 }
 
-void errands_fini(struct errands *errands)
+void jobs_fini(struct jobs *jobs)
 {
-    pthread_mutex_lock(&errands->lock);
-    errands->is_ending = true;
-    pthread_mutex_unlock(&errands->lock);
-    pthread_cond_signal(&errands->changed);
-    if (errands->has_thread)
-        pthread_join(errands->thread, NULL);
-    errands_collect(errands);
-    wakeup_fini(&errands->wakeup);
+    pthread_mutex_lock(&jobs->lock);
+    jobs->is_ending = true;
+    pthread_mutex_unlock(&jobs->lock);
+    pthread_cond_signal(&jobs->changed);
+    if (jobs->has_thread)
+        pthread_join(jobs->thread, NULL);
+    jobs_collect(jobs);
+    wakeup_fini(&jobs->wakeup);
 }
 
-void errands_send(struct errands *errands, struct errand *errand)
+void jobs_submit(struct jobs *jobs, struct job *job)
 {
-    pthread_mutex_lock(&errands->lock);
-    move_to(errand, &errands->waiting);
-    pthread_mutex_unlock(&errands->lock);
-    pthread_cond_signal(&errands->changed);
+    pthread_mutex_lock(&jobs->lock);
+    move_to(job, &jobs->waiting);
+    pthread_mutex_unlock(&jobs->lock);
+    pthread_cond_signal(&jobs->changed);
 }
 
-void errands_report(struct errands *errands, struct errand *errand)
+void jobs_report_done(struct jobs *jobs, struct job *job)
 {
-    pthread_mutex_lock(&errands->lock);
-    move_to(errand, &errands->done);
-    pthread_mutex_unlock(&errands->lock);
-    wakeup_send(&errands->wakeup);
+    pthread_mutex_lock(&jobs->lock);
+    move_to(job, &jobs->done);
+    pthread_mutex_unlock(&jobs->lock);
+    wakeup_send(&jobs->wakeup);
 }
 
-void errands_recall(struct errands *errands, struct errand *errand)
+void jobs_cancel(struct jobs *jobs, struct job *job)
 {
-    pthread_mutex_lock(&errands->lock);
-    while (errands->running == errand)
-        pthread_cond_wait(&errands->changed, &errands->lock);
-    move_to(errand, NULL);
-    pthread_mutex_unlock(&errands->lock);
+    pthread_mutex_lock(&jobs->lock);
+    while (jobs->running == job)
+        pthread_cond_wait(&jobs->changed, &jobs->lock);
+    move_to(job, NULL);
+    pthread_mutex_unlock(&jobs->lock);
 }

@@ -81,7 +81,7 @@ static bool parse_time_of_day(const char *spelled, double now_s, double *unix_s)
     return true;
 }
 
-bool moment_parse(struct text text, double now_s, double *unix_s)
+bool local_time_parse(struct text text, double now_s, double *unix_s)
 {
     char spelled[64] = "";
     double age_ns;
@@ -95,23 +95,23 @@ bool moment_parse(struct text text, double now_s, double *unix_s)
         return true;
     if (text_is_nocase(text, "now"))
         age_ns = 0;
-    else if (!quantity_parse(text, time_units, &age_ns))
+    else if (!quantity_parse(text, quantity_time_units, &age_ns))
         return false;
     *unix_s = now_s - age_ns / SECOND_NS;
     return isfinite(*unix_s);
 }
 
-char *moment_format(double unix_s, char out[MOMENT_TEXT_BYTES])
+char *local_time_format(double unix_s, char out[LOCAL_TIME_TEXT_BYTES])
 {
     struct tm fields;
     if (!(fabs(unix_s) < most_unix_s) || !localtime_r(&(time_t){(time_t)floor(unix_s)}, &fields) ||
-        !strftime(out, MOMENT_TEXT_BYTES, "%Y-%m-%d %H:%M:%S", &fields))
-        snprintf(out, MOMENT_TEXT_BYTES, "%g", unix_s);
+        !strftime(out, LOCAL_TIME_TEXT_BYTES, "%Y-%m-%d %H:%M:%S", &fields))
+        snprintf(out, LOCAL_TIME_TEXT_BYTES, "%g", unix_s);
     return out;
 }
 
 /* Zones change their offsets on a quarter of an hour, and rows come mostly in order. */
-int64_t moment_zone_offset(int64_t unix_s)
+int64_t local_time_zone_offset(int64_t unix_s)
 {
     static _Thread_local int64_t known_quarter = INT64_MIN, offset_s;
     struct tm local;

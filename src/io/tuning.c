@@ -11,7 +11,7 @@ enum {
 
 /* Left alone, glibc raises both limits with each large block that is freed. Such blocks then come
  * from the heap, where one small neighbour keeps them from being given back. */
-void tune_malloc(void)
+void tuning_malloc(void)
 {
     mallopt(M_MMAP_THRESHOLD, OWN_PAGES_BYTES);
     mallopt(M_TRIM_THRESHOLD, MAX_SLACK_BYTES);
@@ -19,7 +19,7 @@ void tune_malloc(void)
     mallopt(M_MXFAST, 0);
 }
 
-void tune_for_latency(void)
+void tuning_for_latency(void)
 {
     /* struct sched_attr, which glibc has only from 2.41. */
     struct {
@@ -35,7 +35,7 @@ void tune_for_latency(void)
     }
 }
 
-void tune_for_background(void)
+void tuning_for_background(void)
 {
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }

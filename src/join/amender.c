@@ -299,10 +299,10 @@ void amender_expose(struct amender *amender, struct exposition *exposition)
         given_up = amender->given_up;
         pthread_mutex_unlock(&amender->lock);
     }
-    expose_gauge(exposition, "tracecar_join_waiting_requests",
-                 "Finished requests whose log line, metrics and export wait for engine spans.",
-                 (double)waiting);
-    expose_counter(exposition, "tracecar_join_missed_requests_total",
-                   "Requests that waited, and were logged without all their engine spans.",
-                   (double)given_up);
+    exposition_gauge(exposition, "tracecar_join_waiting_requests",
+                     "Finished requests whose log line, metrics and export wait for engine spans.",
+                     (double)waiting);
+    exposition_counter(exposition, "tracecar_join_missed_requests_total",
+                       "Requests that waited, and were logged without all their engine spans.",
+                       (double)given_up);
 }

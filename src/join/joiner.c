@@ -409,13 +409,13 @@ void joiner_expose(struct joiner *joiner, struct exposition *exposition)
         counts[FATE_IN_PLACE] += undecided.kept_in_place;
         counts[FATE_DROPPED] -= undecided.held + undecided.kept_moved + undecided.kept_in_place;
     }
-    expose_family(exposition, "tracecar_engine_spans_total", "counter",
-                  "Spans received from the engine, by what became of them.");
+    exposition_family(exposition, "tracecar_engine_spans_total", "counter",
+                      "Spans received from the engine, by what became of them.");
     for (enum fate fate = 0; fate < FATE_COUNT; fate++)
-        expose_sample(exposition, "tracecar_engine_spans_total", results[fate],
-                      (double)counts[fate]);
-    expose_gauge(exposition, "tracecar_engine_spans_held",
-                 "Engine spans waiting for their root, or for the verdict of --keep.",
-                 (double)held_spans);
+        exposition_sample(exposition, "tracecar_engine_spans_total", results[fate],
+                          (double)counts[fate]);
+    exposition_gauge(exposition, "tracecar_engine_spans_held",
+                     "Engine spans waiting for their root, or for the verdict of --keep.",
+                     (double)held_spans);
     amender_expose(joiner ? joiner->amender : NULL, exposition);
 }

@@ -22,13 +22,13 @@ static int check_program(const char *path)
     return S_ISREG(file.st_mode) && access(path, X_OK) == 0 ? 0 : EXIT_NOT_RUNNABLE;
 }
 
-int child_find_program(const char *name, const struct words *variables, char path[PATH_MAX])
+int child_find_program(const char *name, const struct string_list *variables, char path[PATH_MAX])
 {
     if (strchr(name, '/')) {
         snprintf(path, PATH_MAX, "%s", name);
         return check_program(path);
     }
-    const char *search_path = words_lookup(variables, TEXT("PATH"));
+    const char *search_path = string_list_lookup(variables, TEXT("PATH"));
     int status = EXIT_NOT_FOUND;
     for (struct text rest = text_of(search_path ? search_path : "/usr/local/bin:/usr/bin:/bin");
          rest.data && status;) {
@@ -42,7 +42,7 @@ int child_find_program(const char *name, const struct words *variables, char pat
     return status;
 }
 
-bool child_start(struct child *child, const struct job *job)
+bool child_start(struct child *child, const struct child_spec *job)
 {
     sigset_t all, before;
     pid_t parent = getpid();

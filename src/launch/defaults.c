@@ -26,7 +26,7 @@ void defaults_read_help(struct command *command, struct text help)
 {
     struct text port = default_port_in(help);
     if (port.data)
-        words_set(&command->defaults, TEXT("port"), port);
+        string_list_set(&command->defaults, TEXT("port"), port);
 }
 
 /* A version that reads the file names it as it starts. They all did by the time that the default
@@ -56,7 +56,7 @@ static void read_section(struct command *command, struct text file, struct text 
         if (text_is(name, engine->port_variable))
             name = TEXT("port");
         if (value.data && text_equals(section, wanted))
-            words_set(&command->defaults, name, text_trim(value));
+            string_list_set(&command->defaults, name, text_trim(value));
     }
 }
 
@@ -99,11 +99,12 @@ static bool apply_words(struct command *command, char *const *words, size_t coun
     if (count - at < 3 || strcmp(words[at], "sglang") != 0 || strcmp(words[at + 1], "serve") != 0)
         return false;
     for (size_t i = 0; i < at; i++) {
-        if (!words_lookup(&command->variables, (struct text){words[i], strcspn(words[i], "=")}))
-            words_add(&command->variables, "%s", words[i]);
+        if (!string_list_lookup(&command->variables,
+                                (struct text){words[i], strcspn(words[i], "=")}))
+            string_list_add(&command->variables, "%s", words[i]);
     }
-    words_remove(&command->words, command->flags_at);
-    words_add_all(&command->words, words + at + 2, count - at - 2);
+    string_list_remove(&command->words, command->flags_at);
+    string_list_add_all(&command->words, words + at + 2, count - at - 2);
     return true;
 }
 

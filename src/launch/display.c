@@ -73,19 +73,20 @@ static void add_setting(struct buf *line, struct text name, struct text value)
     }
 }
 
-static void add_environment(struct buf *line, const struct words *now, const struct words *original)
+static void add_environment(struct buf *line, const struct string_list *now,
+                            const struct string_list *original)
 {
     bool has_env = false;
     for (size_t i = 0; i < original->count; i++) {
         struct text name = {original->items[i], strcspn(original->items[i], "=")};
-        if (text_starts_with(name, TEXT("OTEL_")) && !words_lookup(now, name)) {
+        if (text_starts_with(name, TEXT("OTEL_")) && !string_list_lookup(now, name)) {
             buf_printf(line, "%s -u %.*s", has_env ? "" : " env", (int)name.len, name.data);
             has_env = true;
         }
     }
     for (size_t i = 0; i < now->count; i++) {
         struct text value = text_of(now->items[i]), name = text_split(&value, '=');
-        const char *before = words_lookup(original, name);
+        const char *before = string_list_lookup(original, name);
         if (value.data && (!before || !text_is(value, before)))
             add_setting(line, name, value);
     }
@@ -99,7 +100,8 @@ static bool names_what_runs(const struct command *command, size_t at, bool follo
     return at < command->program_at ? !follows_flag : at <= command->flags_at;
 }
 
-void display_command(struct buf *line, const struct command *command, const struct words *original)
+void display_command(struct buf *line, const struct command *command,
+                     const struct string_list *original)
 {
     struct text flag = NO_TEXT; /* the latest, which may take several values */
     add_environment(line, &command->variables, original);

@@ -4,4 +4,5 @@
 #include "engines/command.h"
 
 /* Starts with how its environment differs from `original`. */
-void display_command(struct buf *line, const struct command *command, const struct words *original);
+void display_command(struct buf *line, const struct command *command,
+                     const struct string_list *original);

@@ -54,19 +54,19 @@ static bool listing_next(struct listing *listing, int *number)
     return false;
 }
 
-void heritage_note(struct heritage *heritage)
+void inherited_state_note(struct inherited_state *inherited)
 {
     struct listing open_now;
-    *heritage = (struct heritage){0};
-    getrlimit(RLIMIT_NOFILE, &heritage->max_descriptors);
+    *inherited = (struct inherited_state){0};
+    getrlimit(RLIMIT_NOFILE, &inherited->max_descriptors);
     listing_open(&open_now, "/proc/self/fd");
     for (int fd; listing_next(&open_now, &fd);) {
         if (fd < FD_SETSIZE && fd != open_now.fd)
-            FD_SET(fd, &heritage->descriptors);
+            FD_SET(fd, &inherited->descriptors);
     }
 }
 
-static void arrange_descriptors(const struct job *job)
+static void arrange_descriptors(const struct child_spec *job)
 {
     if (job->output_fd >= 0) {
         dup2(job->output_fd, STDOUT_FILENO);
@@ -78,19 +78,19 @@ static void arrange_descriptors(const struct job *job)
     struct listing open_now;
     listing_open(&open_now, "/proc/self/fd");
     for (int fd; listing_next(&open_now, &fd);) {
-        if (fd != open_now.fd && (fd >= FD_SETSIZE || !FD_ISSET(fd, &job->heritage->descriptors)))
+        if (fd != open_now.fd && (fd >= FD_SETSIZE || !FD_ISSET(fd, &job->inherited->descriptors)))
             close(fd);
     }
 }
 
-static _Noreturn void become_command(const struct job *job, pid_t keeper)
+static _Noreturn void become_command(const struct child_spec *job, pid_t keeper)
 {
     sigset_t none;
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper)
         _exit(EXIT_NOT_RUNNABLE);
-    setrlimit(RLIMIT_NOFILE, &job->heritage->max_descriptors);
+    setrlimit(RLIMIT_NOFILE, &job->inherited->max_descriptors);
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
     sigemptyset(&none);
@@ -181,7 +181,7 @@ static _Noreturn void keep(pid_t command, bool stops_its_workers)
     _exit(info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status);
 }
 
-void keeper_run(const struct job *job, pid_t parent)
+void keeper_run(const struct child_spec *job, pid_t parent)
 {
     /* In a session of its own, the command can read and write the terminal without being stopped
      * for it, and gets no Ctrl-C. The name keeps `killall tracecar` from ending the keeper too. */

@@ -18,16 +18,16 @@ enum {
 };
 
 /* What the command would have been given if tracecar were not in between. */
-struct heritage {
+struct inherited_state {
     fd_set descriptors;
     struct rlimit max_descriptors;
 };
 
-struct job {
+struct child_spec {
     const char *path;
     char *const *argv;
     char *const *environment;
-    const struct heritage *heritage;
+    const struct inherited_state *inherited;
     int output_fd;        /* for both outputs, with no input; -1 leaves all three as they are */
     bool discards_errors; /* so `output_fd` gets only standard output */
     /* It gets SIGTERM before the rest of its process group, as it must if it would take a worker's
@@ -36,11 +36,11 @@ struct job {
 };
 
 /* Call it before tracecar changes any of that. */
-void heritage_note(struct heritage *heritage);
+void inherited_state_note(struct inherited_state *inherited);
 
 /* Call it in a new child of `parent`, with every signal blocked. It exits with the command's
  * status, as a shell gives it, once no descendant is left. */
-_Noreturn void keeper_run(const struct job *job, pid_t parent);
+_Noreturn void keeper_run(const struct child_spec *job, pid_t parent);
 
 /* Kills the caller's children and, if it is a subreaper, theirs, until none is left. */
 void keeper_kill_children(void);

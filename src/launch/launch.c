@@ -23,7 +23,7 @@ struct launch *launch_new(const struct launch_config *config, struct launch_plan
     *launch = (struct launch){
         .config = config, .config_file = BUF(MIB), .help = BUF(4 * MIB), .claim_fd = -1};
     *plan = (struct launch_plan){0};
-    heritage_note(&launch->heritage);
+    inherited_state_note(&launch->inherited);
     command_init(&launch->command, config->argv, environ);
 
     struct buf problem = BUF(MIB);
@@ -53,7 +53,7 @@ bool launch_probe(struct launch *launch, const struct waiter *waiter, bool *can_
 {
     struct command *command = &launch->command;
     const struct engine *engine = command->engine;
-    struct probe probe = {command, &launch->heritage, waiter, false};
+    struct probe probe = {command, &launch->inherited, waiter, false};
     if ((launch->wants_flags || launch->wants_spans || launch->wants_follower) &&
         !plan_ask_for_help(launch, waiter))
         return false;
@@ -94,7 +94,7 @@ bool launch_start(struct launch *launch, const struct span_intake *intake,
 {
     const struct command *command = &launch->command;
     *additions = add_reporting(launch, intake);
-    struct words original = {environ, 0};
+    struct string_list original = {environ, 0};
     while (environ[original.count])
         original.count++;
     struct buf line = BUF(16 * MIB);
@@ -103,12 +103,12 @@ bool launch_start(struct launch *launch, const struct span_intake *intake,
     log_flush(); /* so that it comes before the engine's own output */
     buf_fini(&line);
 
-    struct job job = {.path = launch->path,
-                      .argv = command->words.items,
-                      .environment = command->variables.items,
-                      .heritage = &launch->heritage,
-                      .output_fd = -1,
-                      .stops_its_workers = command->engine != &unknown_engine};
+    struct child_spec job = {.path = launch->path,
+                             .argv = command->words.items,
+                             .environment = command->variables.items,
+                             .inherited = &launch->inherited,
+                             .output_fd = -1,
+                             .stops_its_workers = command->engine != &unknown_engine};
     return child_start(&launch->child, &job);
 }
 

@@ -19,7 +19,7 @@ enum {
 
 bool plan_ask_for_help(struct launch *launch, const struct waiter *waiter)
 {
-    struct probe probe = {&launch->command, &launch->heritage, waiter, false};
+    struct probe probe = {&launch->command, &launch->inherited, waiter, false};
     if (!launch->has_asked_for_help && !probe_help(&probe, &launch->help) && !probe.interrupted)
         log_line("warning: %s did not list its flags, so none is added",
                  launch->command.engine->name);
@@ -104,7 +104,7 @@ static bool follow_recipe(struct launch *launch, struct buf *problem)
     struct text help = help_of(launch);
     if (help.len && !help_has(help, "--dry-run"))
         return true; /* a version without recipes */
-    struct probe probe = {command, &launch->heritage, &sleeper, false};
+    struct probe probe = {command, &launch->inherited, &sleeper, false};
     struct buf output = BUF(MIB);
     bool is_applied = help.len && probe_dry_run(&probe, &output) &&
                       defaults_apply_recipe(command, buf_text(&output));
@@ -142,16 +142,16 @@ static bool take_place(struct launch *launch, struct launch_plan *plan, struct b
 static void trust_own_addresses(struct command *command, struct launch_plan *plan)
 {
     const struct text name = TEXT("FORWARDED_ALLOW_IPS");
-    const char *given = words_lookup(&command->variables, name);
+    const char *given = string_list_lookup(&command->variables, name);
     plan->drops_remote_scheme = !given;
     if (text_is(text_of(given), "*"))
         return;
     union address own[MAX_OWN_ADDRESSES];
     for (size_t i = 0, count = address_list_own(own, MAX_OWN_ADDRESSES); i < count; i++) {
         char host[INET6_ADDRSTRLEN];
-        const char *trusted = words_lookup(&command->variables, name);
+        const char *trusted = string_list_lookup(&command->variables, name);
         address_format_host(&own[i].any, host);
-        words_extend_list(&command->variables, name, trusted ? trusted : "127.0.0.1", host);
+        string_list_extend(&command->variables, name, trusted ? trusted : "127.0.0.1", host);
     }
 }
 

@@ -12,7 +12,7 @@ struct launch {
     struct buf config_file;
     struct buf help; /* empty if the engine gave none */
     bool has_asked_for_help;
-    struct heritage heritage;
+    struct inherited_state inherited;
     int claim_fd;
     struct place place; /* where the engine would have been; no host if that is not known */
     bool wants_flags;

@@ -26,20 +26,20 @@ static size_t file_len(int fd)
 }
 
 /* Its exit status, or -1 if it did not run to its end. */
-static int run(struct probe *probe, const struct words *words, struct buf *output,
+static int run(struct probe *probe, const struct string_list *words, struct buf *output,
                bool discards_errors)
 {
-    const struct words *variables = &probe->command->variables;
+    const struct string_list *variables = &probe->command->variables;
     char path[PATH_MAX];
     if (probe->interrupted || child_find_program(words->items[0], variables, path) != 0)
         return -1;
     struct child child;
-    struct job job = {.path = path,
-                      .argv = words->items,
-                      .environment = variables->items,
-                      .heritage = probe->heritage,
-                      .output_fd = memfd_create("probe", MFD_CLOEXEC),
-                      .discards_errors = discards_errors};
+    struct child_spec job = {.path = path,
+                             .argv = words->items,
+                             .environment = variables->items,
+                             .inherited = probe->inherited,
+                             .output_fd = memfd_create("probe", MFD_CLOEXEC),
+                             .discards_errors = discards_errors};
     if (job.output_fd < 0)
         return -1;
 
@@ -65,13 +65,13 @@ bool probe_help(struct probe *probe, struct buf *help)
     const struct engine *engine = command->engine;
     for (struct text flags = text_of(engine->help_flags); flags.data;) {
         struct text flag = text_split(&flags, ',');
-        struct words words = {0};
-        words_add_all(&words, command->words.items, command->flags_at);
-        words_add(&words, "%.*s", (int)flag.len, flag.data);
+        struct string_list words = {0};
+        string_list_add_all(&words, command->words.items, command->flags_at);
+        string_list_add(&words, "%.*s", (int)flag.len, flag.data);
         log_line("asking %s which flags it accepts (%.*s), for up to %g s", engine->name,
                  (int)flag.len, flag.data, seconds_of(timeout_ns));
         int status = run(probe, &words, help, false);
-        words_fini(&words);
+        string_list_fini(&words);
         /* The status says little: Triton's is 1 after its help. */
         if (help_has(buf_text(help), engine->port_flags) || (status == 0 && !flags.data))
             return true;
@@ -85,17 +85,17 @@ bool probe_help(struct probe *probe, struct buf *help)
 bool probe_dry_run(struct probe *probe, struct buf *output)
 {
     const struct command *command = probe->command;
-    struct words words = {0};
-    words_add_all(&words, command->words.items, command->words.count);
-    words_add(&words, "--dry-run");
+    struct string_list words = {0};
+    string_list_add_all(&words, command->words.items, command->words.count);
+    string_list_add(&words, "--dry-run");
     log_line("asking %s which flags it would choose (--dry-run)", command->engine->name);
     bool has_run = run(probe, &words, output, true) == 0;
-    words_fini(&words);
+    string_list_fini(&words);
     return has_run;
 }
 
 /* The one on the script's first line, or else the one beside it, as with a shim. */
-static void add_interpreter_of(struct words *words, const char *path)
+static void add_interpreter_of(struct string_list *words, const char *path)
 {
     char first_line[PATH_MAX] = "";
     FILE *script = fopen(path, "re");
@@ -104,9 +104,9 @@ static void add_interpreter_of(struct words *words, const char *path)
         char *rest = NULL;
         for (char *word = strtok_r(first_line + 2, " \t\r\n", &rest); word;
              word = strtok_r(NULL, " \t\r\n", &rest))
-            words_add(words, "%s", word);
+            string_list_add(words, "%s", word);
     } else {
-        words_add(words, "%.*spython", (int)(strrchr(path, '/') + 1 - path), path);
+        string_list_add(words, "%.*spython", (int)(strrchr(path, '/') + 1 - path), path);
     }
     if (script)
         fclose(script);
@@ -118,8 +118,8 @@ bool probe_python_sdk(struct probe *probe)
     const char *program = command->words.items[command->program_at];
     bool has_python = false;
     char path[PATH_MAX];
-    struct words words = {0};
-    words_add_all(&words, command->words.items, command->program_at);
+    struct string_list words = {0};
+    string_list_add_all(&words, command->words.items, command->program_at);
     for (size_t i = 0; i < words.count; i++)
         has_python |= strncmp(basename(words.items[i]), "python", strlen("python")) == 0;
 
@@ -128,13 +128,13 @@ bool probe_python_sdk(struct probe *probe)
         child_find_program(program, &command->variables, path) == 0)
         add_interpreter_of(&words, path);
     else if (!has_python || strcmp(program, "-m") != 0)
-        words_add(&words, "python");
-    words_add(&words, "-c");
-    words_add(&words, "%s", sdk_imports);
+        string_list_add(&words, "python");
+    string_list_add(&words, "-c");
+    string_list_add(&words, "%s", sdk_imports);
 
     struct buf output = BUF(MIB);
     bool has_sdk = run(probe, &words, &output, true) == 0;
     buf_fini(&output);
-    words_fini(&words);
+    string_list_fini(&words);
     return has_sdk;
 }

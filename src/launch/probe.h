@@ -7,7 +7,7 @@
 
 struct probe {
     const struct command *command;
-    const struct heritage *heritage;
+    const struct inherited_state *inherited;
     const struct waiter *waiter;
     bool interrupted; /* tracecar is to stop, so nothing more is run */
 };

@@ -113,9 +113,9 @@ void relocation_apply(struct command *command, bool over_ipv6, int port)
 {
     const struct engine *engine = command->engine;
     if (engine->host_syntax == HOST_URL) {
-        words_unset(&command->variables, text_of(engine->host_variable));
-        words_add(&command->variables, "%s=%s:%d", engine->host_variable,
-                  over_ipv6 ? "[::1]" : "127.0.0.1", port);
+        string_list_unset(&command->variables, text_of(engine->host_variable));
+        string_list_add(&command->variables, "%s=%s:%d", engine->host_variable,
+                        over_ipv6 ? "[::1]" : "127.0.0.1", port);
         return;
     }
     char digits[sizeof("65535")];

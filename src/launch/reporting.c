@@ -75,7 +75,7 @@ struct undo_list reporting_add_flags(struct command *command, struct text help, 
 
 static struct text stated_protocol(const struct command *command)
 {
-    return text_of(words_lookup(&command->variables, TEXT(OTLP "TRACES_PROTOCOL")));
+    return text_of(string_list_lookup(&command->variables, TEXT(OTLP "TRACES_PROTOCOL")));
 }
 
 bool reporting_claim_spans(struct command *command)
@@ -86,11 +86,11 @@ bool reporting_claim_spans(struct command *command)
     struct text ours =
         TEXT(OTLP "ENDPOINT," OTLP "HEADERS," OTLP "TRACES_ENDPOINT," OTLP "TRACES_HEADERS");
     while (ours.data)
-        words_unset(&command->variables, text_split(&ours, ','));
+        string_list_unset(&command->variables, text_split(&ours, ','));
     /* The engines refuse to start with any other, so it was meant for tracecar. */
     struct text protocol = stated_protocol(command);
     if (!text_is(protocol, "grpc") && !text_is(protocol, "http/protobuf"))
-        words_unset(&command->variables, TEXT(OTLP "TRACES_PROTOCOL"));
+        string_list_unset(&command->variables, TEXT(OTLP "TRACES_PROTOCOL"));
     return !command_find(command, spans->unless).data;
 }
 
@@ -103,18 +103,18 @@ bool reporting_uses_grpc(const struct command *command)
 /* Or the spans, and the intake's token, would be sent to the proxy that the environment names. */
 static void bypass_proxy(struct command *command)
 {
-    struct words *variables = &command->variables;
+    struct string_list *variables = &command->variables;
     if (!command_find(command, "http_proxy,HTTP_PROXY,https_proxy,all_proxy,ALL_PROXY,grpc_proxy")
              .data)
         return;
     /* gRPC has a list of its own, which leaves the engine's other calls as they were. */
     bool uses_grpc = reporting_uses_grpc(command);
     struct text name = uses_grpc ? TEXT("no_grpc_proxy") : TEXT("no_proxy");
-    const char *hosts = words_lookup(variables, name);
+    const char *hosts = string_list_lookup(variables, name);
     if (!hosts)
-        hosts = words_lookup(variables, uses_grpc ? TEXT("no_proxy") : TEXT("NO_PROXY"));
+        hosts = string_list_lookup(variables, uses_grpc ? TEXT("no_proxy") : TEXT("NO_PROXY"));
     if (!text_is(text_of(hosts), "*"))
-        words_extend_list(variables, name, hosts, "127.0.0.1");
+        string_list_extend(variables, name, hosts, "127.0.0.1");
 }
 
 void reporting_add_spans(struct command *command, const char *address, const char *token)
@@ -128,17 +128,17 @@ void reporting_add_spans(struct command *command, const char *address, const cha
         command_add(command, text_split(&rest, ' '));
 
     /* Python's older SDKs refuse a space there, and the older ones for C++ do not decode %20. */
-    words_add(&command->variables, OTLP "TRACES_HEADERS=authorization=Bearer%s%s",
-              spans->uses_python_sdk ? "%20" : " ", token);
+    string_list_add(&command->variables, OTLP "TRACES_HEADERS=authorization=Bearer%s%s",
+                    spans->uses_python_sdk ? "%20" : " ", token);
     for (struct text rest = text_of(spans->variables); rest.data;) {
         struct text variable = text_split(&rest, ','), value = variable;
-        if (!words_lookup(&command->variables, text_split(&value, '=')))
-            words_add(&command->variables, "%.*s", (int)variable.len, variable.data);
+        if (!string_list_lookup(&command->variables, text_split(&value, '=')))
+            string_list_add(&command->variables, "%.*s", (int)variable.len, variable.data);
     }
     /* Every request's figures are wanted. tracecar drops the spans of those that are not sampled.
      */
     if (spans->uses_python_sdk)
-        words_set(&command->variables, TEXT("OTEL_TRACES_SAMPLER"), TEXT("always_on"));
+        string_list_set(&command->variables, TEXT("OTEL_TRACES_SAMPLER"), TEXT("always_on"));
     bypass_proxy(command);
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/emit.h"
 
-void expose_family(struct exposition *exposition, const char *name, const char *type,
-                   const char *help)
+void exposition_family(struct exposition *exposition, const char *name, const char *type,
+                       const char *help)
 {
     int len = (int)strlen(name);
     if (exposition->openmetrics && strcmp(type, "counter") == 0)
@@ -12,33 +12,35 @@ void expose_family(struct exposition *exposition, const char *name, const char *
                type);
 }
 
-void expose_sample(struct exposition *exposition, const char *name, const char *labels,
-                   double value)
+void exposition_sample(struct exposition *exposition, const char *name, const char *labels,
+                       double value)
 {
     buf_printf(exposition->out, labels[0] ? "%s{%s} " : "%s%s ", name, labels);
     emit_double(exposition->out, value);
     buf_putc(exposition->out, '\n');
 }
 
-void expose_counter(struct exposition *exposition, const char *name, const char *help, double value)
+void exposition_counter(struct exposition *exposition, const char *name, const char *help,
+                        double value)
 {
-    expose_family(exposition, name, "counter", help);
-    expose_sample(exposition, name, "", value);
+    exposition_family(exposition, name, "counter", help);
+    exposition_sample(exposition, name, "", value);
 }
 
-void expose_gauge(struct exposition *exposition, const char *name, const char *help, double value)
+void exposition_gauge(struct exposition *exposition, const char *name, const char *help,
+                      double value)
 {
-    expose_family(exposition, name, "gauge", help);
-    expose_sample(exposition, name, "", value);
+    exposition_family(exposition, name, "gauge", help);
+    exposition_sample(exposition, name, "", value);
 }
 
-void expose_end(struct exposition *exposition)
+void exposition_end(struct exposition *exposition)
 {
     if (exposition->openmetrics)
         buf_puts(exposition->out, "# EOF\n");
 }
 
-void label_add(struct buf *labels, const char *name, struct text value)
+void exposition_add_label(struct buf *labels, const char *name, struct text value)
 {
     buf_printf(labels, "%s%s=\"", labels->len ? "," : "", name);
     while (value.len) {

@@ -118,9 +118,10 @@ static struct series *add_series(struct metrics *metrics, const struct record *r
                                  struct text model)
 {
     struct buf labels = BUF(MAX_LABELS_BYTES);
-    label_add(&labels, "gen_ai_operation_name", text_of(request_type_names[record->type]));
-    label_add(&labels, "gen_ai_provider_name", text_of(record->provider));
-    label_add(&labels, "gen_ai_request_model", model);
+    exposition_add_label(&labels, "gen_ai_operation_name",
+                         text_of(request_type_names[record->type]));
+    exposition_add_label(&labels, "gen_ai_provider_name", text_of(record->provider));
+    exposition_add_label(&labels, "gen_ai_request_model", model);
     struct series *series = buf_string(&labels) ? calloc(1, sizeof(*series)) : NULL;
     if (!series || !queue_push(&metrics->series, series)) {
         buf_fini(&labels);
@@ -241,7 +242,7 @@ static void with_label(struct buf *labels, const char *base, const char *name, c
 {
     buf_clear(labels);
     buf_puts(labels, base);
-    label_add(labels, name, text_of(value));
+    exposition_add_label(labels, name, text_of(value));
 }
 
 static void expose_failures(struct exposition *exposition, const struct series *series)
@@ -265,10 +266,10 @@ static void expose_endings(struct exposition *exposition, const struct series *s
             if (outcome == OUTCOME_CANCELLED && phase == PHASE_NONE)
                 continue;
             with_label(&labels, series->labels, "outcome", outcome_names[outcome]);
-            label_add(&labels, "phase", text_of(phase ? phase_names[phase] : "none"));
+            exposition_add_label(&labels, "phase", text_of(phase ? phase_names[phase] : "none"));
             if (buf_string(&labels))
-                expose_sample(exposition, "tracecar_requests_total", labels.data,
-                              (double)series->requests[outcome][phase]);
+                exposition_sample(exposition, "tracecar_requests_total", labels.data,
+                                  (double)series->requests[outcome][phase]);
         }
     }
     buf_fini(&labels);
@@ -283,7 +284,7 @@ static void expose_by_reason(struct exposition *exposition, const char *name,
          reason++) {
         with_label(&labels, series->labels, "reason", miss_reason_names[reason]);
         if (buf_string(&labels))
-            expose_sample(exposition, name, labels.data, values[reason]);
+            exposition_sample(exposition, name, labels.data, values[reason]);
     }
     buf_fini(&labels);
 }
@@ -293,11 +294,12 @@ static void expose_cache_misses(struct exposition *exposition, const struct seri
 {
     const char *misses = "tracecar_cache_misses_total",
                *tokens = "tracecar_cache_missed_tokens_total";
-    expose_family(exposition, misses, "counter", "Requests that missed the prefix cache, by why.");
+    exposition_family(exposition, misses, "counter",
+                      "Requests that missed the prefix cache, by why.");
     for (size_t i = 0; i < count; i++)
         expose_by_reason(exposition, misses, &all[i], all[i].cache_misses);
-    expose_family(exposition, tokens, "counter",
-                  "At most this many prompt tokens were computed again.");
+    exposition_family(exposition, tokens, "counter",
+                      "At most this many prompt tokens were computed again.");
     for (size_t i = 0; i < count; i++)
         expose_by_reason(exposition, tokens, &all[i], all[i].missed_tokens);
 }
@@ -307,20 +309,21 @@ static void expose_slo(struct exposition *exposition, const struct slo *slo,
 {
     const char *requests = "tracecar_slo_requests_total", *bounds = "tracecar_slo_bound_seconds";
     struct buf labels = BUF(MAX_LABELS_BYTES);
-    expose_family(exposition, requests, "counter",
-                  "Inference requests, by whether they met --slo.");
+    exposition_family(exposition, requests, "counter",
+                      "Inference requests, by whether they met --slo.");
     for (size_t i = 0; i < count; i++) {
         for (enum slo_verdict verdict = 0; verdict < SLO_VERDICT_COUNT; verdict++) {
             with_label(&labels, all[i].labels, "result", slo_verdict_names[verdict]);
             if (buf_string(&labels))
-                expose_sample(exposition, requests, labels.data, (double)all[i].verdicts[verdict]);
+                exposition_sample(exposition, requests, labels.data,
+                                  (double)all[i].verdicts[verdict]);
         }
     }
-    expose_family(exposition, bounds, "gauge", "The bounds of --slo.");
+    exposition_family(exposition, bounds, "gauge", "The bounds of --slo.");
     for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
         with_label(&labels, "", "figure", slo_figure_names[figure]);
         if (slo->bounds_s[figure] && buf_string(&labels))
-            expose_sample(exposition, bounds, labels.data, slo->bounds_s[figure]);
+            exposition_sample(exposition, bounds, labels.data, slo->bounds_s[figure]);
     }
     buf_fini(&labels);
 }
@@ -330,14 +333,14 @@ static void expose_measure(struct exposition *exposition, enum measure measure,
 {
     const char *name = measures[measure].metric.name;
     const struct buckets *buckets = buckets_of(measure);
-    expose_family(exposition, name, buckets ? "histogram" : "counter",
-                  measures[measure].metric.help);
+    exposition_family(exposition, name, buckets ? "histogram" : "counter",
+                      measures[measure].metric.help);
     for (size_t i = 0; i < count; i++) {
         const struct histogram *figure = &all[i].figures[measure];
         if (buckets)
             histogram_expose(figure, buckets, exposition, name, all[i].labels);
         else if (figure->counts[0])
-            expose_sample(exposition, name, all[i].labels, figure->sum);
+            exposition_sample(exposition, name, all[i].labels, figure->sum);
         if (measure == MEASURE_LATENCY)
             expose_failures(exposition, &all[i]);
     }
@@ -353,8 +356,8 @@ bool metrics_expose(struct metrics *metrics, struct exposition *exposition)
         if (measures[measure].metric.name)
             expose_measure(exposition, measure, all, count);
     }
-    expose_family(exposition, "tracecar_requests_total", "counter",
-                  "Inference requests, by how they ended and in which phase.");
+    exposition_family(exposition, "tracecar_requests_total", "counter",
+                      "Inference requests, by how they ended and in which phase.");
     for (size_t i = 0; i < count; i++)
         expose_endings(exposition, &all[i]);
     expose_cache_misses(exposition, all, count);

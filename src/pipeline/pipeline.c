@@ -147,7 +147,7 @@ static struct span_group *show(struct pipeline *pipeline, struct record *record,
     timeline_derive(&record->timeline, record);
     keep_decide(&pipeline->config->keep, &pipeline->config->slo, record);
     if (record->kept || (may_be_amended && pipeline->config->keep.wants[KEEP_SLOW]))
-        spans = span_group_of_record(record, content, record_span_count(record));
+        spans = span_group_of_record(record, content, spans_count(record));
     content_fini(content);
     deletions_lock_and_check(pipeline->deletions, spans);
     if (spans && record->kept)
@@ -178,7 +178,7 @@ struct span_group *pipeline_show(struct pipeline *pipeline, struct record *recor
 
 static void show_late(struct pipeline *pipeline, struct record *amended, struct span_group *spans)
 {
-    struct span_group *group = span_group_amended(spans, amended, record_span_count(amended));
+    struct span_group *group = span_group_amended(spans, amended, spans_count(amended));
     if (group)
         store_add(pipeline->store, group);
     span_group_release(group);
@@ -197,7 +197,7 @@ void pipeline_amend(struct pipeline *pipeline, const struct record *record, stru
     if (amended->kept && !record->kept)
         show_late(pipeline, amended, spans);
     if (record->kept)
-        store_amend(pipeline->store, record, amended, record_span_count(amended));
+        store_amend(pipeline->store, record, amended, spans_count(amended));
     recent_replace(pipeline->recent, record, amended);
     if (pipeline->archive)
         archive_amend(pipeline->archive, amended, amended->kept && !record->kept ? spans : NULL);
@@ -209,11 +209,11 @@ static void export_spans(struct backlog *backlog, struct record *record, struct 
 {
     struct span_group *amended = NULL;
     if (spans && spans->record != record)
-        spans = amended = span_group_amended(spans, record, record_span_count(record));
+        spans = amended = span_group_amended(spans, record, spans_count(record));
     if (spans)
         backlog_add(backlog, spans, expected_spans);
     else
-        backlog_count_unmade(backlog, record_span_count(record), expected_spans);
+        backlog_count_unmade(backlog, spans_count(record), expected_spans);
     span_group_release(amended);
 }
 
@@ -285,13 +285,14 @@ bool pipeline_expose(struct pipeline *pipeline, struct exposition *exposition)
     exporter_expose(pipeline->exporter, exposition);
     archive_expose(pipeline->archive, pipeline->unarchived, exposition);
     request_log_expose(pipeline->request_log, exposition);
-    expose_gauge(exposition, "tracecar_store_traces", "Traces in the store.", (double)store.traces);
-    expose_gauge(exposition, "tracecar_store_bytes", "Memory that the stored traces hold.",
-                 (double)store.bytes);
-    expose_counter(exposition, "tracecar_store_evicted_traces_total",
-                   "Traces evicted to stay within --store-size.", (double)store.evicted_traces);
-    expose_counter(exposition, "tracecar_store_dropped_spans_total",
-                   "Spans not stored because their trace was at its limit.",
-                   (double)store.dropped_spans);
+    exposition_gauge(exposition, "tracecar_store_traces", "Traces in the store.",
+                     (double)store.traces);
+    exposition_gauge(exposition, "tracecar_store_bytes", "Memory that the stored traces hold.",
+                     (double)store.bytes);
+    exposition_counter(exposition, "tracecar_store_evicted_traces_total",
+                       "Traces evicted to stay within --store-size.", (double)store.evicted_traces);
+    exposition_counter(exposition, "tracecar_store_dropped_spans_total",
+                       "Spans not stored because their trace was at its limit.",
+                       (double)store.dropped_spans);
     return true;
 }

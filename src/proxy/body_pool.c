@@ -14,15 +14,15 @@ static const int64_t keep_ns = 2 * SECOND_NS;
 
 /* Written over the start of the buffer. */
 struct spare {
-    struct errand errand;
+    struct job job;
     TAILQ_ENTRY(spare) order;
     size_t capacity;
     int64_t since_ns;
 };
 
-static void free_spare(struct errand *errand)
+static void free_spare(struct job *job)
 {
-    free(OWNER_OF(errand, struct spare, errand));
+    free(OWNER_OF(job, struct spare, job));
 }
 
 static void unlist(struct spares *spares, struct spare *spare)
@@ -38,7 +38,7 @@ static void drop_oldest(struct spares *spares, int64_t used_before_ns)
     while ((spare = TAILQ_LAST(&spares->all, spare_list)) &&
            (spare->since_ns <= used_before_ns || spares->bytes > MAX_KEPT_BYTES)) {
         unlist(spares, spare);
-        errands_send(spares->errands, &spare->errand);
+        jobs_submit(spares->jobs, &spare->job);
     }
 }
 
@@ -50,15 +50,15 @@ static void on_expiry(struct timer *timer)
         timers_arm(&spares->loop->timers, timer, spares->loop->now_ns + keep_ns);
 }
 
-void spares_init(struct spares *spares, struct loop *loop, struct errands *errands)
+void spares_init(struct spares *spares, struct loop *loop, struct jobs *jobs)
 {
-    *spares = (struct spares){.loop = loop, .errands = errands, .expiry.on_due = on_expiry};
+    *spares = (struct spares){.loop = loop, .jobs = jobs, .expiry.on_due = on_expiry};
     TAILQ_INIT(&spares->all);
 }
 
 void spares_fini(struct spares *spares)
 {
-    errands_collect(spares->errands); /* for shared bodies that are on their way back */
+    jobs_collect(spares->jobs); /* for shared bodies that are on their way back */
     drop_oldest(spares, INT64_MAX);
     timers_disarm(&spares->loop->timers, &spares->expiry);
 }
@@ -90,10 +90,10 @@ void spares_take_back(struct spares *spares, struct buf *buf)
     }
     struct spare *spare = (struct spare *)(void *)buf->data;
     *spare = (struct spare){
-        .errand.run = free_spare, .capacity = buf->capacity, .since_ns = spares->loop->now_ns};
+        .job.run = free_spare, .capacity = buf->capacity, .since_ns = spares->loop->now_ns};
     *buf = BUF(buf->max_bytes);
     if (spare->capacity > MAX_KEPT_BYTES / 2) {
-        errands_send(spares->errands, &spare->errand);
+        jobs_submit(spares->jobs, &spare->job);
         return;
     }
     TAILQ_INSERT_HEAD(&spares->all, spare, order);
@@ -107,12 +107,12 @@ struct shared_body {
     atomic_uint references;
     struct spares *spares;
     struct buf buf;
-    struct errand coming_back;
+    struct job coming_back;
 };
 
-static void free_shared_body(struct errand *errand)
+static void free_shared_body(struct job *job)
 {
-    struct shared_body *body = OWNER_OF(errand, struct shared_body, coming_back);
+    struct shared_body *body = OWNER_OF(job, struct shared_body, coming_back);
     spares_take_back(body->spares, &body->buf);
     free(body);
 }
@@ -151,5 +151,5 @@ void shared_body_release_elsewhere(struct shared_body *body)
     if (body->buf.capacity < OWN_PAGES_BYTES) /* which touches nothing of the worker's */
         free_shared_body(&body->coming_back);
     else
-        errands_report(body->spares->errands, &body->coming_back);
+        jobs_report_done(body->spares->jobs, &body->coming_back);
 }

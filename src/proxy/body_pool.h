@@ -7,13 +7,13 @@
 
 struct spares {
     struct loop *loop;
-    struct errands *errands;
+    struct jobs *jobs;
     TAILQ_HEAD(spare_list, spare) all; /* the latest first */
     size_t bytes;
     struct timer expiry;
 };
 
-void spares_init(struct spares *spares, struct loop *loop, struct errands *errands);
+void spares_init(struct spares *spares, struct loop *loop, struct jobs *jobs);
 void spares_fini(struct spares *spares);
 
 /* As buf_reserve, for a buffer that has no memory yet. */

@@ -37,7 +37,7 @@ static void set_route(struct recording *recording, const struct route *route)
 static void read_target(struct recording *recording, struct record *record,
                         const struct request_head *head)
 {
-    struct text query = target_origin_form(head->target), model;
+    struct text query = request_head_origin_form(head->target), model;
     struct text path = text_split(&query, '?');
     record->method = record_keep(record, head->method);
     record->path = record_keep(record, path);
@@ -46,7 +46,7 @@ static void read_target(struct recording *recording, struct record *record,
 
     struct buf decoded = BUF(MAX_HEAD_BYTES);
     const struct route *route =
-        route_find(head->method, target_routed_path(head->target, &decoded), &model);
+        route_find(head->method, request_head_routed_path(head->target, &decoded), &model);
     if (route) {
         set_route(recording, route);
         record->model = record_keep(record, model);

@@ -119,7 +119,7 @@ static void *run(void *argument)
 {
     struct diagnoser *diagnoser = argument;
     pthread_setname_np(pthread_self(), "diagnosis");
-    tune_for_background();
+    tuning_for_background();
     pthread_mutex_lock(&diagnoser->lock);
     while (!STAILQ_EMPTY(&diagnoser->steps) || !diagnoser->is_stopping) {
         if (STAILQ_EMPTY(&diagnoser->steps)) {

@@ -50,7 +50,7 @@ static struct buf *target_for_engine(struct exchange *exchange, struct buf *room
     const struct proxy_config *config = exchange->host->config;
     const char *prefix = config->upstream.path_prefix;
     struct buf *given = &exchange->client->target;
-    struct text target = target_origin_form(buf_text(given));
+    struct text target = request_head_origin_form(buf_text(given));
     bool is_pinned = pinned_query_applies(&config->pinned_query, target);
     if (!is_pinned && (!prefix[0] || given->data[0] == '*'))
         return given;

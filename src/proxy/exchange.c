@@ -144,7 +144,7 @@ void exchange_fail(struct exchange *exchange, struct failure failure)
     bool can_answer = failure.status && reply->state == REPLY_UNSTARTED;
     bool was_uploading = exchange->state == EXCHANGE_UPLOADING && !exchange->client->suspended;
     if (exchange->state == EXCHANGE_READING)
-        errands_recall(&exchange->host->errands, &exchange->reading);
+        jobs_cancel(&exchange->host->jobs, &exchange->reading);
     /* Another worker may write to a waiting ticket's record, so that comes before publishing. A
      * holder keeps its slot until the engine's call is closed. */
     if (exchange->state == EXCHANGE_QUEUED)

@@ -29,14 +29,14 @@ struct exchange_host {
     struct upstream *upstream;
     struct upstream *remote_upstream; /* for callers that are not on loopback; may be the same */
     struct slot_mailbox mailbox;
-    struct errands errands;
+    struct jobs jobs;
     struct spares spares;
     struct ebb ebb;
 };
 
 enum exchange_state {
     EXCHANGE_UPLOADING,
-    EXCHANGE_READING, /* an errand has its large body */
+    EXCHANGE_READING, /* an job has its large body */
     EXCHANGE_QUEUED,
     EXCHANGE_CALLING, /* the engine has it */
     EXCHANGE_TUNNELING,
@@ -79,7 +79,7 @@ struct exchange {
     const char *head_defect;
     struct reply reply;
 
-    struct errand reading;
+    struct job reading;
     struct task upload_task;
 };
 

@@ -7,15 +7,15 @@ static const size_t min_burst = 64;
 /* Long enough for idle connections to the engine to have gone too. */
 static const int64_t period_ns = 5 * SECOND_NS;
 
-static void trim(struct errand *errand)
+static void trim(struct job *job)
 {
-    (void)errand;
+    (void)job;
     malloc_trim(0);
 }
 
-static void on_trimmed(struct errand *errand)
+static void on_trimmed(struct job *job)
 {
-    OWNER_OF(errand, struct ebb, trim)->is_trimming = false;
+    OWNER_OF(job, struct ebb, trim)->is_trimming = false;
 }
 
 static void look_later(struct ebb *ebb)
@@ -30,16 +30,16 @@ static void on_look(struct timer *timer)
     if (ebb->recent_peak <= ebb->peak / 4 && !ebb->is_trimming) {
         ebb->peak = ebb->recent_peak;
         ebb->is_trimming = true;
-        errands_send(ebb->errands, &ebb->trim);
+        jobs_submit(ebb->jobs, &ebb->trim);
     }
     ebb->recent_peak = ebb->open;
     look_later(ebb);
 }
 
-void ebb_init(struct ebb *ebb, struct loop *loop, struct errands *errands)
+void ebb_init(struct ebb *ebb, struct loop *loop, struct jobs *jobs)
 {
     *ebb = (struct ebb){.loop = loop,
-                        .errands = errands,
+                        .jobs = jobs,
                         .look.on_due = on_look,
                         .trim = {.run = trim, .on_done = on_trimmed}};
 }

@@ -6,15 +6,15 @@
 
 struct ebb {
     struct loop *loop;
-    struct errands *errands;
+    struct jobs *jobs;
     size_t open;        /* exchanges */
     size_t recent_peak; /* since the last look */
     size_t peak;        /* since the last trim */
     struct timer look;
-    struct errand trim;
+    struct job trim;
     bool is_trimming;
 };
 
-void ebb_init(struct ebb *ebb, struct loop *loop, struct errands *errands);
+void ebb_init(struct ebb *ebb, struct loop *loop, struct jobs *jobs);
 void ebb_note_opened(struct ebb *ebb);
 void ebb_note_closed(struct ebb *ebb);

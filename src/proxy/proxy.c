@@ -60,7 +60,7 @@ static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
     pthread_setname_np(pthread_self(), "worker");
-    tune_for_latency();
+    tuning_for_latency();
     while (!worker->front.draining || !TAILQ_EMPTY(&worker->front.clients))
         loop_turn(&worker->loop);
     return NULL;
@@ -87,9 +87,9 @@ static bool worker_init(struct worker *worker, struct proxy *proxy, struct proxy
                                        ? upstream_new(loop, &config->upstream, true)
                                        : worker->host.upstream;
     bool ok = loop_init(loop) && worker->host.upstream && worker->host.remote_upstream;
-    ebb_init(&worker->host.ebb, loop, &worker->host.errands);
-    spares_init(&worker->host.spares, loop, &worker->host.errands);
-    ok &= errands_init(&worker->host.errands, loop, "errands");
+    ebb_init(&worker->host.ebb, loop, &worker->host.jobs);
+    spares_init(&worker->host.spares, loop, &worker->host.jobs);
+    ok &= jobs_init(&worker->host.jobs, loop, "jobs");
     ok &= wakeup_init(&worker->wakeup, loop, on_wake);
     return listener_open(&worker->listener, &worker->front, &config->listen, config->workers > 1) &&
            ok;
@@ -103,7 +103,7 @@ static void worker_fini(struct worker *worker)
         upstream_free(worker->host.remote_upstream);
     upstream_free(worker->host.upstream);
     spares_fini(&worker->host.spares);
-    errands_fini(&worker->host.errands);
+    jobs_fini(&worker->host.jobs);
     wakeup_fini(&worker->wakeup);
     loop_fini(&worker->loop);
 }

@@ -158,17 +158,17 @@ bool upload_add(struct exchange *exchange, struct text bytes)
            (hold(exchange, bytes) || exchange_refuse(exchange, OUT_OF_MEMORY));
 }
 
-/* Until it is done, the body, the observer and the record are the errand's. */
-static void read_large_body(struct errand *errand)
+/* Until it is done, the body, the observer and the record are the job's. */
+static void read_large_body(struct job *job)
 {
-    struct exchange *exchange = OWNER_OF(errand, struct exchange, reading);
+    struct exchange *exchange = OWNER_OF(job, struct exchange, reading);
     struct recording *recording = &exchange->recording;
     recording->route = observer_read_request(recording->observer, &exchange->body);
 }
 
-static void on_body_read(struct errand *errand)
+static void on_body_read(struct job *job)
 {
-    struct exchange *exchange = OWNER_OF(errand, struct exchange, reading);
+    struct exchange *exchange = OWNER_OF(job, struct exchange, reading);
     exchange->recording.record->received_ns = clock_now_ns();
     if (exchange->client->hung_up)
         exchange_fail(exchange, CLIENT_LEFT);
@@ -192,9 +192,9 @@ bool upload_end(struct exchange *exchange)
     } else if (recording->observer &&
                observer_request_may_reach(recording->observer, exchange->body.len,
                                           ERRAND_ABOVE_BYTES)) {
-        exchange->reading = (struct errand){.run = read_large_body, .on_done = on_body_read};
+        exchange->reading = (struct job){.run = read_large_body, .on_done = on_body_read};
         exchange_enter(exchange, EXCHANGE_READING);
-        errands_send(&exchange->host->errands, &exchange->reading);
+        jobs_submit(&exchange->host->jobs, &exchange->reading);
     } else {
         if (recording->observer)
             recording->route = observer_read_request(recording->observer, &exchange->body);

@@ -81,7 +81,7 @@ static size_t missing_spans(const struct record *record)
     return span_id_is_zero(&record->server_span_id) && !record->method.data;
 }
 
-size_t record_span_count(const struct record *record)
+size_t spans_count(const struct record *record)
 {
     if (record->type == REQUEST_OTHER)
         return 1;

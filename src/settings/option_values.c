@@ -18,7 +18,7 @@ static const struct {
 } quantities[] = {
     [OPTION_COUNT] = {no_units, 1e9, "", "a whole number"},
     [OPTION_SIZE] = {size_units, 0x1p40, " bytes", "a size such as 512KiB, 64MiB or 1GiB"},
-    [OPTION_DURATION] = {time_units, 1e16, " ns",
+    [OPTION_DURATION] = {quantity_time_units, 1e16, " ns",
                          "a duration with a unit, such as 500ms, 30s or 2m"},
     [OPTION_RATIO] = {no_units, 1, "", "a number from 0 to 1"},
 };

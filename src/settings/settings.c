@@ -171,7 +171,7 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
             return SETTINGS_ANSWERED;
         }
         if (code == ':' || code == '?') {
-            complain_of_flag(code, argv, "tracecar --help");
+            usage_report_bad_flag(code, argv, "tracecar --help");
             return SETTINGS_WRONG;
         }
         last_flag = list[index].name;

@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
-void complain_of_flag(int code, char **argv, const char *help_command)
+void usage_report_bad_flag(int code, char **argv, const char *help_command)
 {
     const char *flag = argv[optind - 1];
     int name_len = (int)strcspn(flag, "="); /* the value may be a credential */

@@ -214,7 +214,7 @@ static int serve(struct settings *settings)
     struct sidecar sidecar = {.settings = settings};
     signals_block(&sidecar.signals, settings->launch != NULL);
     raise_descriptor_limit();
-    tune_malloc();
+    tuning_malloc();
     int status = start(&sidecar) ? run(&sidecar) : EXIT_FAILURE;
     stop(&sidecar);
     return status;

@@ -9,7 +9,7 @@
 
 #define REQUEST_TIMEOUT_S 120L
 
-struct reading {
+struct sim_reading {
     const struct caller *caller;
     FILE *text;
     char line[4096]; /* a longer line is cut, and then holds no event */
@@ -18,7 +18,7 @@ struct reading {
     bool hung_up;
 };
 
-static void read_line(struct reading *reading)
+static void read_line(struct sim_reading *reading)
 {
     static const char prefix[] = "data: ";
     size_t skip = sizeof(prefix) - 1;
@@ -36,7 +36,7 @@ static void read_line(struct reading *reading)
 
 static size_t read_reply(char *data, size_t size, size_t count, void *context)
 {
-    struct reading *reading = context;
+    struct sim_reading *reading = context;
     for (size_t i = 0; i < size * count; i++) {
         if (data[i] == '\n') {
             read_line(reading);
@@ -51,7 +51,7 @@ static size_t read_reply(char *data, size_t size, size_t count, void *context)
 static int abort_if_stopped(void *context, curl_off_t download_total, curl_off_t downloaded,
                             curl_off_t upload_total, curl_off_t uploaded)
 {
-    struct reading *reading = context;
+    struct sim_reading *reading = context;
     (void)download_total;
     (void)downloaded;
     (void)upload_total;
@@ -76,7 +76,7 @@ static struct curl_slist *headers_of(const struct caller *caller)
 }
 
 /* True if the reply came whole, with the expected status. */
-static bool transfer(struct reading *reading, const char *path, const char *body)
+static bool transfer(struct sim_reading *reading, const char *path, const char *body)
 {
     const struct caller *caller = reading->caller;
     CURL *curl = client_new(caller->target, path);
@@ -119,7 +119,7 @@ char *caller_post(struct caller *caller, const char *path, json_t *body)
     char *text = NULL;
     size_t length;
     char *json = json_dumps(body, JSON_COMPACT);
-    struct reading reading = {.caller = caller, .text = open_memstream(&text, &length)};
+    struct sim_reading reading = {.caller = caller, .text = open_memstream(&text, &length)};
 
     bool answered = json && reading.text && transfer(&reading, path, json);
     if (reading.text)

@@ -13,7 +13,7 @@
 #define GRPC_PREFIX_BYTES 5 /* a flag for compression, and the length */
 #define GRPC_METHOD "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
-struct exporter {
+struct sim_exporter {
     CURL *curl;
     struct curl_slist *headers;
     bool is_grpc;
@@ -35,14 +35,14 @@ struct exporter {
 static size_t read_header(char *line, size_t size, size_t count, void *context)
 {
     static const char name[] = "grpc-status:";
-    struct exporter *exporter = context;
+    struct sim_exporter *exporter = context;
     if (size * count > strlen(name) && strncmp(line, name, strlen(name)) == 0)
         exporter->grpc_status = strtol(line + strlen(name), NULL, 10);
     return size * count;
 }
 
 /* `bytes` begins with room for gRPC's prefix. */
-static bool post(struct exporter *exporter, char *bytes, size_t length)
+static bool post(struct sim_exporter *exporter, char *bytes, size_t length)
 {
     size_t skipped = exporter->is_grpc ? 0 : GRPC_PREFIX_BYTES;
     uint32_t message_length = htonl((uint32_t)(length - GRPC_PREFIX_BYTES));
@@ -66,7 +66,7 @@ static bool post(struct exporter *exporter, char *bytes, size_t length)
 }
 
 /* Lets go of the lock meanwhile. */
-static void send_batch(struct exporter *exporter)
+static void send_batch(struct sim_exporter *exporter)
 {
     bool is_whole = fclose(exporter->batch) == 0;
     char *bytes = exporter->bytes;
@@ -82,7 +82,7 @@ static void send_batch(struct exporter *exporter)
 
 static void *export_until_stopped(void *context)
 {
-    struct exporter *exporter = context;
+    struct sim_exporter *exporter = context;
     pthread_mutex_lock(&exporter->lock);
     while (!exporter->stopping || exporter->batch) {
         struct timespec until;
@@ -97,14 +97,14 @@ static void *export_until_stopped(void *context)
     return NULL;
 }
 
-static void release(struct exporter *exporter)
+static void release(struct sim_exporter *exporter)
 {
     curl_easy_cleanup(exporter->curl);
     curl_slist_free_all(exporter->headers);
     free(exporter);
 }
 
-static bool speak_grpc(struct exporter *exporter)
+static bool speak_grpc(struct sim_exporter *exporter)
 {
     /* libcurl 7.88 fails when it reuses a connection that began in HTTP/2. */
     curl_easy_setopt(exporter->curl, CURLOPT_FORBID_REUSE, 1L);
@@ -115,9 +115,9 @@ static bool speak_grpc(struct exporter *exporter)
                             (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE) == CURLE_OK;
 }
 
-struct exporter *exporter_new(const char *endpoint, bool is_grpc)
+struct sim_exporter *exporter_new(const char *endpoint, bool is_grpc)
 {
-    struct exporter *exporter = calloc(1, sizeof(*exporter));
+    struct sim_exporter *exporter = calloc(1, sizeof(*exporter));
     if (!exporter)
         return NULL;
 
@@ -137,7 +137,7 @@ struct exporter *exporter_new(const char *endpoint, bool is_grpc)
     return NULL;
 }
 
-void exporter_submit(struct exporter *exporter, const struct span *span)
+void exporter_submit(struct sim_exporter *exporter, const struct sim_span *span)
 {
     pthread_mutex_lock(&exporter->lock);
     if (!exporter->batch) {
@@ -154,7 +154,7 @@ void exporter_submit(struct exporter *exporter, const struct span *span)
     pthread_mutex_unlock(&exporter->lock);
 }
 
-void exporter_free(struct exporter *exporter)
+void exporter_free(struct sim_exporter *exporter)
 {
     if (!exporter)
         return;

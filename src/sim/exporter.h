@@ -5,12 +5,12 @@
 #include <stdbool.h>
 
 /* Sends the spans that have ended, once a second, from its own thread. */
-struct exporter;
+struct sim_exporter;
 
-struct exporter *exporter_new(const char *endpoint, bool is_grpc);
+struct sim_exporter *exporter_new(const char *endpoint, bool is_grpc);
 
 /* Any thread; copies `span`, and drops it if the batch is full. */
-void exporter_submit(struct exporter *exporter, const struct span *span);
+void exporter_submit(struct sim_exporter *exporter, const struct sim_span *span);
 
 /* Sends the last batch, and reports losses. Accepts NULL. */
-void exporter_free(struct exporter *exporter);
+void exporter_free(struct sim_exporter *exporter);

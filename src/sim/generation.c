@@ -21,7 +21,7 @@ static void export_phase(const struct generation *generation, uint64_t end_ns)
     for (size_t i = 0; i < request_choice_count(generation->request); i++) {
         char span_id[SPAN_ID_SIZE];
         random_id(span_id, sizeof(span_id));
-        struct span span = {
+        struct sim_span span = {
             .name = names[generation->phase],
             .trace_id = generation->choices[i].trace_id,
             .span_id = span_id,
@@ -41,7 +41,7 @@ static void export_roots(const struct generation *generation, uint64_t end_ns)
         random_id(suffix, sizeof(suffix));
         if (asprintf(&request_id, "%s-%s", generation->request->id, suffix) < 0)
             return;
-        struct span span = {
+        struct sim_span span = {
             .name = "request",
             .trace_id = generation->choices[i].trace_id,
             .span_id = generation->choices[i].root_span_id,
@@ -54,7 +54,7 @@ static void export_roots(const struct generation *generation, uint64_t end_ns)
     }
 }
 
-static void enter(struct generation *generation, enum phase phase)
+static void enter(struct generation *generation, enum sim_phase phase)
 {
     if (generation->phase == PHASE_ENDED)
         return;
@@ -85,7 +85,7 @@ static void cache_prompts(struct generation *generation)
 
 static bool queue_and_prefill(struct generation *generation)
 {
-    struct engine *engine = generation->engine;
+    struct sim_engine *engine = generation->engine;
     const struct request *request = generation->request;
 
     if (!scheduler_acquire_slot(&engine->scheduler, generation->client_fd))
@@ -106,7 +106,7 @@ static bool queue_and_prefill(struct generation *generation)
 
 static bool decode(struct generation *generation)
 {
-    struct engine *engine = generation->engine;
+    struct sim_engine *engine = generation->engine;
     return scheduler_decode(&engine->scheduler, generation->last_token_ns + engine->pacing.token_ns,
                             generation->client_fd);
 }
@@ -120,11 +120,11 @@ static void produce_token(struct generation *generation)
     generation->last_token_ns = monotonic_ns();
 }
 
-struct generation *generation_new(struct engine *engine, struct request *request, int client_fd)
+struct generation *generation_new(struct sim_engine *engine, struct request *request, int client_fd)
 {
     size_t choice_count = request_choice_count(request);
     struct generation *generation =
-        calloc(1, sizeof(*generation) + choice_count * sizeof(struct choice));
+        calloc(1, sizeof(*generation) + choice_count * sizeof(struct sim_choice));
     if (!generation) {
         request_free(request);
         return NULL;

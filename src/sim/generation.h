@@ -8,21 +8,21 @@
 #include "scheduler.h"
 
 /* What all generations share. */
-struct engine {
-    struct pacing pacing;
+struct sim_engine {
+    struct sim_pacing pacing;
     struct scheduler scheduler;
     struct prefix_cache cache;
-    struct exporter *exporter; /* may be NULL */
+    struct sim_exporter *exporter; /* may be NULL */
 };
 
-enum phase {
+enum sim_phase {
     PHASE_QUEUE,
     PHASE_PREFILL,
     PHASE_DECODE,
     PHASE_ENDED,
 };
 
-struct choice {
+struct sim_choice {
     struct prefix sequence;
     char trace_id[TRACE_ID_SIZE];
     char root_span_id[SPAN_ID_SIZE];
@@ -30,20 +30,21 @@ struct choice {
 
 /* One request's way through the engine. Its choices share a slot and advance together. */
 struct generation {
-    struct engine *engine;
+    struct sim_engine *engine;
     struct request *request;
     int client_fd;
-    enum phase phase;
+    enum sim_phase phase;
     uint64_t entered_ns[PHASE_ENDED + 1]; /* monotonic, by phase */
     uint64_t arrival_unix_ns;
     uint64_t last_token_ns;
     size_t cached_tokens;
     size_t produced_tokens; /* for each choice */
-    struct choice choices[];
+    struct sim_choice choices[];
 };
 
 /* Always takes `request`. NULL when out of memory. */
-struct generation *generation_new(struct engine *engine, struct request *request, int client_fd);
+struct generation *generation_new(struct sim_engine *engine, struct request *request,
+                                  int client_fd);
 
 /* Blocks until every choice has one more token (for embeddings: until they are computed).
  * The last step ends the generation; so does a client that leaves, which returns false. */

@@ -4,7 +4,7 @@
 
 #define SIM_MODEL "simulated"
 
-struct pacing {
+struct sim_pacing {
     uint64_t token_ns;
     uint64_t prefill_ns;
     uint64_t prefill_token_ns;
@@ -14,7 +14,7 @@ struct engine_options {
     char host[256];
     char port[6];
     unsigned slots;
-    struct pacing pacing;
+    struct sim_pacing pacing;
     const char *otlp_endpoint;      /* NULL: export nothing */
     const char *otlp_grpc_endpoint; /* or NULL */
 };

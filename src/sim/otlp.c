@@ -100,7 +100,7 @@ static void put_attribute(FILE *out, int field, const char *key, const char *str
     end(&attribute, out, field);
 }
 
-static void put_span(FILE *out, const struct span *span)
+static void put_span(FILE *out, const struct sim_span *span)
 {
     put_id(out, SPAN_TRACE_ID, span->trace_id);
     put_id(out, SPAN_ID, span->span_id);
@@ -115,7 +115,7 @@ static void put_span(FILE *out, const struct span *span)
         put_attribute(out, SPAN_ATTRIBUTES, "request_id", span->request_id);
 }
 
-void otlp_write(FILE *out, const struct span *span)
+void otlp_write(FILE *out, const struct sim_span *span)
 {
     struct nested resource_spans, scope_spans, part;
     begin(&resource_spans);

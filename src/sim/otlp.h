@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 /* Ids are in hex. */
-struct span {
+struct sim_span {
     const char *name;
     const char *trace_id;
     const char *span_id;
@@ -17,4 +17,4 @@ struct span {
 
 /* Writes an OTLP export request in protobuf. Several in a row are one request with all their
  * spans. */
-void otlp_write(FILE *out, const struct span *span);
+void otlp_write(FILE *out, const struct sim_span *span);

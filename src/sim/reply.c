@@ -112,7 +112,7 @@ static json_t *usage(const struct generation *generation)
                      "cached_tokens", (int)generation->cached_tokens);
 }
 
-static double phase_ms(const struct generation *generation, enum phase phase)
+static double phase_ms(const struct generation *generation, enum sim_phase phase)
 {
     return (double)(generation->entered_ns[phase + 1] - generation->entered_ns[phase]) / 1e6;
 }

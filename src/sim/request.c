@@ -171,7 +171,7 @@ static bool names_another_model(const json_t *body)
     return model && (!json_is_string(model) || strcmp(json_string_value(model), SIM_MODEL) != 0);
 }
 
-struct request *request_parse(enum route route, const char *header_id, const char *body,
+struct request *request_parse(enum sim_route route, const char *header_id, const char *body,
                               size_t length, struct refusal *refusal)
 {
     struct request *request = calloc(1, sizeof(*request));

@@ -4,7 +4,7 @@
 
 #define MAX_CHOICES 128
 
-enum route {
+enum sim_route {
     ROUTE_CHAT,
     ROUTE_COMPLETIONS,
     ROUTE_GENERATE,
@@ -12,7 +12,7 @@ enum route {
 };
 
 struct request {
-    enum route route;
+    enum sim_route route;
     char *id; /* the route's prefix, then the caller's request id or a random one */
     bool stream;
     bool include_usage;
@@ -29,7 +29,7 @@ struct refusal {
 };
 
 /* NULL, with `refusal` set, if the body is not a valid request. `header_id` may be NULL. */
-struct request *request_parse(enum route route, const char *header_id, const char *body,
+struct request *request_parse(enum sim_route route, const char *header_id, const char *body,
                               size_t length, struct refusal *refusal);
 void request_free(struct request *request);
 

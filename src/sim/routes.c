@@ -7,7 +7,7 @@
 
 #define STREAM_BLOCK_BYTES 4096
 
-struct stream {
+struct sim_stream {
     struct generation *generation;
     char *events;
     const char *unsent; /* within `events` */
@@ -39,7 +39,7 @@ enum MHD_Result routes_refuse(struct MHD_Connection *connection, struct refusal 
 
 static ssize_t stream_read(void *context, uint64_t position, char *buffer, size_t capacity)
 {
-    struct stream *stream = context;
+    struct sim_stream *stream = context;
     (void)position;
 
     if (!*stream->unsent) {
@@ -60,7 +60,7 @@ static ssize_t stream_read(void *context, uint64_t position, char *buffer, size_
 
 static void stream_free(void *context)
 {
-    struct stream *stream = context;
+    struct sim_stream *stream = context;
     generation_free(stream->generation);
     free(stream->events);
     free(stream);
@@ -70,12 +70,12 @@ static void stream_free(void *context)
 static enum MHD_Result respond_stream(struct MHD_Connection *connection,
                                       struct generation *generation)
 {
-    struct stream *stream = malloc(sizeof(*stream));
+    struct sim_stream *stream = malloc(sizeof(*stream));
     if (!stream) {
         generation_free(generation);
         return MHD_NO;
     }
-    *stream = (struct stream){.generation = generation, .unsent = ""};
+    *stream = (struct sim_stream){.generation = generation, .unsent = ""};
     struct MHD_Response *response = MHD_create_response_from_callback(
         MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, stream_read, stream, stream_free);
     if (!response) {
@@ -97,7 +97,8 @@ static enum MHD_Result respond_whole(struct MHD_Connection *connection,
     return respond_json(connection, MHD_HTTP_OK, json);
 }
 
-static enum MHD_Result infer(struct engine *engine, const struct call *call, enum route route)
+static enum MHD_Result infer(struct sim_engine *engine, const struct call *call,
+                             enum sim_route route)
 {
     if (strcmp(call->method, MHD_HTTP_METHOD_POST) != 0)
         return routes_refuse(call->connection, (struct refusal){405, "this route takes POST"});
@@ -117,7 +118,7 @@ static enum MHD_Result infer(struct engine *engine, const struct call *call, enu
                            : respond_whole(call->connection, generation);
 }
 
-enum MHD_Result routes_answer(struct engine *engine, const struct call *call)
+enum MHD_Result routes_answer(struct sim_engine *engine, const struct call *call)
 {
     if (!strcmp(call->path, "/v1/chat/completions"))
         return infer(engine, call, ROUTE_CHAT);

@@ -13,6 +13,6 @@ struct call {
 };
 
 /* Blocks while the engine works, so each connection needs a thread of its own. */
-enum MHD_Result routes_answer(struct engine *engine, const struct call *call);
+enum MHD_Result routes_answer(struct sim_engine *engine, const struct call *call);
 
 enum MHD_Result routes_refuse(struct MHD_Connection *connection, struct refusal refusal);

@@ -10,8 +10,8 @@
 
 #define STALL_RECHECK_NS (5 * NS_PER_MS)
 
-struct waiter {
-    TAILQ_ENTRY(waiter) link;
+struct sim_waiter {
+    TAILQ_ENTRY(sim_waiter) link;
     int wake_fd;
     bool granted;
 };
@@ -25,7 +25,7 @@ void scheduler_init(struct scheduler *scheduler, unsigned slots)
 /* Called with the lock held, which it gives up while it waits. */
 static bool wait_in_line(struct scheduler *scheduler, int client_fd)
 {
-    struct waiter waiter = {.wake_fd = eventfd(0, EFD_CLOEXEC)};
+    struct sim_waiter waiter = {.wake_fd = eventfd(0, EFD_CLOEXEC)};
     if (waiter.wake_fd < 0) {
         perror("tracecar-sim: cannot queue a request");
         return false;
@@ -60,7 +60,7 @@ bool scheduler_acquire_slot(struct scheduler *scheduler, int client_fd)
 void scheduler_release_slot(struct scheduler *scheduler)
 {
     pthread_mutex_lock(&scheduler->lock);
-    struct waiter *next = TAILQ_FIRST(&scheduler->waiters);
+    struct sim_waiter *next = TAILQ_FIRST(&scheduler->waiters);
     if (next) {
         TAILQ_REMOVE(&scheduler->waiters, next, link);
         next->granted = true;

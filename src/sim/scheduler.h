@@ -10,7 +10,7 @@
 struct scheduler {
     pthread_mutex_t lock;
     unsigned free_slots; /* 0 whenever anyone waits */
-    TAILQ_HEAD(, waiter) waiters;
+    TAILQ_HEAD(, sim_waiter) waiters;
     uint64_t prefilling_until_ns;
 };
 

@@ -100,7 +100,7 @@ static void announce(const char *host, int listen_fd)
             ipv6 ? "[" : "", host, ipv6 ? "]" : "", port);
 }
 
-static bool serve(struct engine *engine, const struct engine_options *options, int stop_fd)
+static bool serve(struct sim_engine *engine, const struct engine_options *options, int stop_fd)
 {
     int listen_fd = listen_on(options->host, options->port);
     if (listen_fd < 0)
@@ -125,7 +125,7 @@ static bool serve(struct engine *engine, const struct engine_options *options, i
 
 int server_run(const struct engine_options *options, int stop_fd)
 {
-    static struct engine engine; /* too large for a small stack */
+    static struct sim_engine engine; /* too large for a small stack */
     engine.pacing = options->pacing;
     scheduler_init(&engine.scheduler, options->slots);
     const char *grpc = options->otlp_grpc_endpoint;

@@ -84,7 +84,7 @@ static void check_record(struct text line, struct queue *records)
 {
     struct record *record = record_new();
     if (!record_json_read(record, line)) {
-        struct span_group group = {.record = record, .span_count = record_span_count(record)};
+        struct span_group group = {.record = record, .span_count = spans_count(record)};
         struct buf again = BUF(MAX_RECORD_JSON_BYTES);
         record_json_write(&again, record);
         check_is_json(again);

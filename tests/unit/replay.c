@@ -126,7 +126,7 @@ struct replay replay_run(const struct script *script)
     end(&player, !interruption, interruption);
     observer_free(observer);
 
-    replay.group = span_group_of_record(record, &player.content, record_span_count(record));
+    replay.group = span_group_of_record(record, &player.content, spans_count(record));
     REQUIRE(replay.group);
     return replay;
 }

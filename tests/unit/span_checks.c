@@ -20,9 +20,8 @@ struct buf otlp_of(const struct span_group *group, enum encoding encoding)
 
 static struct buf spans_and_line(struct record *record)
 {
-    struct buf out =
-        otlp_of(&(struct span_group){.record = record, .span_count = record_span_count(record)},
-                ENCODING_JSON);
+    struct buf out = otlp_of(
+        &(struct span_group){.record = record, .span_count = spans_count(record)}, ENCODING_JSON);
     record_json_write(&out, record);
     return out;
 }
@@ -30,7 +29,7 @@ static struct buf spans_and_line(struct record *record)
 static void check_group_bytes(struct record *record)
 {
     struct span_group group = {.record = record,
-                               .span_count = record_span_count(record),
+                               .span_count = spans_count(record),
                                .content = {.input_messages = "[]", .truncated = true}};
     struct span_group *copy;
     struct buf bytes = BUF(GIB);

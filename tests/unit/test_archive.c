@@ -202,7 +202,7 @@ static void check_question(const struct filter *filter, size_t limit)
         assert_memory_equal(&record->engine_span_id, &passed[i]->engine_span_id, 8);
         assert_int_equal(record->tokens.output, passed[i]->tokens.output);
     }
-    records_release(&found);
+    record_release_all(&found);
 }
 
 static void check_trace(size_t number)
@@ -278,7 +278,7 @@ static void assert_only_the_newest_stay(size_t at_least, size_t at_most, size_t 
             rig.requests[rig.count - kept + batch - 1 - i * (2 * batch - 1)].record->engine_span_id;
         assert_true(history_records(rig.history, &filter, 1, &found));
         assert_int_equal(found.count, !i);
-        records_release(&found);
+        record_release_all(&found);
     }
 }
 

@@ -7,26 +7,27 @@
 
 /* `line` is split at spaces, for which '~' stands within a word. Leading NAME=VALUE words are the
  * environment, which `original` gets too. */
-static void parse(struct command *command, struct words *original, const char *line)
+static void parse(struct command *command, struct string_list *original, const char *line)
 {
-    struct words argv = {0};
-    *original = (struct words){0};
-    words_add(original, "HOME=/");
+    struct string_list argv = {0};
+    *original = (struct string_list){0};
+    string_list_add(original, "HOME=/");
     for (struct text rest = text_of(line); rest.data;) {
         struct text word = text_split(&rest, ' ');
-        struct words *list = !argv.count && memchr(word.data, '=', word.len) ? original : &argv;
-        words_add(list, "%.*s", (int)word.len, word.data);
+        struct string_list *list =
+            !argv.count && memchr(word.data, '=', word.len) ? original : &argv;
+        string_list_add(list, "%.*s", (int)word.len, word.data);
         for (char *space; (space = strchr(list->items[list->count - 1], '~'));)
             *space = ' ';
     }
     command_init(command, argv.items, original->items);
-    words_fini(&argv);
+    string_list_fini(&argv);
 }
 
 typedef void step(struct command *command, struct buf *result);
 typedef const char *const example[2];
 
-static struct words original;
+static struct string_list original;
 
 static void check(step *run, example *examples, size_t count, bool is_whole)
 {
@@ -41,7 +42,7 @@ static void check(step *run, example *examples, size_t count, bool is_whole)
             fail_msg("%s\n  gave %s\n   not %s", examples[i][0], found, expected);
         buf_fini(&result);
         command_fini(&command);
-        words_fini(&original);
+        string_list_fini(&original);
     }
 }
 
@@ -250,7 +251,7 @@ TEST(a_configuration_file_counts_as_flags)
                 "--ssl-certfile");
     assert_int_equal(command_number(&command, "--grpc-port", 0), 1);
     command_fini(&command);
-    words_fini(&original);
+    string_list_fini(&original);
 }
 
 TEST(an_ini_file_gives_defaults)
@@ -264,7 +265,7 @@ TEST(an_ini_file_gives_defaults)
     assert_string_equal(place.host, "h");
     assert_int_equal(place.port, 2);
     command_fini(&command);
-    words_fini(&original);
+    string_list_fini(&original);
 }
 
 TEST(only_harmless_values_are_shown)

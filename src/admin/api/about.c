@@ -38,7 +38,7 @@ static void write_settings(struct buf *out, const struct admin_config *config)
                config->files ? UNKNOWN : (int64_t)config->max_recent_requests);
 }
 
-void handle_about(const struct query *query, struct answer *answer)
+void api_about(const struct query *query, struct answer *answer)
 {
     const struct services *services = query->services;
     struct buf *out = &answer->body;

@@ -82,7 +82,7 @@ static void write_miss(struct buf *out, struct history *history, const struct re
     emit_string(emit_key(out, "reason"), text_of(miss_reason_names[miss->reason]));
     emit_string(emit_key(out, "text"), text.len ? buf_text(&text) : NO_TEXT);
     emit_string(emit_key(out, "advice"), text_of(cache_miss_advice(miss->reason)));
-    emit_double(emit_key(out, "estimated_s"), record_cache_miss_seconds(record));
+    emit_double(emit_key(out, "estimated_s"), cache_miss_record_seconds(record));
     emit_string(emit_key(out, "at"), miss->at);
     emit_count(emit_key(out, "offset"), miss->offset);
     write_parts(out, history, record);
@@ -91,7 +91,7 @@ static void write_miss(struct buf *out, struct history *history, const struct re
     buf_fini(&text);
 }
 
-void handle_cache_miss(const struct query *query, struct answer *answer)
+void api_cache_miss(const struct query *query, struct answer *answer)
 {
     struct record *record = query_find_request(query, answer);
     if (record)

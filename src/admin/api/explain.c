@@ -20,7 +20,7 @@ static void write_explanation(const struct query *query, const struct record *re
     explained_fini(&explained);
 }
 
-void handle_explain(const struct query *query, struct answer *answer)
+void api_explain(const struct query *query, struct answer *answer)
 {
     struct stash *stash = query->services->stash;
     struct record *record = query_find_request(query, answer);

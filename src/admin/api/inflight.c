@@ -33,7 +33,7 @@ static void write_attempt(struct buf *out, const struct attempt_view *view, int6
     buf_putc(out, '}');
 }
 
-void handle_inflight(const struct query *query, struct answer *answer)
+void api_inflight(const struct query *query, struct answer *answer)
 {
     struct stash *stash = query->services->stash;
     size_t count;

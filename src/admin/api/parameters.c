@@ -15,7 +15,7 @@ enum {
 static const char filter_names[] = "since,until,ended_since,min_latency_s,outcome,status,"
                                    "cache_miss_reason,request_id,trace_id,span_id";
 
-struct text query_parameter(const struct query *query, const char *name)
+struct text parameters_find(const struct query *query, const char *name)
 {
     const char *value = MHD_lookup_connection_value(query->connection, MHD_GET_ARGUMENT_KIND, name);
     return value && value[0] ? text_of(value) : NO_TEXT;
@@ -30,16 +30,16 @@ static bool refuse(struct answer *answer, const char *name, const char *right)
 static bool read_time(double *unix_s, const char *name, const struct query *query,
                       struct answer *answer)
 {
-    struct text value = query_parameter(query, name);
-    return !value.data || moment_parse(value, seconds_of(clock_unix_ns()), unix_s) ||
-           refuse(answer, name, MOMENT_EXAMPLES);
+    struct text value = parameters_find(query, name);
+    return !value.data || local_time_parse(value, seconds_of(clock_unix_ns()), unix_s) ||
+           refuse(answer, name, LOCAL_TIME_EXAMPLES);
 }
 
 /* `names` may have gaps. */
 static bool read_choice(unsigned *choice, const char *name, const char *const *names, size_t count,
                         const struct query *query, struct answer *answer)
 {
-    struct text value = query_parameter(query, name);
+    struct text value = parameters_find(query, name);
     char list[200] = "";
     for (unsigned i = 0; value.data && i < count; i++) {
         if (!names[i])
@@ -66,8 +66,8 @@ static bool is_possible_id(uint8_t *id, size_t bytes, struct text digits)
 
 static bool read_numbers(struct filter *filter, const struct query *query, struct answer *answer)
 {
-    struct text latency = query_parameter(query, "min_latency_s");
-    struct text status = query_parameter(query, "status");
+    struct text latency = parameters_find(query, "min_latency_s");
+    struct text status = parameters_find(query, "status");
     char *end = NULL;
     int64_t code = 0;
     filter->min_latency_s = latency.data ? strtod(latency.data, &end) : 0;
@@ -79,16 +79,16 @@ static bool read_numbers(struct filter *filter, const struct query *query, struc
     return true;
 }
 
-bool read_filter(struct filter *filter, const struct query *query, struct answer *answer)
+bool parameters_read_filter(struct filter *filter, const struct query *query, struct answer *answer)
 {
     *filter = FILTER_ALL;
     for (enum label label = 0; label < LABEL_COUNT; label++)
-        filter->labels[label] = query_parameter(query, label_keys[label]);
-    filter->request_id = query_parameter(query, "request_id");
+        filter->labels[label] = parameters_find(query, label_keys[label]);
+    filter->request_id = parameters_find(query, "request_id");
     filter->allows_nothing = !is_possible_id(filter->trace_id.bytes, sizeof(filter->trace_id),
-                                             query_parameter(query, "trace_id")) ||
+                                             parameters_find(query, "trace_id")) ||
                              !is_possible_id(filter->span_id.bytes, sizeof(filter->span_id),
-                                             query_parameter(query, "span_id"));
+                                             parameters_find(query, "span_id"));
     return read_time(&filter->since_s, "since", query, answer) &&
            read_time(&filter->until_s, "until", query, answer) &&
            read_time(&filter->ended_since_s, "ended_since", query, answer) &&
@@ -99,9 +99,9 @@ bool read_filter(struct filter *filter, const struct query *query, struct answer
            read_numbers(filter, query, answer);
 }
 
-bool read_limit(size_t *limit, const struct query *query, struct answer *answer)
+bool parameters_read_limit(size_t *limit, const struct query *query, struct answer *answer)
 {
-    struct text value = query_parameter(query, "limit");
+    struct text value = parameters_find(query, "limit");
     int64_t number = (int64_t)*limit;
     if (value.data && (!text_to_int(value, &number) || number < 0))
         return refuse(answer, "limit", "a whole number, such as 100");
@@ -148,7 +148,8 @@ static enum MHD_Result warn_if_unknown(void *context, enum MHD_ValueKind kind, c
     return MHD_YES;
 }
 
-void write_warnings(struct buf *out, const struct query *query, const char *own, const char *also)
+void parameters_write_warnings(struct buf *out, const struct query *query, const char *own,
+                               const char *also)
 {
     struct warnings warnings = {.out = out, .own = own};
     MHD_get_connection_values(query->connection, MHD_GET_ARGUMENT_KIND, warn_if_unknown, &warnings);

@@ -4,15 +4,17 @@
 #include "admin/handlers.h"
 
 /* An empty one is the same as none: absent. */
-struct text query_parameter(const struct query *query, const char *name);
+struct text parameters_find(const struct query *query, const char *name);
 
 /* These are false after answering with what is wrong. */
-MUST_CHECK bool read_filter(struct filter *filter, const struct query *query,
-                            struct answer *answer);
+MUST_CHECK bool parameters_read_filter(struct filter *filter, const struct query *query,
+                                       struct answer *answer);
 /* Leaves `limit` alone if there is none. */
-MUST_CHECK bool read_limit(size_t *limit, const struct query *query, struct answer *answer);
+MUST_CHECK bool parameters_read_limit(size_t *limit, const struct query *query,
+                                      struct answer *answer);
 
 /* Adds `warnings` to an open JSON object, if there are any: `also`, which may be NULL, any gap in
  * the history, and one for each parameter that is neither a filter nor in the comma-separated list
  * of the route's own. */
-void write_warnings(struct buf *out, const struct query *query, const char *own, const char *also);
+void parameters_write_warnings(struct buf *out, const struct query *query, const char *own,
+                               const char *also);

@@ -33,7 +33,7 @@ struct listing {
 
 static bool read_order(struct listing *listing, const struct query *query, struct answer *answer)
 {
-    struct text name = query_parameter(query, "order");
+    struct text name = parameters_find(query, "order");
     for (size_t i = 0; i < ARRAY_COUNT(orders); i++) {
         if (text_is_nocase(name, orders[i].name))
             listing->order = &orders[i];
@@ -74,7 +74,7 @@ static bool extend(struct listing *listing, const struct filter *filter)
             (ok = queue_push(&listing->records, record)))
             record_retain(record);
     }
-    records_release(&found);
+    record_release_all(&found);
     return ok;
 }
 
@@ -114,19 +114,19 @@ static void write_listing(struct buf *out, const struct listing *listing, size_t
     buf_putc(out, ']');
 }
 
-void handle_requests(const struct query *query, struct answer *answer)
+void api_requests(const struct query *query, struct answer *answer)
 {
     const struct services *services = query->services;
     struct listing listing = {.history = services->history};
     struct filter filter;
     size_t asked = DEFAULT_LIMIT, most = services->config->max_recent_requests;
-    if (!read_filter(&filter, query, answer) || !read_limit(&asked, query, answer) ||
-        !read_order(&listing, query, answer))
+    if (!parameters_read_filter(&filter, query, answer) ||
+        !parameters_read_limit(&asked, query, answer) || !read_order(&listing, query, answer))
         return;
     most = most > MAX_LIMIT ? most : MAX_LIMIT;
     listing.limit = asked < most ? asked : most;
 
-    struct text words = text_trim(query_parameter(query, "q"));
+    struct text words = text_trim(parameters_find(query, "q"));
     size_t amendments =
         services->pipeline ? recent_stats(pipeline_recent(services->pipeline)).replaced : 0;
     if (words.len ? search(&listing, &filter, words) : extend(&listing, &filter)) {
@@ -135,11 +135,11 @@ void handle_requests(const struct query *query, struct answer *answer)
                  most);
         buf_putc(&answer->body, '{');
         write_listing(&answer->body, &listing, amendments);
-        write_warnings(&answer->body, query, "limit,order,q",
-                       asked > most && listing.records.count == most ? cut : NULL);
+        parameters_write_warnings(&answer->body, query, "limit,order,q",
+                                  asked > most && listing.records.count == most ? cut : NULL);
         buf_puts(&answer->body, "}\n");
     } else {
         answer_history_problem(query, answer);
     }
-    records_release(&listing.records);
+    record_release_all(&listing.records);
 }

@@ -15,7 +15,7 @@ enum {
 
 static bool read_slo(struct slo *slo, const struct query *query, struct answer *answer)
 {
-    struct text spec = query_parameter(query, "slo");
+    struct text spec = parameters_find(query, "slo");
     *slo = query->services->config->slo;
     const char *problem = spec.data ? slo_parse(slo, spec) : NULL;
     if (problem)
@@ -64,14 +64,15 @@ static void write_groups(struct buf *out, struct breakdown *breakdown, size_t li
     buf_putc(out, ']');
 }
 
-void handle_summary(const struct query *query, struct answer *answer)
+void api_summary(const struct query *query, struct answer *answer)
 {
     struct buf *out = &answer->body;
     struct breakdown breakdown = {.question.by = BY_NOTHING};
-    struct text by = query_parameter(query, "by");
+    struct text by = parameters_find(query, "by");
     struct filter filter;
     size_t limit = DEFAULT_GROUPS;
-    if (!read_filter(&filter, query, answer) || !read_limit(&limit, query, answer) ||
+    if (!parameters_read_filter(&filter, query, answer) ||
+        !parameters_read_limit(&limit, query, answer) ||
         !read_slo(&breakdown.question.slo, query, answer))
         return;
     if (by.data && !grouping_parse(&breakdown.question.by, by)) {
@@ -81,7 +82,7 @@ void handle_summary(const struct query *query, struct answer *answer)
         write_total(out, &breakdown);
         if (by.data)
             write_groups(out, &breakdown, limit < MAX_GROUPS ? limit : MAX_GROUPS);
-        write_warnings(out, query, "by,slo,limit", NULL);
+        parameters_write_warnings(out, query, "by,slo,limit", NULL);
         buf_puts(out, "}\n");
     }
     breakdown_fini(&breakdown);
@@ -104,15 +105,15 @@ static void write_series(struct buf *out, const struct breakdown *breakdown)
 static bool cover_range(struct breakdown *breakdown, const struct filter *filter,
                         struct answer *answer)
 {
-    char first[MOMENT_TEXT_BYTES], last[MOMENT_TEXT_BYTES];
+    char first[LOCAL_TIME_TEXT_BYTES], last[LOCAL_TIME_TEXT_BYTES];
     breakdown_cover(breakdown, filter->since_s, filter->until_s);
     bool fits = !breakdown_has_too_many_periods(breakdown);
     if (!fits)
         answer_error(answer, MHD_HTTP_BAD_REQUEST,
                      "every would make over %d periods from %s to %s; make it longer, or narrow "
                      "the range with since and until",
-                     MAX_PERIODS, moment_format(breakdown->first_s, first),
-                     moment_format(breakdown->last_s, last));
+                     MAX_PERIODS, local_time_format(breakdown->first_s, first),
+                     local_time_format(breakdown->last_s, last));
     return fits;
 }
 
@@ -134,13 +135,14 @@ static const char *series_warning(const struct breakdown *breakdown, const struc
                : NULL;
 }
 
-void handle_series(const struct query *query, struct answer *answer)
+void api_series(const struct query *query, struct answer *answer)
 {
     struct buf *out = &answer->body;
     struct breakdown breakdown = {.question = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
-    struct text every = query_parameter(query, "every");
+    struct text every = parameters_find(query, "every");
     struct filter filter;
-    if (!read_filter(&filter, query, answer) || !read_slo(&breakdown.question.slo, query, answer))
+    if (!parameters_read_filter(&filter, query, answer) ||
+        !read_slo(&breakdown.question.slo, query, answer))
         return;
     struct extent extent = {0};
     if (!history_extent(query->services->history, &extent)) {
@@ -149,14 +151,14 @@ void handle_series(const struct query *query, struct answer *answer)
     }
     end_by_now(&filter, &extent);
     if (!periods_parse(&breakdown.question.periods, every.data ? every : TEXT("1m"),
-                       moment_zone_offset)) {
+                       local_time_zone_offset)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "every must be " EVERY_EXAMPLES);
     } else if (cover_range(&breakdown, &filter, answer) &&
                read_rows(&breakdown, &filter, query, answer) &&
                cover_range(&breakdown, &filter, answer)) {
         buf_putc(out, '{');
         write_series(out, &breakdown);
-        write_warnings(out, query, "every,slo", series_warning(&breakdown, &extent));
+        parameters_write_warnings(out, query, "every,slo", series_warning(&breakdown, &extent));
         buf_puts(out, "}\n");
     }
     breakdown_fini(&breakdown);

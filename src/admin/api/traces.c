@@ -26,7 +26,7 @@ static bool load_trace(const struct query *query, struct kept_trace *trace, stru
     return trace->groups.count > 0;
 }
 
-void handle_get_trace(const struct query *query, struct answer *answer)
+void api_get_trace(const struct query *query, struct answer *answer)
 {
     struct kept_trace trace = {0};
     if (load_trace(query, &trace, answer)) {
@@ -42,7 +42,7 @@ void handle_get_trace(const struct query *query, struct answer *answer)
     span_groups_release(&trace.groups);
 }
 
-void handle_delete_trace(const struct query *query, struct answer *answer)
+void api_delete_trace(const struct query *query, struct answer *answer)
 {
     struct trace_id id;
     if (!query->services->pipeline)
@@ -67,7 +67,7 @@ static bool has_content(const struct queue *groups)
     return false;
 }
 
-void handle_messages(const struct query *query, struct answer *answer)
+void api_messages(const struct query *query, struct answer *answer)
 {
     struct kept_trace trace = {0};
     bool is_loaded = load_trace(query, &trace, answer);

@@ -67,7 +67,7 @@ void intake_take(const struct services *services, struct text batch, bool is_gzi
     buf_fini(&inflated);
 }
 
-void handle_engine_spans(const struct query *query, struct answer *answer)
+void intake_serve(const struct query *query, struct answer *answer)
 {
     struct text compression = query_header(query, MHD_HTTP_HEADER_CONTENT_ENCODING);
     if (!query->services->joiner)

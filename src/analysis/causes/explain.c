@@ -26,7 +26,7 @@ static double find_cache_miss(struct inquiry *inquiry)
 {
     const struct record *record = inquiry->record;
     const struct cache_miss *miss = &record->cache_miss;
-    double seconds = record_cache_miss_seconds(record);
+    double seconds = cache_miss_record_seconds(record);
     if (!reason_is_miss(miss->reason))
         return 0;
     struct finding *finding = add_finding(inquiry, FINDING_CACHE_MISS, seconds, TIMING_DERIVED,
@@ -46,11 +46,11 @@ static void find_prefill(struct inquiry *inquiry, double missed_s)
     enum timing_source source = inquiry->record->timeline.stages[STAGE_PREFILL].source;
     struct finding *finding = add_finding(inquiry, FINDING_PREFILL, fmax(whole_s - missed_s, 0),
                                           missed_s > 0 ? TIMING_DERIVED : source, "in prefill");
-    buf_printf(&finding->text, "Prefill took %s", words_duration(whole_s).text);
+    buf_printf(&finding->text, "Prefill took %s", phrase_duration(whole_s).text);
     add_prompt_size(&finding->text, &inquiry->record->tokens);
     if (missed_s > 0)
         buf_printf(&finding->text, "; %s without the cache miss",
-                   words_duration(finding->seconds).text);
+                   phrase_duration(finding->seconds).text);
     buf_putc(&finding->text, '.');
 }
 
@@ -58,10 +58,10 @@ static void find_compute(struct inquiry *inquiry)
 {
     const struct token_counts *tokens = &inquiry->record->tokens;
     struct finding *finding = add_stage(inquiry, FINDING_COMPUTE, STAGE_COMPUTE, "in compute");
-    buf_printf(&finding->text, "Compute took %s", words_duration(finding->seconds).text);
+    buf_printf(&finding->text, "Compute took %s", phrase_duration(finding->seconds).text);
     add_prompt_size(&finding->text, tokens);
     if (tokens->output > 0)
-        buf_printf(&finding->text, ", and gave %s", words_counted(tokens->output, "token").text);
+        buf_printf(&finding->text, ", and gave %s", phrase_counted(tokens->output, "token").text);
     buf_putc(&finding->text, '.');
 }
 
@@ -81,14 +81,14 @@ static double find_slow_client(struct inquiry *inquiry)
         buf_printf(
             &add_finding(inquiry, FINDING_CLIENT, upload_s, TIMING_WIRE, "on the client's upload")
                  ->text,
-            "The client spent %s sending the request.", words_duration(upload_s).text);
+            "The client spent %s sending the request.", phrase_duration(upload_s).text);
     if (blocked_s(record) < notable_s)
         return 0;
     buf_printf(&add_finding(inquiry, FINDING_CLIENT, blocked_s(record), TIMING_WIRE,
                             "held up by a slow client")
                     ->text,
                "The client read the reply slowly, which held it up for %s.",
-               words_duration(blocked_s(record)).text);
+               phrase_duration(blocked_s(record)).text);
     return blocked_s(record);
 }
 
@@ -99,7 +99,7 @@ static void find_phases(struct inquiry *inquiry)
     if (has_stage(record, STAGE_LOAD)) {
         struct finding *finding = add_stage(inquiry, FINDING_LOAD, STAGE_LOAD, "loading the model");
         buf_printf(&finding->text, "Loading the model took %s.",
-                   words_duration(finding->seconds).text);
+                   phrase_duration(finding->seconds).text);
     }
     if (has_stage(record, STAGE_QUEUE))
         find_queue(inquiry);
@@ -125,7 +125,7 @@ static void find_rest(struct inquiry *inquiry)
 {
     const struct record *record = inquiry->record;
     double rest_s = inquiry->unexplained_s;
-    struct words length = words_duration(rest_s);
+    struct phrase length = phrase_duration(rest_s);
     bool ran = record->outcome == OUTCOME_OK || record->phase > PHASE_QUEUE;
     if (!ran || !is_notable(inquiry, rest_s))
         return;
@@ -153,7 +153,7 @@ static void say_how_it_ended(struct buf *out, const struct inquiry *inquiry)
         [OUTCOME_ERROR] = "Failed after",
     };
     buf_printf(out, "%s %s", verbs[inquiry->record->outcome],
-               words_duration(inquiry->total_s).text);
+               phrase_duration(inquiry->total_s).text);
 }
 
 /* It has whatever time no other finding has. */
@@ -199,7 +199,7 @@ static void write_headline(const struct inquiry *inquiry)
     }
     say_how_it_ended(out, inquiry);
     if (explanation->count && largest->seconds > 0 && inquiry->total_s > 0) {
-        buf_printf(out, ", %s of it ", words_percent(largest->seconds / inquiry->total_s).text);
+        buf_printf(out, ", %s of it ", phrase_percent(largest->seconds / inquiry->total_s).text);
         buf_add(out, buf_text(&largest->gist));
     }
     buf_putc(out, '.');

@@ -49,7 +49,7 @@ static struct finding *find_unplaced_stall(struct inquiry *inquiry)
     struct finding *finding = add_finding(inquiry, FINDING_STALL, seconds_of(record->max_stall_ns),
                                           TIMING_WIRE, "stalled");
     buf_printf(&finding->text, "Decode stalled for %s. This log does not say when",
-               words_duration(finding->seconds).text);
+               phrase_duration(finding->seconds).text);
     if (choose_likely_stallers(&inquiry->neighbours, interval_of(record, STAGE_DECODE),
                                finding->seconds)) {
         buf_puts(&finding->text, "; by its length, it may have been");
@@ -91,13 +91,13 @@ static struct finding *find_stalls(struct inquiry *inquiry)
     struct finding *finding = add_finding(inquiry, FINDING_STALL, seconds, TIMING_WIRE, "stalled");
     struct buf *text = &finding->text;
     if (count == 1)
-        buf_printf(text, "Decode stalled for %s", words_duration(seconds).text);
+        buf_printf(text, "Decode stalled for %s", phrase_duration(seconds).text);
     else
         buf_printf(text, "Decode stalled %s%zu times, for %s in all and %s at most",
-                   count == MAX_STALLS ? "at least " : "", count, words_duration(seconds).text,
-                   words_duration(length_of(stalls[0])).text);
+                   count == MAX_STALLS ? "at least " : "", count, phrase_duration(seconds).text,
+                   phrase_duration(length_of(stalls[0])).text);
     if (accounted_s > 0 && accounted_s < seconds)
-        buf_printf(text, "; %s of that was", words_duration(accounted_s).text);
+        buf_printf(text, "; %s of that was", phrase_duration(accounted_s).text);
     else if (accounted_s > 0 && count > 1)
         buf_putc(text, ',');
     if (accounted_s > 0)
@@ -105,8 +105,8 @@ static struct finding *find_stalls(struct inquiry *inquiry)
     else if (may_have_held_tokens(record, seconds))
         buf_printf(
             text, ". The engine may only have held output back, as for a tool call: %s came in %s.",
-            words_counted(record->tokens.output, "token").text,
-            words_counted(record->output_chunks, "output").text);
+            phrase_counted(record->tokens.output, "token").text,
+            phrase_counted(record->output_chunks, "output").text);
     else
         buf_puts(text, ". No request seen here accounts for that.");
 
@@ -133,9 +133,9 @@ static void find_decode(struct inquiry *inquiry, const struct finding *stalls, d
     struct finding *finding =
         add_finding(inquiry, FINDING_DECODE, fmax(own_s, 0), source, "in decode");
     struct buf *text = &finding->text;
-    buf_printf(text, "Decode took %s", words_duration(finding->seconds).text);
+    buf_printf(text, "Decode took %s", phrase_duration(finding->seconds).text);
     if (record->tokens.output != UNKNOWN)
-        buf_printf(text, " for %s", words_counted(record->tokens.output, "token").text);
+        buf_printf(text, " for %s", phrase_counted(record->tokens.output, "token").text);
     if (own_s < whole_s)
         buf_printf(text, ", not counting %s",
                    !stalls      ? "the slow client"
@@ -143,7 +143,7 @@ static void find_decode(struct inquiry *inquiry, const struct finding *stalls, d
                                 : "stalls");
     else if (record->timeline.tpot_ns > 0)
         buf_printf(text, ", %s apart on average",
-                   words_duration(seconds_of(record->timeline.tpot_ns)).text);
+                   phrase_duration(seconds_of(record->timeline.tpot_ns)).text);
     buf_putc(text, '.');
 
     /* An engine that computes prompts in chunks slows every step, and stalls none. */
@@ -154,7 +154,7 @@ static void find_decode(struct inquiry *inquiry, const struct finding *stalls, d
                         stalls ? stalls->interval_count : 0);
     if (shared_s > 0) {
         buf_printf(text, " For %s of that it shared the engine with the prefill of ",
-                   words_percent(shared_s / own_s).text);
+                   phrase_percent(shared_s / own_s).text);
         name_culprits(text, finding, blame_chosen(inquiry, finding));
         end_as_inferred(finding);
     }

@@ -21,7 +21,7 @@ static void write_culprit(struct buf *out, const struct culprit *culprit)
     buf_putc(out, '{');
     for (size_t i = 0; i < ARRAY_COUNT(members); i++)
         member_write(out, &members[i], culprit, NULL, false);
-    emit_string(emit_key(out, "name"), short_request_id(culprit->request_id));
+    emit_string(emit_key(out, "name"), phrase_short_id(culprit->request_id));
     buf_putc(out, '}');
 }
 

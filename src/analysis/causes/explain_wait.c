@@ -21,7 +21,7 @@ static void say_if_any_is_unseen(const struct inquiry *inquiry, struct buf *out,
         buf_puts(out, " Too many requests overlap it to tell which were ahead.");
     else if (unseen)
         buf_printf(out, " There is no record here of %s in flight when it arrived.",
-                   words_counted(unseen, "other request").text);
+                   phrase_counted(unseen, "other request").text);
     else
         buf_puts(out, otherwise);
 }
@@ -37,7 +37,7 @@ static void find_slot_wait(struct inquiry *inquiry, struct interval wait)
         count = blame_chosen(inquiry, finding);
     name_culprits(&finding->gist, finding,
                   count > record->queued_behind ? count : record->queued_behind);
-    buf_printf(&finding->text, "Waited %s for a slot, ", words_duration(finding->seconds).text);
+    buf_printf(&finding->text, "Waited %s for a slot, ", phrase_duration(finding->seconds).text);
     buf_add(&finding->text, buf_text(&finding->gist));
     if (is_inferred)
         end_as_inferred(finding);
@@ -49,7 +49,7 @@ void find_queue(struct inquiry *inquiry)
 {
     const struct record *record = inquiry->record;
     struct interval wait = interval_of(record, STAGE_QUEUE);
-    struct words length = words_duration(length_of(wait));
+    struct phrase length = phrase_duration(length_of(wait));
     if (record->queued_behind > 0) {
         find_slot_wait(inquiry, wait);
         return;
@@ -110,7 +110,7 @@ void find_first_token(struct inquiry *inquiry)
     struct finding *finding =
         add_finding(inquiry, FINDING_TIME_TO_FIRST_TOKEN, fmax(length_of(wait), 0), source,
                     "before the first token");
-    buf_printf(&finding->text, "The first token took %s", words_duration(finding->seconds).text);
+    buf_printf(&finding->text, "The first token took %s", phrase_duration(finding->seconds).text);
     add_prompt_size(&finding->text, &record->tokens);
     if (!has_stage(record, STAGE_QUEUE))
         buf_puts(&finding->text, "; queue and prefill cannot be told apart here");
@@ -128,7 +128,7 @@ void find_unseen_queue(struct inquiry *inquiry)
         inquiry, was_queued ? FINDING_QUEUE : FINDING_TIME_TO_FIRST_TOKEN, length_of(wait),
         was_queued ? TIMING_DERIVED : TIMING_WIRE,
         was_queued ? "apparently in the engine's queue, behind " : "waiting for a first token");
-    buf_printf(&finding->text, "No output came in %s", words_duration(finding->seconds).text);
+    buf_printf(&finding->text, "No output came in %s", phrase_duration(finding->seconds).text);
     if (!was_queued) {
         buf_puts(&finding->text, "; queue and prefill cannot be told apart here");
         say_who_was_ahead(inquiry, finding, wait);

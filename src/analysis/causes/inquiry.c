@@ -50,17 +50,17 @@ void name_culprits(struct buf *out, const struct finding *finding, int64_t count
     int64_t named =
         finding->culprit_count < MAX_NAMED ? (int64_t)finding->culprit_count : MAX_NAMED;
     if (!named) {
-        buf_puts(out, words_counted(count, "request").text);
+        buf_puts(out, phrase_counted(count, "request").text);
         return;
     }
     for (int64_t i = 0; i < named; i++) {
         buf_puts(out, !i               ? (count > 1 ? "requests " : "request ")
                       : i == count - 1 ? " and "
                                        : ", ");
-        buf_add(out, short_request_id(finding->culprits[i].request_id));
+        buf_add(out, phrase_short_id(finding->culprits[i].request_id));
     }
     if (count > named)
-        buf_printf(out, " and %s more", words_count(count - named).text);
+        buf_printf(out, " and %s more", phrase_count(count - named).text);
 }
 
 void end_as_inferred(struct finding *finding)
@@ -73,8 +73,8 @@ void add_prompt_size(struct buf *out, const struct token_counts *tokens)
 {
     if (tokens->input == UNKNOWN)
         return;
-    buf_printf(out, " for %s", words_counted(tokens->input, "prompt token").text);
+    buf_printf(out, " for %s", phrase_counted(tokens->input, "prompt token").text);
     if (tokens->cached != UNKNOWN)
         buf_printf(out, ", %s of them cached",
-                   tokens->cached ? words_count(tokens->cached).text : "none");
+                   tokens->cached ? phrase_count(tokens->cached).text : "none");
 }

@@ -9,7 +9,8 @@ static const int64_t second_us = 1000000, hour_s = 3600;
 bool periods_parse(struct periods *periods, struct text every, zone_offset *offset)
 {
     double ns;
-    if (!quantity_parse(text_trim(every), time_units, &ns) || ns < 1e8 || ns > 366 * 86400e9)
+    if (!quantity_parse(text_trim(every), quantity_time_units, &ns) || ns < 1e8 ||
+        ns > 366 * 86400e9)
         return false;
     *periods = (struct periods){llround(ns / 1e3), offset};
     return true;

@@ -31,7 +31,7 @@ static const char *parse_bound(struct slo *slo, struct text item)
         return WRONG("names something other than ttft, tpot or latency");
     if (slo->bounds_s[figure])
         return WRONG("bounds one figure twice");
-    if (!quantity_parse(bound, time_units, &ns))
+    if (!quantity_parse(bound, quantity_time_units, &ns))
         return WRONG("has a bound that is not a time with a unit");
     if (ns < 1 || ns > 1e16)
         return WRONG("has a bound that is zero or over 100 days");

@@ -154,7 +154,7 @@ void summary_row_of_record(struct summary_row *row, const struct record *record)
         .miss = {.reason = record->cache_miss.reason,
                  .offset = record->cache_miss.offset,
                  .missed_tokens = value_of(record, MEASURE_MISSED_TOKENS),
-                 .seconds = record_cache_miss_seconds(record)},
+                 .seconds = cache_miss_record_seconds(record)},
     };
     miss_row_set_path(&row->miss, record->cache_miss.at);
     for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)

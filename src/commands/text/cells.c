@@ -61,7 +61,7 @@ struct cell length_cell(double seconds)
 struct cell moment_cell(double unix_s)
 {
     struct cell cell;
-    moment_format(unix_s, cell.text);
+    local_time_format(unix_s, cell.text);
     return cell;
 }
 

@@ -10,7 +10,7 @@
 #define ARRIVAL_KEY "(trace_timestamp_s, in Unix seconds)"
 
 struct cell {
-    char text[MOMENT_TEXT_BYTES];
+    char text[LOCAL_TIME_TEXT_BYTES];
 };
 
 extern const char *const slo_figure_titles[SLO_FIGURE_COUNT];

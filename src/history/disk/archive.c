@@ -280,17 +280,18 @@ void archive_expose(struct archive *archive, size_t unarchived, struct expositio
         counts.deletions = ITEM_COUNT(archive->deletions, deletion);
         pthread_mutex_unlock(&archive->lock);
     }
-    expose_counter(exposition, "tracecar_history_written_requests_total",
-                   "Requests written to the data directory.", (double)counts.written);
-    expose_counter(exposition, "tracecar_history_lost_requests_total",
-                   "Requests lost to a full, failing or stuck disk.", (double)counts.lost.requests);
-    expose_counter(exposition, "tracecar_history_lost_spans_total",
-                   "Spans lost likewise, other than those of inference requests.",
-                   (double)counts.lost.other_spans);
-    expose_gauge(exposition, "tracecar_history_queued_requests", "Requests waiting to be written.",
-                 (double)counts.queued);
-    expose_gauge(exposition, "tracecar_history_queued_deletions",
-                 "Deleted traces that are still on the disk.", (double)counts.deletions);
-    expose_gauge(exposition, "tracecar_history_bytes", "The size of the history's files.",
-                 (double)counts.bytes);
+    exposition_counter(exposition, "tracecar_history_written_requests_total",
+                       "Requests written to the data directory.", (double)counts.written);
+    exposition_counter(exposition, "tracecar_history_lost_requests_total",
+                       "Requests lost to a full, failing or stuck disk.",
+                       (double)counts.lost.requests);
+    exposition_counter(exposition, "tracecar_history_lost_spans_total",
+                       "Spans lost likewise, other than those of inference requests.",
+                       (double)counts.lost.other_spans);
+    exposition_gauge(exposition, "tracecar_history_queued_requests",
+                     "Requests waiting to be written.", (double)counts.queued);
+    exposition_gauge(exposition, "tracecar_history_queued_deletions",
+                     "Deleted traces that are still on the disk.", (double)counts.deletions);
+    exposition_gauge(exposition, "tracecar_history_bytes", "The size of the history's files.",
+                     (double)counts.bytes);
 }

@@ -80,7 +80,7 @@ static enum error read_request(struct span_group **group, struct unpacker *in)
     record->stages_shown_by_engine = (unsigned)unpack_number(in);
     if (!error)
         error = read_content(&content, in);
-    if (!error && !(*group = span_group_of_record(record, &content, record_span_count(record))))
+    if (!error && !(*group = span_group_of_record(record, &content, spans_count(record))))
         error = ERROR_NO_MEMORY;
     content_fini(&content);
     record_release(record);

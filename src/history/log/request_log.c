@@ -287,10 +287,10 @@ void request_log_expose(struct request_log *log, struct exposition *exposition)
         counts = log->counts;
         pthread_mutex_unlock(&log->lock);
     }
-    expose_counter(exposition, "tracecar_request_log_written_lines_total",
-                   "Lines written to the request log.", (double)counts.written);
-    expose_counter(exposition, "tracecar_request_log_lost_lines_total",
-                   "Lines lost to a full, failing or stuck disk.", (double)counts.lost);
-    expose_gauge(exposition, "tracecar_request_log_queued_lines", "Lines waiting to be written.",
-                 (double)counts.queued);
+    exposition_counter(exposition, "tracecar_request_log_written_lines_total",
+                       "Lines written to the request log.", (double)counts.written);
+    exposition_counter(exposition, "tracecar_request_log_lost_lines_total",
+                       "Lines lost to a full, failing or stuck disk.", (double)counts.lost);
+    exposition_gauge(exposition, "tracecar_request_log_queued_lines",
+                     "Lines waiting to be written.", (double)counts.queued);
 }
