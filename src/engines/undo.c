@@ -59,10 +59,6 @@ void undo_sglang_cache_report(struct reply_member *member)
     struct text given = skim_member(buf_text(usage), "prompt_tokens_details");
     if (!given.data)
         return;
-    if (member->record->type == REQUEST_GENERATE_CONTENT) {
-        json_edit_remove(usage, "prompt_tokens_details");
-        return;
-    }
     /* The counts of images and the like come unasked, and then with a cached count of 0. */
     struct buf details = BUF(MIB);
     buf_add(&details, given);
@@ -71,7 +67,13 @@ void undo_sglang_cache_report(struct reply_member *member)
     buf_clear(&details);
     buf_add(&details, has_more ? given : TEXT("null"));
     json_edit_replace(&details, "cached_tokens", TEXT("0"));
-    json_edit_replace(usage, "prompt_tokens_details", buf_text(&details));
+    /* Images, and streamed completions, leave out a member that other replies set to null. */
+    bool omits_null = member->record->type == REQUEST_GENERATE_CONTENT ||
+                      (member->record->type == REQUEST_TEXT_COMPLETION && member->is_streamed);
+    if (omits_null && !has_more)
+        json_edit_remove(usage, "prompt_tokens_details");
+    else
+        json_edit_replace(usage, "prompt_tokens_details", buf_text(&details));
     buf_fail(usage, details.error);
     buf_fini(&details);
 }

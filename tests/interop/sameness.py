@@ -168,7 +168,7 @@ def run_both(folder, command, env, port, ready_path, generations, routes, prepar
 
 def assert_same(alone, wrapped):
     refused = {call: reply for call, reply in alone.replies.items() if reply[0] != 200}
-    assert not refused, "the engine alone must take every generation"
+    assert not refused, f"the engine alone must take every generation: {refused}"
     differing = [
         f"{call}\n  alone:   {alone.replies[call]}\n  wrapped: {reply}"
         for call, reply in wrapped.replies.items()

@@ -162,6 +162,17 @@ def test_sglangs_cache_report_goes(sglang, backend, details, restored):
     assert sglang.record()["cached_tokens"] == 128
 
 
+def test_sglangs_streamed_completions_have_no_null_in_its_place(sglang, backend):
+    ask = {"prompt": "x", "stream": True, "stream_options": {"include_usage": True}}
+    finish = {"choices": [{"index": 0, "text": "a", "finish_reason": "stop"}]}
+    client = sglang.request("POST", "/v1/completions", ask)
+    last = event(compact({"choices": [], "usage": COUNTS | CACHED}))
+    backend.accept().stream(event(finish), last, DONE)
+    restored = event(compact({"choices": [], "usage": COUNTS}))
+    assert client.whole_response().body == event(finish) + restored + DONE
+    assert sglang.record()["cached_tokens"] == 128
+
+
 def test_sglang_opens_nothing_that_was_closed(sglang, backend):
     assert "--enable-metrics" not in started(sglang).argv
     targets = {
