@@ -48,6 +48,11 @@ static inline bool text_starts_with(struct text text, struct text prefix)
     return text.len >= prefix.len && text_equals((struct text){text.data, prefix.len}, prefix);
 }
 
+static inline bool text_contains(struct text text, struct text part)
+{
+    return text.len && memmem(text.data, text.len, part.data, part.len);
+}
+
 static inline struct text text_after(struct text text, size_t count)
 {
     return count ? (struct text){text.data + count, text.len - count} : text;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "engines/engines.h"
+#include "engines/engine.h"
 #include "engines/string_list.h"
 
 struct command {

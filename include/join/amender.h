@@ -1,7 +1,7 @@
 /* Amends finished requests with the phases in the engine's spans. Any thread may call it.
  *
- * It stands between the proxy and the pipeline. A request is shown at once; its log line, metrics
- * and export wait while its spans can be expected and would change them. */
+ * It takes records from the proxy, and passes them to the pipeline. A request is shown at once; its
+ * log line, metrics and export wait while its spans can be expected and would change them. */
 #pragma once
 
 #include "join/joiner.h"

@@ -10,7 +10,7 @@
 
 struct join_config {
     bool enabled;
-    bool holds_unsampled; /* such a request's spans, until it is known whether they are kept */
+    bool holds_unsampled;           /* holds their spans until it is known whether they are kept */
     atomic_bool engine_samples_all; /* known beforehand to send spans for unsampled callers */
     char *id_attributes;            /* comma-separated */
     int64_t hold_ns;
@@ -38,7 +38,7 @@ void joiner_free(struct joiner *joiner);
 void joiner_add(struct joiner *joiner, const struct engine_span *span, int64_t now_ns);
 /* Spans with links wait for this, since their batch may hold the trees that they link to. */
 void joiner_end_batch(struct joiner *joiner, size_t rejected_spans);
-/* Lets go of what has waited long enough. */
+/* Passes on the spans that have waited long enough for their root. */
 void joiner_tick(struct joiner *joiner, int64_t now_ns);
 /* Accepts NULL, for which it writes zeros. */
 void joiner_expose(struct joiner *joiner, struct exposition *exposition);

@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "engines/engine.h"
 #include "http/pinned_query.h"
-#include "observe/restorer.h"
 #include "proxy/engine/config.h"
 
 struct launch_config {
@@ -22,13 +22,13 @@ struct launch_config {
 
 /* What the command implies for tracecar's own settings. */
 struct launch_plan {
-    char listen[272]; /* this and the next are empty if they are not implied */
+    const struct engine *engine; /* NULL if the command is not a known one */
+    char listen[272];            /* this and the next are empty if they are not implied */
     char upstream[32];
-    bool hides_host; /* the engine checked no Host where it was, and will where it is moved to */
+    bool hides_host; /* the engine checks Host on loopback, and did not at its public address */
     bool is_public;  /* the engine is moved, and callers that are not on loopback can reach it */
     bool drops_remote_scheme;
     bool needs_usage;
-    bool moves_fingerprint;
     bool may_send_spans;
     bool sends_grpc;
 };

@@ -2,6 +2,7 @@
  * nothing it fails to understand affects the traffic. */
 #pragma once
 
+#include "engines/engine.h"
 #include "observe/identity.h"
 #include "observe/restorer.h"
 #include "observe/routes.h"
@@ -9,8 +10,8 @@
 
 struct observer_config {
     bool request_usage;
-    bool engine_moves_fingerprint; /* known beforehand: see usage_filter.c */
-    struct undo_list undo;         /* read only once the engine is answering */
+    const struct engine *engine; /* NULL unless it is known beforehand */
+    struct undo_list undo;       /* read only once the engine is answering */
     bool capture_content;
     size_t max_content_bytes;
     /* Of all requests in flight. They are apart so that content never costs a measurement. */

@@ -5,27 +5,7 @@
  * of any size passes as it comes. */
 #pragma once
 
-#include "base/buf.h"
-#include "record/record.h"
-
-/* One of those members, for an undo function to edit. */
-struct reply_member {
-    const char *name;
-    struct buf value; /* JSON; emptied, the member is removed */
-    bool is_streamed;
-    const struct record *record;
-};
-
-typedef void undo_function(struct reply_member *member);
-
-enum {
-    MAX_UNDO_FUNCTIONS = 2
-};
-
-struct undo_list {
-    undo_function *functions[MAX_UNDO_FUNCTIONS];
-    size_t count;
-};
+#include "engines/undo.h"
 
 struct restorer {
     const struct undo_list *undo;

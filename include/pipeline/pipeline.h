@@ -15,7 +15,7 @@
 
 struct pipeline_config {
     struct resource resource;
-    struct engine_address engine;
+    struct engine_identity engine;
     struct exporter_config exporter;
     struct store_config store;
     struct data_dir_config data;
@@ -35,9 +35,11 @@ void pipeline_stop(struct pipeline *pipeline);
 
 /* The rest are for any thread. This one is a record_sink's `publish`; `context` is the pipeline. */
 void pipeline_publish(void *context, struct record *record, struct content *content);
-/* The same in steps, for a request that may yet be amended. The first puts it in the store and the
- * recent list, and returns its spans, if they are kept or yet may be, for the last: the metrics,
- * the log and the exporter. That takes the spans, and is given the record as it then stands. */
+/* The next three do the same in steps, for a request that may still be amended.
+ *
+ * pipeline_show puts it in the store and the recent list. It returns the request's spans if they
+ * are kept, or may come to be. pipeline_settle takes those spans, and passes the record as it then
+ * stands to the metrics, the log and the exporter. */
 MUST_CHECK struct span_group *pipeline_show(struct pipeline *pipeline, struct record *record,
                                             struct content *content);
 /* Borrows `spans`, which is NULL once they are settled. Until then, --keep may come to want them.

@@ -60,13 +60,6 @@ enum phase {
     PHASE_COUNT,
 };
 
-/* Only those that have flags worth a hint. */
-enum engine_family {
-    ENGINE_UNKNOWN,
-    ENGINE_VLLM,
-    ENGINE_SGLANG,
-};
-
 struct token_counts {
     int64_t input; /* cached ones included */
     int64_t cached;
@@ -99,8 +92,10 @@ struct choice {
     bool finished;
 };
 
-struct engine_address {
-    const char *url; /* with no trailing slash */
+/* Which engine served the request. */
+struct engine_identity {
+    const char *kind; /* the name in its description; NULL unless tracecar started it */
+    const char *url;  /* with no trailing slash */
     const char *host;
     int port; /* 0 for a unix socket */
 };
@@ -109,7 +104,7 @@ struct key_digest {
     uint8_t bytes[6];
 };
 
-/* What the head leaves to the body, in the search for the session and the caller. */
+/* The state of the search for the session and the caller, between reading the head and the body. */
 struct identity_search {
     bool awaits_body; /* so until the upload has ended, either may still change */
     uint8_t session_rank;
@@ -150,7 +145,7 @@ struct record {
     const char *route; /* NULL if not a known one */
     const char *provider;
     enum request_type type;
-    struct engine_address engine;
+    struct engine_identity engine;
     struct text instance; /* the tracecar that saw it */
 
     struct text model;
@@ -183,7 +178,9 @@ struct record {
 
     int status;        /* sent to the client, or 0 */
     int engine_status; /* received, or 0 */
-    enum engine_family engine_family;
+    /* The engine that its route or its reply is typical of. That is no proof, so it is not logged.
+     */
+    const struct engine *resembled_engine;
     struct text response_id;
     struct text response_model;
     struct token_counts tokens;
@@ -208,7 +205,7 @@ struct record {
     struct text error_type; /* one of few values */
     struct timeline timeline;
 
-    unsigned stages_shown_by_engine; /* a bit for each that the engine's tree has, by our name */
+    unsigned stages_shown_by_engine; /* a bit for each that the engine has a span for */
 
     struct record *original; /* of a copy, which borrows its texts and lists */
     struct choice only_choice;

@@ -37,11 +37,11 @@ static size_t match_spelling(char *const *words, struct text spelling)
 
 static bool recognise_at(struct command *command, char *const *argv, size_t at)
 {
-    for (const struct engine *engine = engines; engine < engines + engine_count; engine++) {
-        for (struct text spellings = text_of(engine->spellings); spellings.data;) {
+    for (const struct engine *const *engine = engine_list; *engine; engine++) {
+        for (struct text spellings = text_of((*engine)->spellings); spellings.data;) {
             size_t count = match_spelling(argv + at, text_split(&spellings, ','));
             if (count) {
-                command->engine = engine;
+                command->engine = *engine;
                 command->program_at = at;
                 command->flags_at = at + count;
                 return true;
@@ -59,8 +59,9 @@ static size_t skip_python(char *const *argv, size_t at)
     return at;
 }
 
-/* Any other word is a program, such as docker or env, that may run the rest somewhere else. */
-static bool may_be_launchers(char *const *argv, size_t at)
+/* Whether the word can belong to a known launcher. Any other is a program, such as docker, that may
+ * run the rest somewhere else. */
+static bool may_belong_to_launcher(char *const *argv, size_t at)
 {
     const char *word = argv[at], *before = at ? argv[at - 1] : "";
     bool may_be_value = (before[0] == '-' && strcmp(before, "--") != 0 && !strchr(before, '=')) ||
@@ -82,7 +83,7 @@ static void recognise(struct command *command, char *const *argv)
                 recognise_at(command, argv, at);
             return;
         }
-        if (recognise_at(command, argv, at) || !may_be_launchers(argv, at))
+        if (recognise_at(command, argv, at) || !may_belong_to_launcher(argv, at))
             return;
     }
 }
@@ -110,7 +111,7 @@ static char *const *take_assignments(struct string_list *variables, char *const 
 
 void command_init(struct command *command, char *const *argv, char *const *environment)
 {
-    *command = (struct command){.engine = &unknown_engine};
+    *command = (struct command){.engine = &engine_unknown};
     for (; *environment; environment++) {
         if (!text_starts_with(text_of(*environment), TEXT("TRACECAR_")))
             string_list_add(&command->variables, "%s", *environment);
@@ -186,9 +187,9 @@ const char *command_value(const struct command *command, const char *flags, cons
     if (assigned && assigned[0])
         value = assigned;
     for (size_t at = command->flags_at; at < command->words.count; at++) {
-        const char *next = command->words.items[at + 1];
+        const char *next = at + 1 < command->words.count ? command->words.items[at + 1] : "";
         if (is_flag(command, at, text_of(flags), &attached))
-            value = attached ? attached : next ? next : "";
+            value = attached ? attached : next;
     }
     return value;
 }

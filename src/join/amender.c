@@ -5,48 +5,50 @@
 
 #include "span_tree.h"
 
-/* For the spans of a batch's other prompts, which would show that the figures are of a part. */
+/* How long a request still waits once its spans look complete. Spans of a batch's other prompts may
+ * follow, and would show that the figures cover only a part of it. */
 static const int64_t quiet_ns = 50 * MILLISECOND_NS;
 
-enum state {
+enum hold_state {
     STATE_WAITING,  /* for its spans */
-    STATE_COMPLETE, /* for a quiet moment */
+    STATE_COMPLETE, /* it waits out `quiet_ns` */
     STATE_SETTLED,  /* late spans still amend what the API shows */
     STATE_COUNT,
 };
 
 /* Whether the engine sends spans for one kind of request. Engines differ on routes, on
  * cancellations and on unsampled callers, so this is learned. */
-struct habit {
-    int64_t heard_ns;
+struct span_expectation {
+    int64_t last_spans_ns;
     bool is_silent;
 };
 
-struct awaited {
+struct held_request {
     struct record *original;
     struct record *record;    /* as it now stands */
     struct span_group *spans; /* until it is settled */
-    struct gathering *gathering;
-    struct habit *habit;
-    enum state state;
+    struct subtree_figures *subtree;
+    struct span_expectation *expectation;
+    enum hold_state state;
     int64_t expires_ns;
     size_t bytes;
-    TAILQ_ENTRY(awaited) order;
+    TAILQ_ENTRY(held_request) order;
 };
 
-TAILQ_HEAD(awaited_list, awaited);
+TAILQ_HEAD(held_request_list, held_request);
 
 struct amender {
     const struct join_config *config;
     struct pipeline *pipeline;
     pthread_mutex_t lock;
-    struct lineage *lineage;
-    struct awaited_list lists[STATE_COUNT]; /* each oldest first */
+    struct span_tree *tree;
+    struct held_request_list lists[STATE_COUNT]; /* each oldest first */
     size_t counts[STATE_COUNT];
     size_t bytes;
     size_t given_up;
     struct undecided_counts undecided;
-    struct habit habits[2][REQUEST_TYPE_COUNT][OUTCOME_COUNT]; /* by whether it is sampled */
+    struct span_expectation expectations[2][REQUEST_TYPE_COUNT]
+                                        [OUTCOME_COUNT]; /* by whether it is sampled */
     bool engine_shows_stages;
     bool engine_omits_cancelled;
 };
@@ -55,42 +57,42 @@ struct amender *amender_new(const struct join_config *config, struct stash *stas
                             struct pipeline *pipeline)
 {
     struct amender *amender = malloc(sizeof(*amender));
-    struct lineage *lineage = lineage_new(stash, config->hold_ns, config->max_held_bytes);
-    if (!amender || !lineage) {
-        lineage_free(lineage);
+    struct span_tree *tree = span_tree_new(stash, config->hold_ns, config->max_held_bytes);
+    if (!amender || !tree) {
+        span_tree_free(tree);
         free(amender);
         return NULL;
     }
-    *amender = (struct amender){.config = config, .pipeline = pipeline, .lineage = lineage};
+    *amender = (struct amender){.config = config, .pipeline = pipeline, .tree = tree};
     pthread_mutex_init(&amender->lock, NULL);
-    for (enum state state = 0; state < STATE_COUNT; state++)
+    for (enum hold_state state = 0; state < STATE_COUNT; state++)
         TAILQ_INIT(&amender->lists[state]);
     return amender;
 }
 
-static void enlist(struct amender *amender, struct awaited *request, enum state state,
-                   int64_t expires_ns)
+static void add_to_list(struct amender *amender, struct held_request *request,
+                        enum hold_state state, int64_t expires_ns)
 {
     request->state = state;
     request->expires_ns = expires_ns;
-    request->bytes = sizeof(*request) + sizeof(*request->gathering) + sizeof(*request->record) +
+    request->bytes = sizeof(*request) + sizeof(*request->subtree) + sizeof(*request->record) +
                      (request->spans ? request->spans->bytes : request->original->bytes);
     TAILQ_INSERT_TAIL(&amender->lists[state], request, order);
     amender->counts[state]++;
     amender->bytes += request->bytes;
 }
 
-static void unlist(struct amender *amender, struct awaited *request)
+static void remove_from_list(struct amender *amender, struct held_request *request)
 {
     TAILQ_REMOVE(&amender->lists[request->state], request, order);
     amender->counts[request->state]--;
     amender->bytes -= request->bytes;
 }
 
-static void forget(struct amender *amender, struct awaited *request)
+static void forget(struct amender *amender, struct held_request *request)
 {
-    unlist(amender, request);
-    lineage_release(amender->lineage, request->gathering);
+    remove_from_list(amender, request);
+    span_tree_release(amender->tree, request->subtree);
     record_release(request->record);
     record_release(request->original);
     free(request);
@@ -98,44 +100,49 @@ static void forget(struct amender *amender, struct awaited *request)
 
 /* Passes on the engine's spans of an unsampled request once it is kept, and drops them once it
  * cannot be. */
-static void decide_spans(struct amender *amender, struct awaited *request)
+static void decide_spans(struct amender *amender, struct held_request *request)
 {
     struct undecided_counts *counts = &amender->undecided;
     bool is_kept = request->record->kept;
     if (!is_kept && request->state != STATE_SETTLED)
         return;
-    for (struct span_group *span; (span = lineage_take_span(amender->lineage, request->gathering));
+    for (struct span_group *span; (span = span_tree_take_span(amender->tree, request->subtree));
          span_group_release(span)) {
         if (!is_kept)
             continue;
         pipeline_add_spans(amender->pipeline, span);
-        (*(span->engine_span->moved ? &counts->kept_moved : &counts->kept_in_place))++;
+        if (span->engine_span->moved)
+            counts->kept_moved++;
+        else
+            counts->kept_in_place++;
     }
 }
 
-static void settle(struct amender *amender, struct awaited *request, int64_t now_ns)
+static void settle(struct amender *amender, struct held_request *request, int64_t now_ns)
 {
     pipeline_settle(amender->pipeline, request->record, request->spans);
     request->spans = NULL;
-    unlist(amender, request);
-    enlist(amender, request, STATE_SETTLED, now_ns + amender->config->hold_ns);
+    remove_from_list(amender, request);
+    add_to_list(amender, request, STATE_SETTLED, now_ns + amender->config->hold_ns);
     decide_spans(amender, request);
 }
 
-static void give_up(struct amender *amender, struct awaited *request, int64_t now_ns)
+static void give_up(struct amender *amender, struct held_request *request, int64_t now_ns)
 {
-    if (request->expires_ns <= now_ns && request->habit->heard_ns < request->original->end_ns)
-        request->habit->is_silent = true;
+    if (request->expires_ns <= now_ns &&
+        request->expectation->last_spans_ns < request->original->end_ns)
+        request->expectation->is_silent = true;
     amender->given_up++;
     settle(amender, request, now_ns);
 }
 
-/* Lets go of one request, which is due or else in the way; false if there is none. */
-static bool let_one_go(struct amender *amender, int64_t now_ns)
+/* Advances one request whose time is up, or the least needed if too much is held. False if there is
+ * none. */
+static bool release_one(struct amender *amender, int64_t now_ns)
 {
     bool is_full = amender->bytes > amender->config->max_held_bytes;
-    for (enum state state = STATE_COUNT; state-- > 0;) {
-        struct awaited *request = TAILQ_FIRST(&amender->lists[state]);
+    for (enum hold_state state = STATE_COUNT; state-- > 0;) {
+        struct held_request *request = TAILQ_FIRST(&amender->lists[state]);
         if (!request || (!is_full && request->expires_ns > now_ns))
             continue;
         if (state == STATE_SETTLED)
@@ -157,61 +164,63 @@ static bool reached_the_model(const struct record *record)
                                  : record->outcome == OUTCOME_CANCELLED;
 }
 
-static void amend(struct amender *amender, struct awaited *request, int64_t now_ns)
+static void amend(struct amender *amender, struct held_request *request, int64_t now_ns)
 {
-    const struct findings *findings = &request->gathering->findings;
-    if (!findings->present || !reached_the_model(request->original))
+    const struct span_figures *figures = &request->subtree->figures;
+    if (!figures->present || !reached_the_model(request->original))
         return;
-    *request->habit = (struct habit){.heard_ns = now_ns};
+    *request->expectation = (struct span_expectation){.last_spans_ns = now_ns};
     struct record *amended = record_copy(request->original);
     if (amended) {
-        findings_apply(findings, amended);
+        span_figures_apply(figures, amended);
         pipeline_amend(amender->pipeline, request->record, amended, request->spans);
         record_release(request->record);
         request->record = amended;
     }
-    if (request->state == STATE_WAITING && findings_are_complete(findings, request->original)) {
-        unlist(amender, request);
-        enlist(amender, request, STATE_COMPLETE, now_ns + quiet_ns);
+    if (request->state == STATE_WAITING && span_figures_are_complete(figures, request->original)) {
+        remove_from_list(amender, request);
+        add_to_list(amender, request, STATE_COMPLETE, now_ns + quiet_ns);
     }
 }
 
-static bool is_worth_waiting_for(const struct amender *amender, const struct awaited *request)
+static bool is_worth_waiting_for(const struct amender *amender, const struct held_request *request)
 {
     const struct record *record = request->original;
     /* An engine that follows traceparent sends nothing for an unsampled caller. */
-    bool is_expected = !request->habit->is_silent &&
-                       (record_is_sampled(record) || request->habit->heard_ns ||
+    bool is_expected = !request->expectation->is_silent &&
+                       (record_is_sampled(record) || request->expectation->last_spans_ns ||
                         amender->config->engine_samples_all) &&
                        !(record->outcome == OUTCOME_CANCELLED && amender->engine_omits_cancelled);
     return amender->config->wait_ns && is_expected && reached_the_model(record) &&
-           (findings_could_add(record) || (record->kept && amender->engine_shows_stages));
+           (span_figures_could_add(record) || (record->kept && amender->engine_shows_stages));
 }
 
 /* Takes `spans`, unless it fails. */
 static bool await(struct amender *amender, struct record *record, struct span_group *spans)
 {
     struct span_link span = {record->trace_id, record->engine_span_id};
-    struct awaited *request = malloc(sizeof(*request));
-    struct gathering *gathering = request ? lineage_claim(amender->lineage, &span, request) : NULL;
-    if (!gathering) {
+    struct held_request *request = malloc(sizeof(*request));
+    struct subtree_figures *subtree =
+        request ? span_tree_claim(amender->tree, &span, request) : NULL;
+    if (!subtree) {
         free(request);
         return false;
     }
-    *request = (struct awaited){
+    *request = (struct held_request){
         .original = record_retain(record),
         .record = record_retain(record),
         .spans = spans,
-        .gathering = gathering,
-        .habit = &amender->habits[record_is_sampled(record)][record->type][record->outcome],
+        .subtree = subtree,
+        .expectation =
+            &amender->expectations[record_is_sampled(record)][record->type][record->outcome],
     };
-    enlist(amender, request, STATE_WAITING, record->end_ns + amender->config->wait_ns);
+    add_to_list(amender, request, STATE_WAITING, record->end_ns + amender->config->wait_ns);
     amend(amender, request, record->end_ns);
     decide_spans(amender, request);
     if (!is_worth_waiting_for(amender, request))
         settle(amender, request, record->end_ns);
     while (amender->bytes > amender->config->max_held_bytes)
-        let_one_go(amender, record->end_ns);
+        release_one(amender, record->end_ns);
     return true;
 }
 
@@ -232,19 +241,19 @@ void amender_publish(void *context, struct record *record, struct content *conte
 void amender_add(struct amender *amender, const struct engine_span *span,
                  const struct span_link *parent, struct span_group *undecided, int64_t now_ns)
 {
-    struct findings findings = findings_of(span);
+    struct span_figures figures = span_figures_of(span);
     pthread_mutex_lock(&amender->lock);
-    if (findings.present) {
-        amender->engine_shows_stages |= findings.stages_shown != 0;
-        amender->engine_omits_cancelled = findings.is_of_finished_only;
+    if (figures.present) {
+        amender->engine_shows_stages |= figures.stages_shown != 0;
+        amender->engine_omits_cancelled = figures.is_of_finished_only;
     }
-    struct gathering *gathering =
-        lineage_add(amender->lineage, &span->id, parent, &findings, undecided, now_ns);
-    if (gathering && gathering->request) {
-        amend(amender, gathering->request, now_ns);
-        decide_spans(amender, gathering->request);
+    struct subtree_figures *subtree =
+        span_tree_add(amender->tree, &span->id, parent, &figures, undecided, now_ns);
+    if (subtree && subtree->request) {
+        amend(amender, subtree->request, now_ns);
+        decide_spans(amender, subtree->request);
     }
-    lineage_trim(amender->lineage, now_ns);
+    span_tree_trim(amender->tree, now_ns);
     pthread_mutex_unlock(&amender->lock);
 }
 
@@ -254,7 +263,7 @@ struct undecided_counts amender_count_undecided(struct amender *amender)
     if (amender) {
         pthread_mutex_lock(&amender->lock);
         counts = amender->undecided;
-        counts.held = lineage_span_count(amender->lineage);
+        counts.held = span_tree_span_count(amender->tree);
         pthread_mutex_unlock(&amender->lock);
     }
     return counts;
@@ -262,12 +271,12 @@ struct undecided_counts amender_count_undecided(struct amender *amender)
 
 void amender_tick(struct amender *amender, int64_t now_ns)
 {
-    /* One at a time, since the workers need the lock. */
+    /* The lock is given up after each request, since the workers need it too. */
     for (bool has_more = true; has_more;) {
         pthread_mutex_lock(&amender->lock);
-        has_more = let_one_go(amender, now_ns);
+        has_more = release_one(amender, now_ns);
         if (!has_more)
-            lineage_trim(amender->lineage, now_ns);
+            span_tree_trim(amender->tree, now_ns);
         pthread_mutex_unlock(&amender->lock);
     }
 }
@@ -276,8 +285,8 @@ void amender_free(struct amender *amender)
 {
     if (!amender)
         return;
-    for (enum state state = 0; state < STATE_COUNT; state++) {
-        for (struct awaited *request = TAILQ_FIRST(&amender->lists[state]), *next; request;
+    for (enum hold_state state = 0; state < STATE_COUNT; state++) {
+        for (struct held_request *request = TAILQ_FIRST(&amender->lists[state]), *next; request;
              request = next) {
             next = TAILQ_NEXT(request, order);
             if (state != STATE_SETTLED)
@@ -285,7 +294,7 @@ void amender_free(struct amender *amender)
             forget(amender, request);
         }
     }
-    lineage_free(amender->lineage);
+    span_tree_free(amender->tree);
     pthread_mutex_destroy(&amender->lock);
     free(amender);
 }

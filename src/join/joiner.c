@@ -18,20 +18,20 @@ enum {
 
 static const int64_t tick_ns = 100 * MILLISECOND_NS;
 
-enum fate {
-    FATE_JOINED,
-    FATE_IN_PLACE, /* it was in the right trace already */
-    FATE_UNMATCHED,
-    FATE_DROPPED, /* the caller was not sampled; the amender may yet keep it */
-    FATE_REJECTED,
-    FATE_COUNT,
+enum join_result {
+    JOIN_JOINED,
+    JOIN_IN_PLACE, /* it was in the right trace already */
+    JOIN_UNMATCHED,
+    JOIN_DROPPED, /* the caller was not sampled; the amender may yet keep it */
+    JOIN_REJECTED,
+    JOIN_RESULT_COUNT,
 };
 
 /* One of the engine's traces. */
-struct tree {
+struct engine_trace {
     struct trace_id id;
     struct tree_list *list;
-    TAILQ_ENTRY(tree) order;
+    TAILQ_ENTRY(engine_trace) order;
     int64_t expires_ns;
 
     /* Until the root comes. */
@@ -39,13 +39,13 @@ struct tree {
     struct queue linking;  /* other trees' spans that link to it */
     uint64_t owners_below; /* any attempt that could own it has a lower serial */
 
-    /* After that, for stragglers. */
-    enum fate fate;
+    /* Once the root has come, for the spans that follow it. */
+    enum join_result result;
     struct correlation target;
     UT_hash_handle hh;
 };
 
-TAILQ_HEAD(tree_list, tree);
+TAILQ_HEAD(tree_list, engine_trace);
 
 struct joiner {
     const struct join_config *config;
@@ -58,16 +58,16 @@ struct joiner {
     pthread_mutex_t lock;
     pthread_cond_t stop_asked;
     bool stopping;
-    struct tree *by_id;
+    struct engine_trace *by_id;
     /* Each oldest first. */
     struct tree_list awaiting_owners; /* held while a possible owner is in flight */
-    struct tree_list running_out;     /* held for the last stretch */
+    struct tree_list running_out;     /* held for --hold-timeout after that */
     struct tree_list decided;
     bool is_in_batch;
     struct queue linking; /* spans with links, until the end of their batch */
     size_t bytes;
     size_t held_spans;
-    size_t counts[FATE_COUNT];
+    size_t counts[JOIN_RESULT_COUNT];
 };
 
 struct joiner *joiner_new(const struct join_config *config, struct stash *stash,
@@ -85,9 +85,9 @@ struct joiner *joiner_new(const struct join_config *config, struct stash *stash,
     return joiner;
 }
 
-static struct tree *find(struct joiner *joiner, const struct trace_id *id)
+static struct engine_trace *find(struct joiner *joiner, const struct trace_id *id)
 {
-    struct tree *tree;
+    struct engine_trace *tree;
     HASH_FIND(hh, joiner->by_id, id, sizeof(*id), tree);
     return tree;
 }
@@ -129,12 +129,12 @@ static struct span_group *follow_links(struct joiner *joiner, struct span_group 
     struct engine_span span = *group->engine_span;
     span.relinks = moves;
     for (size_t i = 0, count = engine_span_links(&span, links, MAX_LINKS); i < count; i++) {
-        struct tree *tree = find(joiner, &links[i].trace_id);
+        struct engine_trace *tree = find(joiner, &links[i].trace_id);
         if (!tree)
             continue;
         if (can_wait && tree->list != &joiner->decided && hold(joiner, &tree->linking, group))
             return NULL;
-        if (tree->fate == FATE_JOINED || is_same_trace(&tree->target.trace_id, &span.trace_id))
+        if (tree->result == JOIN_JOINED || is_same_trace(&tree->target.trace_id, &span.trace_id))
             moves[span.relink_count++] = (struct trace_move){tree->id, tree->target.trace_id};
     }
     struct span_group *relinked = span.relink_count ? span_group_of_engine_span(&span) : NULL;
@@ -160,18 +160,18 @@ static void relink_held(struct joiner *joiner, struct queue *queue)
 
 /* Takes `group`, which is NULL if there was no memory for it. `target` is where it belongs, if not
  * where it is. */
-static void pass_on(struct joiner *joiner, struct span_group *group, enum fate fate,
+static void pass_on(struct joiner *joiner, struct span_group *group, enum join_result result,
                     const struct correlation *target, int64_t now_ns)
 {
-    joiner->counts[group ? fate : FATE_REJECTED]++;
+    joiner->counts[group ? result : JOIN_REJECTED]++;
     if (!group)
         return;
     struct engine_span *span = group->engine_span;
     struct span_link parent = {span->trace_id, span->parent_id}, link;
     if (target)
         parent = (struct span_link){target->trace_id, target->parent_id};
-    bool is_undecided = fate == FATE_DROPPED && joiner->config->holds_unsampled;
-    if (fate == FATE_JOINED ||
+    bool is_undecided = result == JOIN_DROPPED && joiner->config->holds_unsampled;
+    if (result == JOIN_JOINED ||
         (is_undecided && !is_same_trace(&parent.trace_id, &span->trace_id))) {
         span->moved = true;
         span->trace_id = parent.trace_id;
@@ -179,33 +179,33 @@ static void pass_on(struct joiner *joiner, struct span_group *group, enum fate f
     }
     if (is_undecided)
         group = follow_links(joiner, group, false);
-    if (joiner->amender && fate != FATE_UNMATCHED)
+    if (joiner->amender && result != JOIN_UNMATCHED)
         amender_add(joiner->amender, group->engine_span, &parent, is_undecided ? group : NULL,
                     now_ns);
-    if (fate == FATE_DROPPED)
+    if (result == JOIN_DROPPED)
         span_group_release(group);
     else if (!joiner->is_in_batch || !engine_span_links(group->engine_span, &link, 1) ||
              !hold(joiner, &joiner->linking, group))
         relink(joiner, group);
 }
 
-static void pass_on_from(struct joiner *joiner, const struct tree *tree, struct span_group *group,
-                         int64_t now_ns)
+static void pass_on_from(struct joiner *joiner, const struct engine_trace *tree,
+                         struct span_group *group, int64_t now_ns)
 {
     struct correlation target = tree->target;
     if (group && !span_id_is_zero(&group->engine_span->parent_id))
         target.parent_id = group->engine_span->parent_id;
-    pass_on(joiner, group, tree->fate, &target, now_ns);
+    pass_on(joiner, group, tree->result, &target, now_ns);
 }
 
-static void release_held(struct joiner *joiner, struct tree *tree, int64_t now_ns)
+static void release_held(struct joiner *joiner, struct engine_trace *tree, int64_t now_ns)
 {
     for (struct span_group *group; (group = take_held(joiner, &tree->held));)
         pass_on_from(joiner, tree, group, now_ns);
     relink_held(joiner, &tree->linking);
 }
 
-static void move_to(struct tree *tree, struct tree_list *list, int64_t expires_ns)
+static void move_to(struct engine_trace *tree, struct tree_list *list, int64_t expires_ns)
 {
     if (tree->list)
         TAILQ_REMOVE(tree->list, tree, order);
@@ -214,7 +214,7 @@ static void move_to(struct tree *tree, struct tree_list *list, int64_t expires_n
     tree->expires_ns = expires_ns;
 }
 
-static void forget(struct joiner *joiner, struct tree *tree, int64_t now_ns)
+static void forget(struct joiner *joiner, struct engine_trace *tree, int64_t now_ns)
 {
     TAILQ_REMOVE(tree->list, tree, order);
     MAP_DELETE(joiner->by_id, tree);
@@ -223,9 +223,9 @@ static void forget(struct joiner *joiner, struct tree *tree, int64_t now_ns)
     free(tree);
 }
 
-static struct tree *find_or_add(struct joiner *joiner, const struct trace_id *id)
+static struct engine_trace *find_or_add(struct joiner *joiner, const struct trace_id *id)
 {
-    struct tree *tree = find(joiner, id);
+    struct engine_trace *tree = find(joiner, id);
     if (tree || !(tree = calloc(1, sizeof(*tree))))
         return tree;
     tree->id = *id;
@@ -234,7 +234,7 @@ static struct tree *find_or_add(struct joiner *joiner, const struct trace_id *id
         free(tree);
         return NULL;
     }
-    tree->fate = FATE_UNMATCHED;
+    tree->result = JOIN_UNMATCHED;
     tree->owners_below = stash_next_serial(joiner->stash);
     move_to(tree, &joiner->awaiting_owners, INT64_MAX);
     joiner->bytes += sizeof(*tree);
@@ -261,7 +261,7 @@ static bool find_named_request(struct joiner *joiner, const struct engine_span *
 /* Forgets a list's oldest trees while they have expired, or while the joiner holds too much. */
 static void trim(struct joiner *joiner, struct tree_list *list, int64_t now_ns)
 {
-    for (struct tree *tree = TAILQ_FIRST(list), *next;
+    for (struct engine_trace *tree = TAILQ_FIRST(list), *next;
          tree && (tree->expires_ns <= now_ns || joiner->bytes > joiner->config->max_held_bytes);
          tree = next) {
         next = TAILQ_NEXT(tree, order);
@@ -269,7 +269,7 @@ static void trim(struct joiner *joiner, struct tree_list *list, int64_t now_ns)
     }
 }
 
-/* In the order of what is least likely to be missed. */
+/* Drops first what is least likely to be needed. */
 static void trim_all(struct joiner *joiner, int64_t now_ns)
 {
     if (joiner->bytes > joiner->config->max_held_bytes)
@@ -279,7 +279,8 @@ static void trim_all(struct joiner *joiner, int64_t now_ns)
     trim(joiner, &joiner->awaiting_owners, now_ns);
 }
 
-/* Its parent says whose it is, unless a router's spans, which go elsewhere, lie in between. */
+/* The span's parent normally identifies its request. A router in between sends its own spans
+ * elsewhere and so breaks that chain, which is why a request id on the span is preferred. */
 static void add_in_place(struct joiner *joiner, const struct engine_span *span, bool sampled,
                          int64_t now_ns)
 {
@@ -287,23 +288,26 @@ static void add_in_place(struct joiner *joiner, const struct engine_span *span, 
     stash_note_traceparent(joiner->stash, true);
     bool is_named = find_named_request(joiner, span, now_ns, &named) &&
                     is_same_trace(&named.trace_id, &span->trace_id);
-    pass_on(joiner, span_group_of_engine_span(span), sampled ? FATE_IN_PLACE : FATE_DROPPED,
+    pass_on(joiner, span_group_of_engine_span(span), sampled ? JOIN_IN_PLACE : JOIN_DROPPED,
             is_named ? &named : NULL, now_ns);
 }
 
 static void add_to_tree(struct joiner *joiner, const struct engine_span *span, int64_t now_ns)
 {
     struct span_group *group = span_group_of_engine_span(span);
-    struct tree *tree = find_or_add(joiner, &span->trace_id);
+    struct engine_trace *tree = find_or_add(joiner, &span->trace_id);
     if (!tree) {
-        pass_on(joiner, group, FATE_UNMATCHED, NULL, now_ns);
+        pass_on(joiner, group, JOIN_UNMATCHED, NULL, now_ns);
         return;
     }
     if (span_id_is_zero(&span->parent_id)) {
         bool found = find_named_request(joiner, span, now_ns, &tree->target);
         if (found)
             stash_note_traceparent(joiner->stash, false);
-        tree->fate = !found ? FATE_UNMATCHED : tree->target.sampled ? FATE_JOINED : FATE_DROPPED;
+        if (!found)
+            tree->result = JOIN_UNMATCHED;
+        else
+            tree->result = tree->target.sampled ? JOIN_JOINED : JOIN_DROPPED;
         move_to(tree, &joiner->decided, now_ns + joiner->config->hold_ns);
         release_held(joiner, tree, now_ns);
     }
@@ -327,7 +331,7 @@ void joiner_add(struct joiner *joiner, const struct engine_span *span, int64_t n
 void joiner_end_batch(struct joiner *joiner, size_t rejected_spans)
 {
     pthread_mutex_lock(&joiner->lock);
-    joiner->counts[FATE_REJECTED] += rejected_spans;
+    joiner->counts[JOIN_REJECTED] += rejected_spans;
     joiner->is_in_batch = false;
     relink_held(joiner, &joiner->linking);
     pthread_mutex_unlock(&joiner->lock);
@@ -336,7 +340,7 @@ void joiner_end_batch(struct joiner *joiner, size_t rejected_spans)
 static void tick(struct joiner *joiner, int64_t now_ns)
 {
     uint64_t ended_below = stash_ended_below(joiner->stash);
-    struct tree *tree;
+    struct engine_trace *tree;
     while ((tree = TAILQ_FIRST(&joiner->awaiting_owners)) && tree->owners_below <= ended_below)
         move_to(tree, &joiner->running_out, now_ns + joiner->config->hold_ns);
     trim_all(joiner, now_ns);
@@ -393,27 +397,27 @@ void joiner_free(struct joiner *joiner)
 
 void joiner_expose(struct joiner *joiner, struct exposition *exposition)
 {
-    static const char *const results[FATE_COUNT] = {
-        [FATE_JOINED] = "result=\"joined\"",       [FATE_IN_PLACE] = "result=\"in_place\"",
-        [FATE_UNMATCHED] = "result=\"unmatched\"", [FATE_DROPPED] = "result=\"dropped\"",
-        [FATE_REJECTED] = "result=\"rejected\"",
+    static const char *const results[JOIN_RESULT_COUNT] = {
+        [JOIN_JOINED] = "result=\"joined\"",       [JOIN_IN_PLACE] = "result=\"in_place\"",
+        [JOIN_UNMATCHED] = "result=\"unmatched\"", [JOIN_DROPPED] = "result=\"dropped\"",
+        [JOIN_REJECTED] = "result=\"rejected\"",
     };
-    size_t counts[FATE_COUNT] = {0}, held_spans = 0;
+    size_t counts[JOIN_RESULT_COUNT] = {0}, held_spans = 0;
     if (joiner) {
         pthread_mutex_lock(&joiner->lock);
         memcpy(counts, joiner->counts, sizeof(counts));
         struct undecided_counts undecided = amender_count_undecided(joiner->amender);
         held_spans = joiner->held_spans + undecided.held;
         pthread_mutex_unlock(&joiner->lock);
-        counts[FATE_JOINED] += undecided.kept_moved;
-        counts[FATE_IN_PLACE] += undecided.kept_in_place;
-        counts[FATE_DROPPED] -= undecided.held + undecided.kept_moved + undecided.kept_in_place;
+        counts[JOIN_JOINED] += undecided.kept_moved;
+        counts[JOIN_IN_PLACE] += undecided.kept_in_place;
+        counts[JOIN_DROPPED] -= undecided.held + undecided.kept_moved + undecided.kept_in_place;
     }
     exposition_family(exposition, "tracecar_engine_spans_total", "counter",
                       "Spans received from the engine, by what became of them.");
-    for (enum fate fate = 0; fate < FATE_COUNT; fate++)
-        exposition_sample(exposition, "tracecar_engine_spans_total", results[fate],
-                          (double)counts[fate]);
+    for (enum join_result result = 0; result < JOIN_RESULT_COUNT; result++)
+        exposition_sample(exposition, "tracecar_engine_spans_total", results[result],
+                          (double)counts[result]);
     exposition_gauge(exposition, "tracecar_engine_spans_held",
                      "Engine spans waiting for their root, or for the verdict of --keep.",
                      (double)held_spans);

@@ -42,7 +42,7 @@ int child_find_program(const char *name, const struct string_list *variables, ch
     return status;
 }
 
-bool child_start(struct child *child, const struct child_spec *job)
+bool child_start(struct child *child, const struct child_spec *spec)
 {
     sigset_t all, before;
     pid_t parent = getpid();
@@ -52,9 +52,9 @@ bool child_start(struct child *child, const struct child_spec *job)
     pthread_sigmask(SIG_BLOCK, &all, &before);
     pid_t keeper = fork();
     if (keeper == 0)
-        keeper_run(job, parent);
+        keeper_run(spec, parent);
     if (keeper < 0)
-        log_line("cannot start %s: %s", job->path, strerror(errno));
+        log_line("cannot start %s: %s", spec->path, strerror(errno));
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     *child = (struct child){keeper > 0 ? keeper : 0, EXIT_NOT_RUNNABLE};
     return keeper > 0;

@@ -17,7 +17,7 @@ struct child {
 int child_find_program(const char *name, const struct string_list *variables, char path[PATH_MAX]);
 
 /* Logs the cause of any failure. */
-MUST_CHECK bool child_start(struct child *child, const struct child_spec *job);
+MUST_CHECK bool child_start(struct child *child, const struct child_spec *spec);
 /* Whether it and all of its processes are gone. Also reaps whatever else has come to PID 1. */
 bool child_has_ended(struct child *child);
 /* Asks it to stop, and kills it after `grace_ns`, in which case it returns false. */

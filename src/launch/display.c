@@ -95,7 +95,7 @@ static void add_environment(struct buf *line, const struct string_list *now,
 /* A program, its subcommand, or the model after that. */
 static bool names_what_runs(const struct command *command, size_t at, bool follows_flag)
 {
-    if (command->engine == &unknown_engine)
+    if (command->engine == &engine_unknown)
         return at == 0;
     return at < command->program_at ? !follows_flag : at <= command->flags_at;
 }

@@ -12,24 +12,24 @@
 #include "io/clock.h"
 #include "io/log.h"
 
-/* For workers to end in, after the command has exited unasked. */
+/* How long the engine's workers have to exit, after the engine has exited by itself. */
 static const int64_t orphan_grace_ns = 2 * SECOND_NS;
 static const int64_t kill_interval_ns = 10 * MILLISECOND_NS;
 
 /* The entries of a folder of /proc that are numbers. opendir would allocate. */
-struct listing {
+struct proc_listing {
     int fd;
     long at, len;
     _Alignas(struct dirent64) char bytes[4096];
 };
 
-static void listing_open(struct listing *listing, const char *path)
+static void listing_open(struct proc_listing *listing, const char *path)
 {
-    *listing = (struct listing){.fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    *listing = (struct proc_listing){.fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
 }
 
-/* Closes it at its end. */
-static bool listing_next(struct listing *listing, int *number)
+/* False, with the folder closed, after its last entry. */
+static bool listing_next(struct proc_listing *listing, int *number)
 {
     while (listing->fd >= 0) {
         if (listing->at == listing->len) {
@@ -56,7 +56,7 @@ static bool listing_next(struct listing *listing, int *number)
 
 void inherited_state_note(struct inherited_state *inherited)
 {
-    struct listing open_now;
+    struct proc_listing open_now;
     *inherited = (struct inherited_state){0};
     getrlimit(RLIMIT_NOFILE, &inherited->max_descriptors);
     listing_open(&open_now, "/proc/self/fd");
@@ -66,43 +66,43 @@ void inherited_state_note(struct inherited_state *inherited)
     }
 }
 
-static void arrange_descriptors(const struct child_spec *job)
+static void arrange_descriptors(const struct child_spec *spec)
 {
-    if (job->output_fd >= 0) {
-        dup2(job->output_fd, STDOUT_FILENO);
+    if (spec->output_fd >= 0) {
+        dup2(spec->output_fd, STDOUT_FILENO);
         int nothing = open("/dev/null", O_RDWR);
-        dup2(job->discards_errors && nothing >= 0 ? nothing : job->output_fd, STDERR_FILENO);
+        dup2(spec->discards_errors && nothing >= 0 ? nothing : spec->output_fd, STDERR_FILENO);
         if (nothing >= 0)
             dup2(nothing, STDIN_FILENO);
     }
-    struct listing open_now;
+    struct proc_listing open_now;
     listing_open(&open_now, "/proc/self/fd");
     for (int fd; listing_next(&open_now, &fd);) {
-        if (fd != open_now.fd && (fd >= FD_SETSIZE || !FD_ISSET(fd, &job->inherited->descriptors)))
+        if (fd != open_now.fd && (fd >= FD_SETSIZE || !FD_ISSET(fd, &spec->inherited->descriptors)))
             close(fd);
     }
 }
 
-static _Noreturn void become_command(const struct child_spec *job, pid_t keeper)
+static _Noreturn void become_command(const struct child_spec *spec, pid_t keeper)
 {
     sigset_t none;
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper)
         _exit(EXIT_NOT_RUNNABLE);
-    setrlimit(RLIMIT_NOFILE, &job->inherited->max_descriptors);
+    setrlimit(RLIMIT_NOFILE, &spec->inherited->max_descriptors);
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execvpe(job->path, job->argv, job->environment);
+    execvpe(spec->path, spec->argv, spec->environment);
     int cause = errno;
-    log_line("cannot run %s: %s", job->path,
+    log_line("cannot run %s: %s", spec->path,
              cause == ENOENT ? "its interpreter is missing" : strerror(cause));
     _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE);
 }
 
-/* Leaves a child that has exited to be reaped, so that its id stays its own. */
+/* Looks for a child that has exited, without reaping it, so that its id cannot be reused yet. */
 static bool peek(idtype_t kind, pid_t pid, siginfo_t *info)
 {
     info->si_pid = 0;
@@ -111,7 +111,7 @@ static bool peek(idtype_t kind, pid_t pid, siginfo_t *info)
 
 static void signal_children(int signal_number, pid_t spared_group)
 {
-    struct listing processes;
+    struct proc_listing processes;
     siginfo_t info;
     listing_open(&processes, "/proc");
     for (int pid; listing_next(&processes, &pid);) {
@@ -149,7 +149,7 @@ static int next_signal(int64_t deadline_ns)
     return received < 0 && errno == EAGAIN ? 0 : received;
 }
 
-static _Noreturn void keep(pid_t command, bool stops_its_workers)
+static _Noreturn void supervise(pid_t command, bool stops_its_workers)
 {
     bool stopping = false, killing = false;
     siginfo_t info;
@@ -181,7 +181,7 @@ static _Noreturn void keep(pid_t command, bool stops_its_workers)
     _exit(info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status);
 }
 
-void keeper_run(const struct child_spec *job, pid_t parent)
+void keeper_run(const struct child_spec *spec, pid_t parent)
 {
     /* In a session of its own, the command can read and write the terminal without being stopped
      * for it, and gets no Ctrl-C. The name keeps `killall tracecar` from ending the keeper too. */
@@ -191,15 +191,15 @@ void keeper_run(const struct child_spec *job, pid_t parent)
     prctl(PR_SET_PDEATHSIG, KEEPER_KILL);
     if (getppid() != parent)
         _exit(EXIT_NOT_RUNNABLE);
-    arrange_descriptors(job);
+    arrange_descriptors(spec);
 
     pid_t keeper = getpid(), command = fork();
     if (command == 0)
-        become_command(job, keeper);
+        become_command(spec, keeper);
     if (command < 0) {
-        log_line("cannot start %s: %s", job->path, strerror(errno));
+        log_line("cannot start %s: %s", spec->path, strerror(errno));
         _exit(EXIT_NOT_RUNNABLE);
     }
     setpgid(command, command);
-    keep(command, job->stops_its_workers);
+    supervise(command, spec->stops_its_workers);
 }

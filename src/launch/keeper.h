@@ -9,7 +9,8 @@
 #include <sys/resource.h>
 #include <sys/select.h>
 
-/* The keeper has tracecar's command line, so it heeds none of the signals that tracecar takes. */
+/* The keeper has tracecar's command line, so it may be sent tracecar's signals by mistake. It
+ * ignores those, and takes these. */
 enum {
     KEEPER_STOP = SIGUSR2, /* sends the command SIGTERM */
     KEEPER_KILL = SIGUSR1, /* kills everything; it is also sent when tracecar dies */
@@ -40,7 +41,7 @@ void inherited_state_note(struct inherited_state *inherited);
 
 /* Call it in a new child of `parent`, with every signal blocked. It exits with the command's
  * status, as a shell gives it, once no descendant is left. */
-_Noreturn void keeper_run(const struct child_spec *job, pid_t parent);
+_Noreturn void keeper_run(const struct child_spec *spec, pid_t parent);
 
 /* Kills the caller's children and, if it is a subreaper, theirs, until none is left. */
 void keeper_kill_children(void);

@@ -12,7 +12,7 @@
 #include "reporting.h"
 
 static const int64_t readiness_poll_ns = 25 * MILLISECOND_NS;
-/* Two of the engine's batches. Some engines send no last one as they stop. */
+/* Time for the engine to send two batches of spans. Some engines do not flush as they stop. */
 static const int64_t last_spans_ns = SECOND_NS;
 
 struct launch *launch_new(const struct launch_config *config, struct launch_plan *plan, int *status)
@@ -103,13 +103,13 @@ bool launch_start(struct launch *launch, const struct span_intake *intake,
     log_flush(); /* so that it comes before the engine's own output */
     buf_fini(&line);
 
-    struct child_spec job = {.path = launch->path,
-                             .argv = command->words.items,
-                             .environment = command->variables.items,
-                             .inherited = &launch->inherited,
-                             .output_fd = -1,
-                             .stops_its_workers = command->engine != &unknown_engine};
-    return child_start(&launch->child, &job);
+    struct child_spec spec = {.path = launch->path,
+                              .argv = command->words.items,
+                              .environment = command->variables.items,
+                              .inherited = &launch->inherited,
+                              .output_fd = -1,
+                              .stops_its_workers = command->engine != &engine_unknown};
+    return child_start(&launch->child, &spec);
 }
 
 bool launch_await_answer(struct launch *launch, const struct upstream_config *upstream,

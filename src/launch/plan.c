@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "defaults.h"
 #include "io/address.h"
 #include "io/clock.h"
 #include "io/log.h"
 #include "ports.h"
 #include "probe.h"
+#include "recipe.h"
 #include "reporting.h"
 
 enum {
@@ -71,9 +71,10 @@ static void read_ini_file(struct launch *launch, const char *folder, const char 
 {
     char path[PATH_MAX];
     struct buf contents = BUF(MIB);
-    snprintf(path, sizeof(path), "%s%s/%s", folder, subfolder, launch->command.engine->ini_file);
-    if (read_file(path, &contents) && defaults_ini_applies(help_of(launch), path))
-        defaults_read_ini(&launch->command, buf_text(&contents));
+    const struct engine_defaults *defaults = &launch->command.engine->defaults;
+    snprintf(path, sizeof(path), "%s%s/%s", folder, subfolder, defaults->ini_file);
+    if (read_file(path, &contents) && defaults->reads_ini(help_of(launch), path))
+        defaults->read_ini(&launch->command, buf_text(&contents));
     buf_fini(&contents);
 }
 
@@ -81,10 +82,10 @@ static void find_defaults(struct launch *launch)
 {
     struct command *command = &launch->command;
     const struct engine *engine = command->engine;
-    if (engine->port_flags && !engine->default_port &&
+    if (engine->defaults.read_help &&
         !command_value(command, engine->port_flags, engine->port_variable))
-        defaults_read_help(command, help_of(launch));
-    if (!engine->ini_file)
+        engine->defaults.read_help(command, help_of(launch));
+    if (!engine->defaults.ini_file)
         return;
     const char *own_folder = command_value(command, NULL, "XDG_CONFIG_HOME");
     const char *home = command_value(command, NULL, "HOME");
@@ -95,32 +96,33 @@ static void find_defaults(struct launch *launch)
         read_ini_file(launch, home, "/.config");
 }
 
-/* Writes out the flags that the engine would have chosen, since it chooses none beside others. */
+/* See recipe.h. */
 static bool follow_recipe(struct launch *launch, struct buf *problem)
 {
     struct command *command = &launch->command;
-    if (!defaults_may_pick_recipe(command))
+    if (!recipe_applies(command))
         return true;
+    const char *print_flag = command->engine->recipe.print_flag;
     struct text help = help_of(launch);
-    if (help.len && !help_has(help, "--dry-run"))
+    if (help.len && !help_has(help, print_flag))
         return true; /* a version without recipes */
     struct probe probe = {command, &launch->inherited, &sleeper, false};
     struct buf output = BUF(MIB);
-    bool is_applied = help.len && probe_dry_run(&probe, &output) &&
-                      defaults_apply_recipe(command, buf_text(&output));
+    bool is_applied =
+        help.len && probe_recipe(&probe, &output) && recipe_write_out(command, buf_text(&output));
     buf_fini(&output);
     if (!is_applied)
         buf_printf(problem,
                    "given only a model, %s chooses its own flags, and it did not say which; run "
-                   "it with --dry-run, and write out the flags that it prints",
-                   command->engine->name);
+                   "it with %s, and write out the flags that it prints",
+                   command->engine->name, print_flag);
     return is_applied;
 }
 
 static bool take_place(struct launch *launch, struct launch_plan *plan, struct buf *problem)
 {
     const struct engine *engine = launch->command.engine;
-    const struct place *place = &launch->place;
+    const struct listen_place *place = &launch->place;
     union address address;
     if (!relocation_find(&launch->command, &launch->place, problem))
         return false;
@@ -159,7 +161,7 @@ static bool move_engine(struct launch *launch, struct launch_plan *plan, struct 
 {
     struct command *command = &launch->command;
     const char *stated_listen = launch->config->listen;
-    if (command->engine == &unknown_engine) {
+    if (command->engine == &engine_unknown) {
         buf_printf(problem,
                    "this %s command starts no server that tracecar knows, so say where it "
                    "listens: tracecar --upstream http://127.0.0.1:PORT -- COMMAND",
@@ -191,12 +193,12 @@ static bool move_engine(struct launch *launch, struct launch_plan *plan, struct 
     return true;
 }
 
-/* For an engine that is not moved. Whatever holds its port would pass for it, and get its traffic.
- */
+/* For an engine that is not moved. Another program on its port would be taken for the engine, and
+ * get its traffic. */
 static bool is_place_taken(const struct command *command, struct buf *problem)
 {
-    struct place place;
-    bool is_taken = command->engine != &unknown_engine && relocation_check(command, problem) &&
+    struct listen_place place;
+    bool is_taken = command->engine != &engine_unknown && relocation_check(command, problem) &&
                     relocation_find(command, &place, problem) &&
                     ports_in_use(place.host, place.port);
     buf_clear(problem);
@@ -226,7 +228,7 @@ int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *probl
         return EXIT_WRONG_USAGE;
     if (config->has_upstream && is_place_taken(command, problem))
         return EXIT_FAILURE;
-    plan->moves_fingerprint = command->engine->moves_fingerprint;
+    plan->engine = command->engine == &engine_unknown ? NULL : command->engine;
     if (!config->reporting)
         return 0;
 

@@ -14,7 +14,7 @@ struct launch {
     bool has_asked_for_help;
     struct inherited_state inherited;
     int claim_fd;
-    struct place place; /* where the engine would have been; no host if that is not known */
+    struct listen_place place; /* where the engine would have been; no host if that is not known */
     bool wants_flags;
     bool wants_spans;
     bool wants_follower;

@@ -17,8 +17,8 @@ enum {
     ATTEMPTS = 100,
 };
 
-/* An abstract name, which like a port belongs to the network namespace. Holding the port itself
- * would keep out an engine that does not set SO_REUSEADDR. */
+/* Reserves the port among tracecars by binding an abstract socket name, which like a port belongs
+ * to the network namespace. Binding the port itself would block an engine without SO_REUSEADDR. */
 static bool claim(int fd, int port)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};

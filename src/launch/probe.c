@@ -13,7 +13,7 @@
 static const int64_t timeout_ns = 180 * SECOND_NS;
 static const int64_t poll_ns = 20 * MILLISECOND_NS;
 
-/* -c would look in the current folder first, as the engine's own script does not. */
+/* With -c, Python would import from the current folder, which the engine's own script does not. */
 static const char sdk_imports[] =
     "import sys; sys.path = [folder for folder in sys.path if folder]; "
     "import opentelemetry.sdk.trace.export, "
@@ -34,28 +34,28 @@ static int run(struct probe *probe, const struct string_list *words, struct buf 
     if (probe->interrupted || child_find_program(words->items[0], variables, path) != 0)
         return -1;
     struct child child;
-    struct child_spec job = {.path = path,
-                             .argv = words->items,
-                             .environment = variables->items,
-                             .inherited = probe->inherited,
-                             .output_fd = memfd_create("probe", MFD_CLOEXEC),
-                             .discards_errors = discards_errors};
-    if (job.output_fd < 0)
+    struct child_spec spec = {.path = path,
+                              .argv = words->items,
+                              .environment = variables->items,
+                              .inherited = probe->inherited,
+                              .output_fd = memfd_create("probe", MFD_CLOEXEC),
+                              .discards_errors = discards_errors};
+    if (spec.output_fd < 0)
         return -1;
 
     int64_t deadline_ns = clock_now_ns() + timeout_ns;
-    bool started = child_start(&child, &job);
+    bool started = child_start(&child, &spec);
     while (!probe->interrupted && !child_has_ended(&child) && clock_now_ns() < deadline_ns &&
-           file_len(job.output_fd) < output->max_bytes)
+           file_len(spec.output_fd) < output->max_bytes)
         probe->interrupted = !probe->waiter->wait(probe->waiter->context, poll_ns);
     int status = started && child_has_ended(&child) ? child.status : -1;
     child_stop(&child, 0);
 
-    size_t len = file_len(job.output_fd);
+    size_t len = file_len(spec.output_fd);
     if (status >= 0 && buf_reserve(output, len) &&
-        pread(job.output_fd, output->data, len, 0) == (ssize_t)len)
+        pread(spec.output_fd, output->data, len, 0) == (ssize_t)len)
         output->len = len;
-    close(job.output_fd);
+    close(spec.output_fd);
     return status;
 }
 
@@ -82,19 +82,21 @@ bool probe_help(struct probe *probe, struct buf *help)
     return false;
 }
 
-bool probe_dry_run(struct probe *probe, struct buf *output)
+bool probe_recipe(struct probe *probe, struct buf *output)
 {
     const struct command *command = probe->command;
     struct string_list words = {0};
     string_list_add_all(&words, command->words.items, command->words.count);
-    string_list_add(&words, "--dry-run");
-    log_line("asking %s which flags it would choose (--dry-run)", command->engine->name);
+    string_list_add(&words, "%s", command->engine->recipe.print_flag);
+    log_line("asking %s which flags it would choose (%s)", command->engine->name,
+             command->engine->recipe.print_flag);
     bool has_run = run(probe, &words, output, true) == 0;
     string_list_fini(&words);
     return has_run;
 }
 
-/* The one on the script's first line, or else the one beside it, as with a shim. */
+/* Adds the Python that the script's first line names, or else, for a shim, the one in its folder.
+ */
 static void add_interpreter_of(struct string_list *words, const char *path)
 {
     char first_line[PATH_MAX] = "";

@@ -14,7 +14,7 @@ struct probe {
 
 /* Fills an empty `help`. False, and leaves it empty, if no list of flags could be had. */
 bool probe_help(struct probe *probe, struct buf *help);
-/* Fills an empty `output` with what the command prints when --dry-run is added. */
-bool probe_dry_run(struct probe *probe, struct buf *output);
+/* Fills an empty `output` with the flags that the command would choose for itself. */
+bool probe_recipe(struct probe *probe, struct buf *output);
 /* Whether the engine's Python has the packages that export spans. */
 bool probe_python_sdk(struct probe *probe);

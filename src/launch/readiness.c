@@ -11,7 +11,7 @@ enum {
     ATTEMPT_TIMEOUT_S = 30,
 };
 
-/* An engine that is answering 503 logs each of them. */
+/* An engine logs each 503 that it answers while it loads, so it is asked less often then. */
 static const int64_t pause_after_answer_ns = 250 * MILLISECOND_NS;
 
 struct readiness {

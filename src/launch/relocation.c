@@ -36,32 +36,7 @@ static bool is_ip_address(const char *host)
     return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
 }
 
-/* As Ollama reads it. Leaves alone a host or a port that the URL does not state. */
-static void read_url(struct text url, struct text *host, struct text *port)
-{
-    while (url.len && strchr("\"' ", url.data[0]))
-        url = text_after(url, 1);
-    while (url.len && strchr("\"' ", url.data[url.len - 1]))
-        url.len--;
-    const char *scheme_end = memmem(url.data, url.len, "://", strlen("://"));
-    if (text_starts_with(url, TEXT("http://")))
-        *port = TEXT("80");
-    if (text_starts_with(url, TEXT("https://")))
-        *port = TEXT("443");
-    if (scheme_end)
-        url = text_after(url, (size_t)(scheme_end - url.data) + strlen("://"));
-
-    struct text authority = text_split(&url, '/');
-    const char *colon = memrchr(authority.data, ':', authority.len);
-    if (colon && (colon == memchr(authority.data, ':', authority.len) || colon[-1] == ']')) {
-        *host = (struct text){authority.data, (size_t)(colon - authority.data)};
-        *port = text_after(authority, host->len + 1);
-    } else if (authority.len) {
-        *host = authority;
-    }
-}
-
-bool relocation_find(const struct command *command, struct place *place, struct buf *problem)
+bool relocation_find(const struct command *command, struct listen_place *place, struct buf *problem)
 {
     const struct engine *engine = command->engine;
     const char *given_host = stated_host(command);
@@ -82,9 +57,9 @@ bool relocation_find(const struct command *command, struct place *place, struct 
 
     struct text host = text_of(engine->default_host);
     struct text port = text_of(given_port ? given_port : engine->default_port);
-    if (given_host && engine->host_syntax == HOST_URL)
-        read_url(text_of(given_host), &host, &port);
-    else if (given_host && (engine->host_syntax == HOST_NAME || is_ip_address(given_host)))
+    if (given_host && engine->parse_address)
+        engine->parse_address(text_of(given_host), &host, &port);
+    else if (given_host && (!engine->takes_only_ip_hosts || is_ip_address(given_host)))
         host = text_of(given_host);
     if (host.len >= 2 && host.data[0] == '[' && host.data[host.len - 1] == ']')
         host = (struct text){host.data + 1, host.len - 2};
@@ -112,7 +87,7 @@ static void set_flag(struct command *command, const char *flags, const char *val
 void relocation_apply(struct command *command, bool over_ipv6, int port)
 {
     const struct engine *engine = command->engine;
-    if (engine->host_syntax == HOST_URL) {
+    if (engine->parse_address) {
         string_list_unset(&command->variables, text_of(engine->host_variable));
         string_list_add(&command->variables, "%s=%s:%d", engine->host_variable,
                         over_ipv6 ? "[::1]" : "127.0.0.1", port);

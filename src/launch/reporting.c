@@ -87,7 +87,7 @@ bool reporting_claim_spans(struct command *command)
         TEXT(OTLP "ENDPOINT," OTLP "HEADERS," OTLP "TRACES_ENDPOINT," OTLP "TRACES_HEADERS");
     while (ours.data)
         string_list_unset(&command->variables, text_split(&ours, ','));
-    /* The engines refuse to start with any other, so it was meant for tracecar. */
+    /* The engines refuse to start with any other protocol, so that one was meant for tracecar. */
     struct text protocol = stated_protocol(command);
     if (!text_is(protocol, "grpc") && !text_is(protocol, "http/protobuf"))
         string_list_unset(&command->variables, TEXT(OTLP "TRACES_PROTOCOL"));
@@ -100,7 +100,7 @@ bool reporting_uses_grpc(const struct command *command)
            !text_is(stated_protocol(command), "http/protobuf");
 }
 
-/* Or the spans, and the intake's token, would be sent to the proxy that the environment names. */
+/* Without this, the spans and the intake's token would go to any proxy in the environment. */
 static void bypass_proxy(struct command *command)
 {
     struct string_list *variables = &command->variables;
@@ -135,8 +135,7 @@ void reporting_add_spans(struct command *command, const char *address, const cha
         if (!string_list_lookup(&command->variables, text_split(&value, '=')))
             string_list_add(&command->variables, "%.*s", (int)variable.len, variable.data);
     }
-    /* Every request's figures are wanted. tracecar drops the spans of those that are not sampled.
-     */
+    /* The figures of every request are wanted. tracecar itself drops spans that are not sampled. */
     if (spans->uses_python_sdk)
         string_list_set(&command->variables, TEXT("OTEL_TRACES_SAMPLER"), TEXT("always_on"));
     bypass_proxy(command);

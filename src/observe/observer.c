@@ -20,7 +20,7 @@ struct observer {
     struct reading reading;
     struct framer framer;
     struct content content;
-    size_t prompt_bytes; /* of that, counted in the allowance */
+    size_t prompt_bytes; /* of the content, as counted in the allowance */
     struct body_format request_format;
     bool missed_request;
     enum framing declared_framing;
@@ -50,7 +50,8 @@ struct observer *observer_new(const struct route *route, const struct observer_c
     observer->route = route;
     observer->config = config;
     observer->filter = USAGE_FILTER;
-    observer->filter.is_vllm = config->engine_moves_fingerprint;
+    observer->filter.moves_fingerprint = config->engine && config->engine->moves_fingerprint;
+    record->resembled_engine = route->dialect->engine;
     restorer_init(&observer->restorer, &config->undo, record);
     reading_init(&observer->reading, record);
     return observer;
@@ -120,8 +121,7 @@ static void read_request_json(struct observer *observer, struct text json)
 /* A fingerprint that moves to the usage event can be put back only in the last choice's finish. */
 static bool can_hide_usage(const struct observer *observer)
 {
-    return !observer->config->engine_moves_fingerprint ||
-           reading_expected_choices(&observer->reading) == 1;
+    return !observer->filter.moves_fingerprint || reading_expected_choices(&observer->reading) == 1;
 }
 
 const struct route *observer_read_request(struct observer *observer, struct buf *body)
@@ -186,7 +186,7 @@ static void set_framing(struct observer *observer, enum framing framing)
     record->output_chunks = reading->streamed && !observer->encoded ? 0 : UNKNOWN;
 }
 
-/* A request that could not be read may have been any of them, so that is REQUEST_INFER. */
+/* REQUEST_INFER is included because a body that could not be read may have been of any type. */
 static bool may_have_additions(enum request_type type)
 {
     return type == REQUEST_CHAT || type == REQUEST_TEXT_COMPLETION || type == REQUEST_INFER ||
@@ -220,7 +220,7 @@ void observer_begin_reply(struct observer *observer, int status)
                          (observer->declared_json || observer->declared_framing == FRAMING_SSE);
 }
 
-/* Whatever the label says, events do not begin as JSON does. */
+/* Content-Type can be wrong, so the first byte decides: events never begin as JSON does. */
 static void look_at_first_byte(struct observer *observer, struct text bytes)
 {
     size_t at = 0;
@@ -291,14 +291,14 @@ static void read_frame(struct observer *observer, const struct frame *frame, int
     reading->now_ns = now_ns;
     reading->has_output = reading->has_first_choices_output = reading->only_usage = false;
     reading->output_bytes = 0;
-    /* The record is published at the end mark, so what follows would count only when it happened
-     * to share a read with it. */
+    /* The record is published at the end mark. Later events are ignored, or they would count only
+     * when they happened to arrive in the same read. */
     if (frame->kind != FRAME_EVENT || observer->concluded || observer_saw_end_mark(observer))
         return;
 
     struct text document = text_trim(frame->data);
     observer->lost_message |= !frame->data.data;
-    /* A shortened batch would give sums that look whole. */
+    /* A batch that had to be shortened is not read, since its sums would look complete. */
     if (!frame->data.data || (frame->lost_items && skim_is_array(document)))
         observer->reading.missed = true;
     else if (frame->named_error || observer->refused)
@@ -364,7 +364,8 @@ enum verdict observer_verdict(const struct observer *observer, bool body_complet
         return VERDICT_UNDECIDED;
     if (reading->failed)
         return reading->rejected ? VERDICT_REJECTED : VERDICT_FAILED;
-    /* An engine may ignore `n`, which only the end reveals. */
+    /* An engine may ignore `n`, so fewer choices than were asked for are accepted once the body
+     * ends. */
     bool none_to_come = body_complete || reading->end_mark ||
                         reading->seen_choices >= reading_expected_choices(reading);
     if (reading_all_finished(reading) && none_to_come)
@@ -388,9 +389,9 @@ static void keep_stalls(struct record *record, const struct gaps *gaps)
     }
 }
 
-/* What was lost may have been any of the output. A request that did not end well keeps its first,
- * which says what phase it had reached. */
-static void forget_what_is_in_doubt(struct observer *observer)
+/* A message that could not be read may have held output, so the times from the wire are dropped. A
+ * request that did not end well keeps its first output, which shows the phase that it reached. */
+static void drop_wire_times(struct observer *observer)
 {
     struct record *record = observer->reading.record;
     observer->content.truncated |= observer->reading.transcript != NULL;
@@ -408,12 +409,12 @@ void observer_conclude(struct observer *observer, struct content *content)
     struct reading *reading = &observer->reading;
     struct record *record = reading->record;
     observer->concluded = true;
-    /* A stream that falls silent for good has stalled too. */
+    /* The silence at the end of a stream that never finished is a stall too. */
     if (record->first_output_ns && record->outcome != OUTCOME_OK && !reading_all_finished(reading))
         note_silence(observer, record->end_ns,
                      record->client_blocked_ns == UNKNOWN ? 0 : record->client_blocked_ns);
     if (observer->lost_message)
-        forget_what_is_in_doubt(observer);
+        drop_wire_times(observer);
     reading_settle(reading);
     keep_stalls(record, &observer->gaps);
     transcript_write(reading->transcript, record, &observer->content);

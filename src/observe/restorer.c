@@ -9,7 +9,7 @@ enum {
 void restorer_init(struct restorer *restorer, const struct undo_list *undo,
                    const struct record *record)
 {
-    /* The ceiling is out of reach: it holds one read, and what was held back. */
+    /* The ceiling is never reached: the buffer holds one read, and what was held back. */
     *restorer = (struct restorer){.undo = undo, .record = record, .bytes = BUF(GIB)};
 }
 

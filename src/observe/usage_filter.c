@@ -23,24 +23,24 @@ struct text usage_filter_released(const struct usage_filter *filter)
     return (struct text){buf_text(&filter->bytes).data, filter->released_bytes};
 }
 
-/* vLLM's first event has a member of its own. It has counts, which were not asked for, only under
- * --enable-force-include-usage. */
+/* vLLM is recognised by `prompt_token_ids` in the first event. If that event also has counts, the
+ * engine runs with --enable-force-include-usage, and the client is due its usage event. */
 static void note_first_event(struct usage_filter *filter, struct text event)
 {
     const struct text mark = TEXT("\"prompt_token_ids\":");
     filter->has_seen_event = true;
-    filter->is_vllm |= event.len && memmem(event.data, event.len, mark.data, mark.len);
-    filter->usage_is_forced = filter->is_vllm && skim_member(event, "usage").data;
+    filter->moves_fingerprint |= text_contains(event, mark);
+    filter->usage_is_forced = filter->moves_fingerprint && skim_member(event, "usage").data;
 }
 
-/* vLLM puts its fingerprint in the finish, or else in the usage event, which it writes straight
- * after the last finish. So that one can wait for it. */
+/* When usage is asked for, the fingerprint moves from the finish to the usage event, which follows
+ * the last finish at once. So the last finish is held until the fingerprint can be put back. */
 static bool hold_finish(struct usage_filter *filter, const struct reading *reading)
 {
     const struct text field = TEXT("data: ");
     struct text event = text_after(buf_text(&filter->bytes), filter->event_start);
     struct text choices, system_fingerprint;
-    if (!filter->is_vllm || filter->usage_is_forced || !reading_all_finished(reading) ||
+    if (!filter->moves_fingerprint || filter->usage_is_forced || !reading_all_finished(reading) ||
         reading->seen_choices < reading_expected_choices(reading) ||
         !text_starts_with(event, field) || !text_ends_with(event, TEXT("}\n\n")))
         return false;

@@ -13,11 +13,11 @@ struct usage_filter {
     bool passing_long_event;
     bool removed_up_to_cr; /* so an LF that comes next is the removed event's too */
     bool has_seen_event;
-    bool is_vllm;
-    bool usage_is_forced; /* so the client would have got it anyway */
+    bool moves_fingerprint; /* known of the engine, or shown by the first event */
+    bool usage_is_forced;   /* so the client would have got it anyway */
 };
 
-/* Out of reach: it holds one read, and what was held back. */
+/* The ceiling is never reached: the buffer holds one read, and what was held back. */
 #define USAGE_FILTER ((struct usage_filter){.bytes = BUF(GIB)})
 
 /* Before each read: forgets what was released. */

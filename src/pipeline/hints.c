@@ -10,24 +10,32 @@ enum {
     SETTLED = INT_MIN / 2,
 };
 
-static const char *const advice[HINT_COUNT] = {
-    [HINT_USAGE] = "streams carry no token counts unless the client asks for them; "
-                   "--request-usage asks on its behalf",
-    [HINT_VLLM_CACHE] = "vLLM has not reported cached tokens: start it with "
-                        "--enable-prompt-tokens-details",
-    [HINT_VLLM_TIMINGS] =
-        "vLLM has not reported timings: start it with --enable-per-request-metrics",
-    [HINT_SGLANG_CACHE] =
-        "SGLang has not reported cached tokens: start it with --enable-cache-report",
-    [HINT_SGLANG_TIMINGS] = "SGLang has not reported timings: start it with --enable-metrics",
-    [HINT_SLOTS] = "the engine has not reported timings: --engine-slots, set to the engine's own "
-                   "concurrency, measures the queue here",
-};
+static void write_advice(const struct hints *hints, enum hint_topic topic)
+{
+    const struct engine *engine = hints->engine;
+    switch (topic) {
+    case HINT_USAGE:
+        log_line("hint: streams carry no token counts unless the client asks for them; "
+                 "--request-usage asks on its behalf");
+        break;
+    case HINT_CACHED:
+        log_line("hint: %s has not reported cached tokens: start it with %s", engine->name,
+                 engine->hints.cached_flag);
+        break;
+    case HINT_TIMINGS:
+        log_line("hint: %s has not reported timings: start it with %s", engine->name,
+                 engine->hints.timings_flag);
+        break;
+    default:
+        log_line("hint: the engine has not reported timings: --engine-slots, set to the engine's "
+                 "own concurrency, measures the queue here");
+    }
+}
 
 static void say(struct hints *hints, enum hint_topic topic)
 {
     if (atomic_exchange(&hints->misses[topic], SETTLED) > 0)
-        log_line("hint: %s", advice[topic]);
+        write_advice(hints, topic);
 }
 
 static void note(struct hints *hints, enum hint_topic topic, bool reported)
@@ -40,30 +48,41 @@ static void note(struct hints *hints, enum hint_topic topic, bool reported)
         say(hints, topic);
 }
 
+static void note_engines_figures(struct hints *hints, const struct record *record,
+                                 const struct engine *engine, bool knows_queue)
+{
+    const char *native_format = engine->hints.native_format;
+    hints->engine = engine;
+    if (native_format && strcmp(record->provider, native_format) == 0) {
+        note(hints, HINT_TIMINGS, knows_queue);
+        return;
+    }
+    /* The figures come beside the usage, so no flag of the engine's helps a reply without it. */
+    if (record->tokens.output == UNKNOWN)
+        return;
+    if (engine->hints.cached_flag)
+        note(hints, HINT_CACHED, record->tokens.cached != UNKNOWN);
+    if (!native_format)
+        note(hints, HINT_TIMINGS, knows_queue);
+}
+
 void hints_add(struct hints *hints, const struct record *record)
 {
     const struct reported_times *times = &record->reported;
     if (record->outcome != OUTCOME_OK || record->choice_count != 1 ||
         (record->type != REQUEST_CHAT && record->type != REQUEST_TEXT_COMPLETION))
         return;
-    bool has_usage = record->tokens.output != UNKNOWN,
-         has_cached = record->tokens.cached != UNKNOWN;
+    bool has_usage = record->tokens.output != UNKNOWN;
     bool has_times = times->prefill_ns != UNKNOWN || times->queue_ns != UNKNOWN;
     bool knows_queue = has_times || record->waited_for_slot;
     if (record->left_usage_unasked)
         note(hints, HINT_USAGE, has_usage);
 
-    /* Both engines put these figures beside the usage, so without it no flag of theirs helps. */
-    if (record->engine_family == ENGINE_VLLM && has_usage) {
-        note(hints, HINT_VLLM_CACHE, has_cached);
-        note(hints, HINT_VLLM_TIMINGS, knows_queue);
-    } else if (record->engine_family == ENGINE_SGLANG && strcmp(record->provider, "sglang") == 0) {
-        note(hints, HINT_SGLANG_TIMINGS, knows_queue);
-    } else if (record->engine_family == ENGINE_SGLANG && has_usage) {
-        note(hints, HINT_SGLANG_CACHE, has_cached);
-    }
-    /* An engine that can time itself does it better. */
-    note(hints, HINT_SLOTS, knows_queue || record->engine_family != ENGINE_UNKNOWN);
+    const struct engine *engine = engine_of_record(record);
+    if (engine->hints.timings_flag)
+        note_engines_figures(hints, record, engine, knows_queue);
+    /* --engine-slots is not suggested for an engine that can time itself, which does it better. */
+    note(hints, HINT_SLOTS, knows_queue || engine->hints.timings_flag);
 }
 
 void hints_finish(struct hints *hints)

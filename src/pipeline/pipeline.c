@@ -162,7 +162,8 @@ static struct span_group *show(struct pipeline *pipeline, struct record *record,
     return spans;
 }
 
-/* An amendment may add phase spans or take them away, but the server span is sure. */
+/* An amendment can change the number of phase spans, so only the server span is counted as queued
+ * while the request waits. */
 enum {
     SURE_SPANS = 1
 };
@@ -176,7 +177,8 @@ struct span_group *pipeline_show(struct pipeline *pipeline, struct record *recor
     return spans;
 }
 
-static void show_late(struct pipeline *pipeline, struct record *amended, struct span_group *spans)
+static void store_newly_kept(struct pipeline *pipeline, struct record *amended,
+                             struct span_group *spans)
 {
     struct span_group *group = span_group_amended(spans, amended, spans_count(amended));
     if (group)
@@ -195,7 +197,7 @@ void pipeline_amend(struct pipeline *pipeline, const struct record *record, stru
         keep_decide(&pipeline->config->keep, &pipeline->config->slo, amended);
     deletions_lock_and_check(pipeline->deletions, spans);
     if (amended->kept && !record->kept)
-        show_late(pipeline, amended, spans);
+        store_newly_kept(pipeline, amended, spans);
     if (record->kept)
         store_amend(pipeline->store, record, amended, spans_count(amended));
     recent_replace(pipeline->recent, record, amended);

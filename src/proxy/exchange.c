@@ -63,12 +63,13 @@ static void leave_slots(struct exchange *exchange)
         slots_leave(exchange->host->traffic->slots, &exchange->ticket);
 }
 
-/* How long the engine may go on with a request whose call has been closed under it. Triton leaves
- * stopping to the model, which need not. Others notice at their next write, and otherwise poll. */
+/* How long the engine may go on with a request whose call has been closed. Most notice at their
+ * next write, and before the first one by polling. */
 static int64_t run_on_ns(const struct record *record)
 {
-    if (text_is(text_of(record->provider), "triton"))
-        return 300 * SECOND_NS;
+    const struct engine *engine = engine_of_record(record);
+    if (engine->works_after_cancel_ns)
+        return engine->works_after_cancel_ns;
     return record->first_output_ns ? 0 : 5 * SECOND_NS;
 }
 

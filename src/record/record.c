@@ -40,7 +40,7 @@ struct record *record_new(void)
 
 struct record *record_copy(struct record *original)
 {
-    /* Other threads are counting references to the original. */
+    /* The reference count is not copied, since other threads may be changing it. */
     const size_t from = offsetof(struct record, bytes), to = offsetof(struct record, original);
     struct record *copy = record_new();
     if (!copy)

@@ -189,6 +189,7 @@ static const struct member detail_members[] = {
     {"top_p", STORED(DOUBLE, top_p)},
     {"queued_behind", STORED(COUNT, queued_behind)},
     {"slot_holders", MEMBER_CUSTOM, .write = write_holders, .read = read_holders},
+    {"engine_kind", STORED(STRING, engine.kind)},
     {"engine_url", STORED(STRING, engine.url)},
     {"engine_host", STORED(STRING, engine.host)},
     {"engine_port", STORED(CODE, engine.port)},

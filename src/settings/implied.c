@@ -32,7 +32,8 @@ bool settings_follow_command(struct settings *settings)
         settings->upstream = strdup(plan->upstream);
     settings->proxy.upstream.shows_remote_callers = plan->is_public;
     settings->proxy.drops_remote_scheme = plan->drops_remote_scheme;
-    settings->proxy.observer.engine_moves_fingerprint = plan->moves_fingerprint;
+    settings->proxy.observer.engine = plan->engine;
+    settings->pipeline.engine.kind = plan->engine ? plan->engine->name : NULL;
     return imply(settings, "listen", plan->listen) &&
            imply(settings, "preserve-host", plan->hides_host ? "" : "true") &&
            imply(settings, "request-usage", plan->needs_usage ? "true" : "");

@@ -92,7 +92,7 @@ static bool refuse_export(struct settings *settings, const char *option, const c
 static bool resolve_unix_upstream(struct settings *settings, const char *path)
 {
     struct upstream_config *upstream = &settings->proxy.upstream;
-    struct engine_address *engine = &settings->pipeline.engine;
+    struct engine_identity *engine = &settings->pipeline.engine;
     if (strncmp(path, "///", 3) == 0)
         path += 2;
     if (!path[0] || strlen(path) >= sizeof(((struct sockaddr_un *)NULL)->sun_path))
@@ -122,7 +122,7 @@ static bool is_own_address(const struct settings *settings, const struct url *ur
 static bool use_upstream_url(struct settings *settings, const struct url *url)
 {
     struct upstream_config *upstream = &settings->proxy.upstream;
-    struct engine_address *engine = &settings->pipeline.engine;
+    struct engine_identity *engine = &settings->pipeline.engine;
     if (url->user || url->password || url->query)
         return refuse(settings, "upstream",
                       "leave out credentials and any query; each client's own are passed on");

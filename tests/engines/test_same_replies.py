@@ -44,6 +44,7 @@ SEVERAL = {
     **ways_to_stream("two prompts", "/v1/completions", two_prompts, counts=False),
 }
 VLLM_RUST = {name: one for name, one in SHARED.items() if not name.startswith("messages")}
+del VLLM_RUST["chat, with an escape in its path"]  # it answers 404
 VLLM_RUST |= ways_to_stream("token ids", "/inference/v1/generate", token_ids, counts=False)
 VLLM = {
     **SHARED,

@@ -1,5 +1,4 @@
 /* Recognising and rewriting engines' commands, in the spellings that people use. */
-#include "launch/defaults.h"
 #include "launch/display.h"
 #include "launch/relocation.h"
 #include "launch/reporting.h"
@@ -53,11 +52,11 @@ static void show(struct command *command, struct buf *result)
 
 static void locate(struct command *command, struct buf *result)
 {
-    struct place place;
-    if (!command->engine->default_port)
-        defaults_read_help(command,
-                           TEXT("--host H (default: h)\n--port PORT to use (default: 9931)"));
-    if (command->engine == &unknown_engine)
+    struct listen_place place;
+    if (command->engine->defaults.read_help)
+        command->engine->defaults.read_help(
+            command, TEXT("--host H (default: h)\n--port PORT to use (default: 9931)"));
+    if (command->engine == &engine_unknown)
         buf_puts(result, "unknown");
     else if (relocation_check(command, result) && relocation_find(command, &place, result))
         buf_printf(result, "%s %s %d", command->engine->name, place.host, place.port);
@@ -257,10 +256,11 @@ TEST(a_configuration_file_counts_as_flags)
 TEST(an_ini_file_gives_defaults)
 {
     struct command command;
-    struct place place;
+    struct listen_place place;
     parse(&command, &original, "LLAMA_ARG_HOST=h llama-server");
-    defaults_read_ini(&command, TEXT("port = 1\nhost = g\n"));
-    defaults_read_ini(&command, TEXT("LLAMA_ARG_PORT=2 # ours\r\n[*]\nport = 3\n[m]\nport = 4"));
+    command.engine->defaults.read_ini(&command, TEXT("port = 1\nhost = g\n"));
+    command.engine->defaults.read_ini(
+        &command, TEXT("LLAMA_ARG_PORT=2 # ours\r\n[*]\nport = 3\n[m]\nport = 4"));
     assert_true(relocation_find(&command, &place, NULL));
     assert_string_equal(place.host, "h");
     assert_int_equal(place.port, 2);

@@ -1,8 +1,7 @@
 /* Taking an engine's additions out of a reply, wherever the reads happen to split it. */
-#include "engines/undo.h"
+#include "engines/engine.h"
+#include "observe/restorer.h"
 #include "unit.h"
-
-static const struct undo_list vllm = {{undo_vllm_timings, undo_vllm_cache_report}, 2};
 
 /* ' stands for ". */
 static void add_json(struct buf *out, const char *json)
@@ -13,6 +12,7 @@ static void add_json(struct buf *out, const char *json)
 
 static void expect(bool is_streamed, const char *given, const char *restored)
 {
+    struct undo_list vllm = {{vllm_engine.reporting[0].undo, vllm_engine.reporting[1].undo}, 2};
     struct record *record = record_new();
     struct buf in = BUF(MIB), wanted = BUF(MIB), out = BUF(MIB);
     add_json(&in, given);

@@ -1,7 +1,8 @@
-/* One engine family's reply format. To add one: write its file, declare it here, and give it
+/* One engine family's reply format. To add one, write its file, declare it here, and give it
  * routes in routes.c. */
 #pragma once
 
+#include "engines/engine.h"
 #include "observe/framer.h"
 #include "observe/reading.h"
 
@@ -10,6 +11,7 @@ struct dialect {
     void (*read_document)(struct reading *reading, struct text document);
     /* Optional. */
     void (*read_header)(struct reading *reading, struct text name, struct text value);
+    const struct engine *engine; /* if only one speaks it */
     enum framing stream_framing;
     bool has_no_end_mark; /* nor any other sure sign of finishing: a reply simply ends */
 };

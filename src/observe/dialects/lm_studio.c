@@ -1,4 +1,4 @@
-/* LM Studio's /api/v1/chat. It gives no finish reason: the statistics are its last word. */
+/* LM Studio's /api/v1/chat. It gives no finish reason, so the statistics mark the end. */
 #include "dialect.h"
 
 static void read_item(struct reading *reading, struct text item)
@@ -13,7 +13,8 @@ static void read_item(struct reading *reading, struct text item)
         reading_output(reading, 0, OUTPUT_REASONING, content);
     else if (skim_string_is(type, "tool_call") || skim_string_is(type, "tool_call.arguments"))
         reading_tool_call(reading, 0, &call);
-    /* LM Studio runs the tool and goes on, so wherever the call comes the wire shows no pace. */
+    /* LM Studio runs the tool and goes on, so after any tool call the wire gives no time per token.
+     */
     reading->pacing.began_with_tool_call |= call.name.data != NULL;
 }
 

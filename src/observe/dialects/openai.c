@@ -35,10 +35,9 @@ void openai_read_message(struct reading *reading, int64_t index, struct text mes
     SKIM_FIELDS(message, SKIM(content), SKIM(reasoning), SKIM(reasoning_content), SKIM(thinking),
                 SKIM(refusal), SKIM(tool_calls), SKIM(function_call));
     /* Some vLLM releases send the same text under both names. */
-    reading_output(reading, index, OUTPUT_REASONING,
-                   reasoning.data           ? reasoning
-                   : reasoning_content.data ? reasoning_content
-                                            : thinking);
+    if (!reasoning.data)
+        reasoning = reasoning_content.data ? reasoning_content : thinking;
+    reading_output(reading, index, OUTPUT_REASONING, reasoning);
     read_content(reading, index, content);
     reading_output(reading, index, OUTPUT_TEXT, refusal);
 
@@ -59,7 +58,7 @@ static int64_t read_choice(struct reading *reading, struct text choice, int64_t 
     SKIM_FIELDS(choice, SKIM(index), SKIM(delta), SKIM(message), SKIM(text), SKIM(token_ids),
                 SKIM(finish_reason), SKIM(matched_stop));
     if (matched_stop.data)
-        reading->record->engine_family = ENGINE_SGLANG;
+        reading->record->resembled_engine = &sglang_engine;
     int64_t number = index.data ? reading_index(index) : position;
     reading_choice(reading, number);
     if (delta.data || message.data)
@@ -145,9 +144,9 @@ static void read_document(struct reading *reading, struct text document)
     }
     reading_identify(reading, id.data ? id : request_id, model);
     if (text_starts_with(system_fingerprint, TEXT("\"vllm")))
-        reading->record->engine_family = ENGINE_VLLM;
+        reading->record->resembled_engine = &vllm_engine;
     else if (metadata.data && skim_member(metadata, "weight_version").data)
-        reading->record->engine_family = ENGINE_SGLANG;
+        reading->record->resembled_engine = &sglang_engine;
 
     int64_t choice_count = 0, index = 0;
     struct text choice;
@@ -155,7 +154,8 @@ static void read_document(struct reading *reading, struct text document)
         index = read_choice(reading, choice, choice_count++);
 
     if (prompt_progress.data) {
-        llama_cpp_note_progress(reading); /* its timings are a former request's */
+        llama_cpp_note_progress(
+            reading); /* the timings in a progress event are an earlier request's */
         return;
     }
     if (choice_count && !reading->has_output)

@@ -20,7 +20,8 @@ static void read_server_timing(struct reading *reading, struct text metrics)
         else if (text_is(name, "server_e2e;dur"))
             reading_duration(&e2e_ns, value, MILLISECOND_NS);
     }
-    /* The header is anyone's to add to, and over a batch it tells of one prompt. */
+    /* Other programs send this header too, with other names. For a batch it covers only one prompt.
+     */
     if (ttft_ns == UNKNOWN || reading->prompt_count > 1)
         return;
     struct reported_times *reported = &reading->record->reported;

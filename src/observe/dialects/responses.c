@@ -56,7 +56,7 @@ static void read_final_response(struct reading *reading, struct text response)
     if (reading->streamed || (status.data && !is_under_way)) {
         reading_finish(reading, 0, reason.data ? reason : status);
     } else if (skim_string_is(status, "queued") || skim_is_true(background)) {
-        /* It was accepted, which is all that the call is for. */
+        /* A background request succeeds by being accepted. */
         reading->record->generated_nothing = true;
         reading_finish(reading, 0, NO_TEXT);
     }

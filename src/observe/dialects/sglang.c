@@ -17,7 +17,7 @@ static void read_result(struct reading *reading, struct text result, int64_t pos
     SKIM_FIELDS(meta_info, SKIM(id), SKIM(prompt_tokens), SKIM(completion_tokens),
                 SKIM(cached_tokens), SKIM(finish_reason));
     reading->record->provider = "sglang";
-    reading->record->engine_family = ENGINE_SGLANG;
+    reading->record->resembled_engine = &sglang_engine;
     reading->counts_are_per_choice = true;
     reading_identify(reading, id, NO_TEXT);
 
@@ -29,7 +29,8 @@ static void read_result(struct reading *reading, struct text result, int64_t pos
     reading_count(&choice->cached_tokens, cached_tokens);
     reading_count(&choice->output_tokens, completion_tokens);
 
-    /* Text and ids are cumulative or incremental, and nothing says which; the count always runs. */
+    /* Text and ids may be cumulative or incremental, and nothing says which. The count is always
+     * cumulative, so it decides. */
     if (total > before || (total == UNKNOWN && skim_has_content(text))) {
         reading_mark_output(reading, number);
         if (reading->transcript && before && (int64_t)skim_length(output_ids) == total - before)

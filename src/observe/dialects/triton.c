@@ -55,6 +55,7 @@ static void read_document(struct reading *reading, struct text document)
 
 const struct dialect triton_dialect = {
     .read_document = read_document,
+    .engine = &triton_engine,
     .stream_framing = FRAMING_SSE,
     .has_no_end_mark = true,
 };

@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from harness.events import ASK, CHAT, answer
 from harness.fakes import OTLP, TRITON, TRITON_HELP, VLLM, started, status_of
 from harness.ports import reserve_port
 from harness.process import clean_environment
@@ -407,3 +408,14 @@ def test_as_pid_1_it_reaps_orphans_and_takes_signals(wrap):
     os.kill(tracecar, signal.SIGTERM)
     assert wrapper.wait() == 0
     assert "fake got SIGTERM" in wrapper.log
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"), [("OLLAMA_HOST=127.0.0.1:0 ollama serve", "Ollama"), (VLLM, "vLLM")]
+)
+def test_the_record_names_the_engine(wrap, backend, command, kind):
+    wrapper = wrap(command=command).wait_until_ready()
+    client = wrapper.request("POST", CHAT, ASK)
+    backend.accept().respond(answer())
+    assert client.whole_response().status == 200
+    assert wrapper.record()["detail"]["engine_kind"] == kind

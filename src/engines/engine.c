@@ -1,0 +1,20 @@
+#include "engines/engine.h"
+
+extern const struct engine llama_cpp_engine, ollama_engine, openinfer_engine, tgi_engine;
+
+const struct engine *const engine_list[] = {
+    &vllm_engine, &sglang_engine, &llama_cpp_engine, &ollama_engine,
+    &tgi_engine,  &triton_engine, &openinfer_engine, NULL,
+};
+
+const struct engine engine_unknown = {.name = "the engine", .ready_path = "/health"};
+
+const struct engine *engine_of_record(const struct record *record)
+{
+    const char *kind = record->engine.kind;
+    for (const struct engine *const *engine = engine_list; kind && *engine; engine++) {
+        if (strcmp((*engine)->name, kind) == 0)
+            return *engine;
+    }
+    return record->resembled_engine ? record->resembled_engine : &engine_unknown;
+}

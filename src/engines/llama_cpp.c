@@ -1,0 +1,92 @@
+/* llama.cpp's server. It reports its timings and counts without being asked. */
+#include "engines/command.h"
+
+static const char *find_immovable(const struct command *command)
+{
+    const char *host = command_value(command, "--host", "LLAMA_ARG_HOST");
+    if (host && strchr(host, ','))
+        return "several addresses in --host";
+    if (text_ends_with(text_of(host), TEXT(".sock")))
+        return "a Unix socket in --host";
+    return text_is(text_of(command_value(command, NULL, "AIP_MODE")), "PREDICTION") ? "AIP_MODE"
+                                                                                    : NULL;
+}
+
+/* Finds a line such as "--port PORT  port to listen (default: 9931)". Absent if there is none. */
+static struct text default_port_in(struct text help)
+{
+    const struct text mark = TEXT("(default: ");
+    while (help.data) {
+        struct text line = text_trim(text_split(&help, '\n'));
+        const char *found = memmem(line.data, line.len, mark.data, mark.len);
+        if (found && text_starts_with(line, TEXT("--port "))) {
+            line = text_after(line, (size_t)(found - line.data) + mark.len);
+            return text_split(&line, ')');
+        }
+    }
+    return NO_TEXT;
+}
+
+static void read_help(struct command *command, struct text help)
+{
+    struct text port = default_port_in(help);
+    if (port.data)
+        string_list_set(&command->defaults, TEXT("port"), port);
+}
+
+/* A version that reads the file prints its path as it starts. Every version whose default port is
+ * no longer 8080 reads it. */
+static bool reads_ini(struct text help, const char *path)
+{
+    struct text port = default_port_in(help);
+    return text_contains(help, text_of(path)) || (port.data && !text_is(port, "8080"));
+}
+
+/* `wanted` is the section's line, or absent for the lines before any. */
+static void read_section(struct command *command, struct text file, struct text wanted)
+{
+    const struct engine *engine = command->engine;
+    struct text section = NO_TEXT;
+    while (file.data) {
+        struct text rest = text_split(&file, '\n'), line = text_split(&rest, ';');
+        struct text value = text_trim(text_split(&line, '#'));
+        if (text_starts_with(value, TEXT("["))) {
+            section = text_is(value, "[default]") ? NO_TEXT : value;
+            continue;
+        }
+        struct text name = text_trim(text_split(&value, '='));
+        /* A key is a flag's name, or its variable's. */
+        if (text_is(name, engine->host_variable))
+            name = TEXT("host");
+        if (text_is(name, engine->port_variable))
+            name = TEXT("port");
+        if (value.data && text_equals(section, wanted))
+            string_list_set(&command->defaults, name, text_trim(value));
+    }
+}
+
+/* The section [*] counts, and the lines before any section override it. */
+static void read_ini(struct command *command, struct text file)
+{
+    read_section(command, file, TEXT("[*]"));
+    read_section(command, file, NO_TEXT);
+}
+
+const struct engine llama_cpp_engine = {
+    .name = "llama.cpp",
+    .spellings = "llama-server,llama serve",
+    .host_flags = "--host",
+    .port_flags = "--port",
+    .host_variable = "LLAMA_ARG_HOST",
+    .port_variable = "LLAMA_ARG_PORT",
+    .default_host = "127.0.0.1",
+    .defaults = {.read_help = read_help,
+                 .ini_file = "llama.cpp/config.ini",
+                 .reads_ini = reads_ini,
+                 .read_ini = read_ini},
+    .tls = "--ssl-cert-file,--ssl-key-file,LLAMA_ARG_SSL_CERT_FILE,LLAMA_ARG_SSL_KEY_FILE",
+    .immovable = "--reuse-port,LLAMA_ARG_REUSE_PORT",
+    .find_immovable = find_immovable,
+    .ready_path = "/health",
+    .help_flags = "--help",
+};

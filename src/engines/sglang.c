@@ -1,0 +1,94 @@
+/* SGLang. */
+#include "base/json_edit.h"
+#include "engines/command.h"
+
+/* Each of the Rust server's ranks listens on the port after the one before. */
+static const char *find_immovable(const struct command *command)
+{
+    bool has_ranks =
+        command_number(command, "--dp-size,--data-parallel-size", 1) > 1 ||
+        command_number(command, "--attn-dp-size,--attention-data-parallel-size", 1) > 1;
+    return has_ranks && command_find(command, "SGLANG_RUST_SERVER").data
+               ? "SGLANG_RUST_SERVER and several data-parallel ranks"
+               : NULL;
+}
+
+static void undo_cache_report(struct reply_member *member)
+{
+    struct buf *usage = &member->value;
+    /* Responses has its cached count with or without the flag. */
+    if (strcmp(member->name, "usage") != 0 || undo_is_responses(member))
+        return;
+    undo_merge_messages_counts(usage);
+    struct text given = skim_member(buf_text(usage), "prompt_tokens_details");
+    if (!given.data)
+        return;
+    /* The counts of images and the like come unasked, and then with a cached count of 0. */
+    struct buf details = BUF(MIB);
+    buf_add(&details, given);
+    json_edit_remove(&details, "cached_tokens");
+    bool has_more = skim_has_content(buf_text(&details));
+    buf_clear(&details);
+    buf_add(&details, has_more ? given : TEXT("null"));
+    json_edit_replace(&details, "cached_tokens", TEXT("0"));
+    /* Images, and streamed completions, leave out a member that other replies set to null. */
+    bool omits_null = member->record->type == REQUEST_GENERATE_CONTENT ||
+                      (member->record->type == REQUEST_TEXT_COMPLETION && member->is_streamed);
+    if (omits_null && !has_more)
+        json_edit_remove(usage, "prompt_tokens_details");
+    else
+        json_edit_replace(usage, "prompt_tokens_details", buf_text(&details));
+    buf_fail(usage, details.error);
+    buf_fini(&details);
+}
+
+/* The root span has latency attributes too, but its prefill includes the queue, so they are not
+ * used. */
+static const struct span_shape span_shapes[] = {
+    {"prefill_waiting", PART_QUEUE, .may_repeat = true},
+    {"prefill_forward", PART_PREFILL, .may_repeat = true},
+    {"decode_waiting", PART_DECODE_WAIT, .may_repeat = true},
+    {"decode_forward", PART_DECODE, .may_repeat = true},
+    {0},
+};
+
+const struct engine sglang_engine = {
+    .name = "SGLang",
+    .spellings = "sglang serve,-m sglang.launch_server",
+    .host_flags = "--host",
+    .port_flags = "--port",
+    .default_host = "127.0.0.1",
+    .default_port = "30000",
+    .config_flag = "--config",
+    .tls = "--ssl-certfile,--ssl-keyfile",
+    .immovable = "--grpc-mode,--grpc-port,SGLANG_GRPC_PORT,--disaggregation-mode,"
+                 "--encoder-only,--language-only,--gated-launch-port,--enable-http2,"
+                 "--enable-http-worker-reuseport,--elastic-ep-join-mode",
+    .find_immovable = find_immovable,
+    .recipe = {.command = "sglang serve", .print_flag = "--dry-run"},
+    .abbreviates = true,
+    .is_on_uvicorn = true,
+    .ready_path = "/health",
+    .help_flags = "--help",
+    /* --enable-metrics cannot be undone: it lets any caller add series that stay for good.
+     * Kimi K3's replies have their cached count unasked, which must stay. */
+    .reporting = {{.flag = "--enable-cache-report",
+                   .unless_named = "kimi-k3,kimi_k3",
+                   .undo = undo_cache_report}},
+    /* Level 1 has the phases. The default adds a span for every token. */
+    .spans = {.words = "--enable-trace --otlp-traces-endpoint %s",
+              .help_has = "--enable-trace,--otlp-traces-endpoint",
+              .own = "--enable-trace,--otlp-traces-endpoint",
+              .unless = "SGLANG_RUST_SERVER",
+              .variables = "SGLANG_TRACE_LEVEL=1",
+              .level_path = "/set_trace_level",
+              .level_name = "level",
+              .level_variable = "SGLANG_TRACE_LEVEL",
+              .uses_python_sdk = true},
+    .streams_need_usage = true,
+    .forces_usage = "--stream-response-default-include-usage",
+    .span_shapes = span_shapes,
+    .hints = {.cached_flag = "--enable-cache-report",
+              .timings_flag = "--enable-metrics",
+              .native_format = "sglang"},
+};
