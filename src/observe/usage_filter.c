@@ -1,5 +1,7 @@
 #include "usage_filter.h"
 
+#include "base/json_edit.h"
+
 enum {
     MAX_HELD_BYTES = 16 * KIB /* far more than a usage event */
 };
@@ -64,6 +66,22 @@ static void return_fingerprint(struct usage_filter *filter, struct text value)
     buf_replace(bytes, (struct text){bytes->data + at, 0}, key);
 }
 
+/* The event in hand is complete. If memory runs out, it is relayed as it is. */
+static void remove_placeholder(struct usage_filter *filter)
+{
+    const struct text field = TEXT("data:");
+    struct text event = text_after(buf_text(&filter->bytes), filter->event_start);
+    if (!text_starts_with(event, field))
+        return;
+    struct text json = text_trim(text_after(event, field.len));
+    struct buf edited = BUF(2 * MAX_HELD_BYTES);
+    buf_add(&edited, json);
+    json_edit_remove(&edited, "usage");
+    if (!edited.error)
+        buf_replace(&filter->bytes, json, buf_text(&edited));
+    buf_fini(&edited);
+}
+
 void usage_filter_add(struct usage_filter *filter, const struct reading *reading,
                       const struct frame *frame, struct text bytes)
 {
@@ -80,6 +98,8 @@ void usage_filter_add(struct usage_filter *filter, const struct reading *reading
         filter->bytes.len = filter->event_start;
         return_fingerprint(filter, skim_member(text_trim(frame->data), "system_fingerprint"));
     }
+    if (reading->has_placeholder_usage && !is_long)
+        remove_placeholder(filter);
     if (is_long || removes || (frame->kind != FRAME_NONE && !hold_finish(filter, reading)))
         usage_filter_release_all(filter);
 }

@@ -171,8 +171,11 @@ static void read_document(struct reading *reading, struct text document)
 
     reading->only_usage = usage.data && choices.data && !choice_count;
     reading->counts_are_per_choice |= timings.data != NULL;
-    if (timings.data && skim_string_is(skim_member(document, "system_fingerprint"), "fp_ollama"))
-        reading->record->load_is_unreported = true;
+    if (skim_string_is(system_fingerprint, "fp_ollama")) {
+        reading->record->load_is_unreported |= timings.data != NULL;
+        reading->has_placeholder_usage =
+            choice_count && skim_count(skim_member(usage, "total_tokens")) == 0;
+    }
     int64_t owner = choice_count == 1 ? index : UNKNOWN;
     if (reading->streamed && !choice_count)
         owner = owner_of_lone_usage(reading);

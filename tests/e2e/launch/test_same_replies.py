@@ -193,3 +193,14 @@ def test_a_repeated_id_reaches_an_engine_that_keeps_traceparent_as_it_is(sglang,
         call = backend.accept()
         call.respond()
         assert (call.header("x-request-id"), client.whole_response().status) == ("again", 200)
+
+
+def test_ollamas_completions_get_no_usage_of_zeros(wrap, backend):
+    ollama = wrap(command="OLLAMA_HOST=127.0.0.1:0 ollama serve").wait_until_ready()
+    choice = {"text": "a", "index": 0, "finish_reason": "length"}
+    plain = {"choices": [choice], "system_fingerprint": "fp_ollama"}
+    client = ollama.request("POST", "/v1/completions", {"prompt": "x", "stream": True})
+    zeros = event(compact(plain | {"usage": dict.fromkeys(COUNTS, 0)}))
+    backend.accept().stream(zeros, event(plain | {"choices": [], "usage": COUNTS}), DONE)
+    assert client.whole_response().body == event(compact(plain)) + DONE
+    assert ollama.record()["input_length"] == 130
