@@ -1,26 +1,28 @@
-/* Equal messages are anchors, and between two anchors those of one role are taken for edits. After
- * the last anchor an edit needs evidence, since that is also where new messages stand. */
+/* Messages that are equal in both threads are anchors. Between two anchors, messages with the same
+ * role are taken to be edits of each other. After the last anchor an edit needs more evidence,
+ * because new messages stand there too. */
 #include "alignment.h"
 
 enum {
-    /* A longer run of changed messages is taken for new ones. It bounds the time. */
+    /* A longer run of changed messages is treated as new messages, which bounds the search. */
     MAX_CHANGED_RUN = 64,
     MIN_QUOTED_BYTES = 8,
 };
 
-struct place {
+struct index_pair {
     size_t earlier, later;
 };
 
 struct alignment {
     struct thread earlier, later;
     size_t *matches;
-    size_t likeness;
+    size_t similarity;
 };
 
-/* The equal pair that skips the fewest messages; of two such, the one that skips as many on both
- * sides. */
-static bool find_anchor(const struct alignment *alignment, struct place from, struct place *anchor)
+/* Finds the pair of equal messages that skips the fewest others. In a tie, it prefers the pair that
+ * skips the same number in both threads. */
+static bool find_anchor(const struct alignment *alignment, struct index_pair from,
+                        struct index_pair *anchor)
 {
     size_t least = SIZE_MAX;
     for (size_t i = 0; i < MAX_CHANGED_RUN && from.later + i < alignment->later.count; i++) {
@@ -29,7 +31,7 @@ static bool find_anchor(const struct alignment *alignment, struct place from, st
             size_t cost = i + j + (i != j);
             if (cost < least && alignment->earlier.messages[from.earlier + j].hash == hash) {
                 least = cost;
-                *anchor = (struct place){from.earlier + j, from.later + i};
+                *anchor = (struct index_pair){from.earlier + j, from.later + i};
             }
         }
     }
@@ -42,27 +44,28 @@ static bool quotes(struct text whole, struct text part)
            memmem(whole.data, whole.len, part.data, part.len);
 }
 
-static bool have_same(const struct alignment *alignment, struct place at, const char *key)
+static bool have_same(const struct alignment *alignment, struct index_pair at, const char *key)
 {
     struct text old = message_text(alignment->earlier.messages[at.earlier].message, key);
     return old.len &&
            text_equals(old, message_text(alignment->later.messages[at.later].message, key));
 }
 
-static bool resemble(const struct alignment *alignment, struct place at)
+static bool resemble(const struct alignment *alignment, struct index_pair at)
 {
     struct text old = message_text(alignment->earlier.messages[at.earlier].message, "content");
     struct text new = message_text(alignment->later.messages[at.later].message, "content");
     return have_same(alignment, at, "tool_call_id") || quotes(old, new) || quotes(new, old);
 }
 
-/* From the anchor backwards, since what is dropped is usually the oldest. Once the roles
- * fall out of step, position is no evidence. */
-static void pair_before(struct alignment *alignment, struct place from, struct place anchor)
+/* Pairs the messages between two anchors. It works backwards, because clients usually drop the
+ * oldest. Once the roles have differed, position proves nothing, so a pair must also be similar. */
+static void pair_before(struct alignment *alignment, struct index_pair from,
+                        struct index_pair anchor)
 {
     bool in_step = true;
     while (anchor.earlier > from.earlier && anchor.later > from.later) {
-        struct place last = {anchor.earlier - 1, anchor.later - 1};
+        struct index_pair last = {anchor.earlier - 1, anchor.later - 1};
         in_step = have_same(alignment, last, "role") && (in_step || resemble(alignment, last));
         if (in_step) {
             alignment->matches[last.later] = last.earlier;
@@ -75,32 +78,34 @@ static void pair_before(struct alignment *alignment, struct place from, struct p
     }
 }
 
-/* The last message is what the turn asks, and so is never an edit. */
-static void pair_after(struct alignment *alignment, struct place at)
+/* Pairs the messages after the last anchor. The final message is the turn's new question, so it is
+ * never an edit. */
+static void pair_after(struct alignment *alignment, struct index_pair at)
 {
     for (; at.earlier < alignment->earlier.count && at.later + 1 < alignment->later.count;
          at.earlier++, at.later++) {
-        bool answers_the_same =
+        bool answers_a_matched_message =
             at.later && message_is_reply(alignment->later.messages[at.later].message);
-        if (!have_same(alignment, at, "role") || !(answers_the_same || resemble(alignment, at)))
+        if (!have_same(alignment, at, "role") ||
+            !(answers_a_matched_message || resemble(alignment, at)))
             return;
         alignment->matches[at.later] = at.earlier;
-        alignment->likeness++;
+        alignment->similarity++;
     }
 }
 
-size_t threads_align(struct thread earlier, struct thread later, size_t *matches)
+size_t alignment_match(struct thread earlier, struct thread later, size_t *matches)
 {
     struct alignment alignment = {earlier, later, matches, 0};
-    struct place from = {0}, anchor = {0};
+    struct index_pair from = {0}, anchor = {0};
     for (size_t i = 0; i < later.count; i++)
         matches[i] = NO_MATCH;
     while (find_anchor(&alignment, from, &anchor)) {
         pair_before(&alignment, from, anchor);
         matches[anchor.later] = anchor.earlier;
-        alignment.likeness += 2;
-        from = (struct place){anchor.earlier + 1, anchor.later + 1};
+        alignment.similarity += 2;
+        from = (struct index_pair){anchor.earlier + 1, anchor.later + 1};
     }
     pair_after(&alignment, from);
-    return alignment.likeness;
+    return alignment.similarity;
 }

@@ -11,11 +11,13 @@ struct sent_message {
     uint64_t hash;
 };
 
+/* The messages of one turn, in order. */
 struct thread {
     struct sent_message *messages;
     size_t count;
 };
 
-/* Writes, for each of `later`, its place in `earlier` or NO_MATCH. A match with another hash is an
- * edit. Returns how alike the two are: 0 for unrelated. */
-size_t threads_align(struct thread earlier, struct thread later, size_t *matches);
+/* Sets `matches[i]` to the index in `earlier` of message i of `later`, or to NO_MATCH. A match
+ * whose hash differs is an edit. Returns a score of similarity, which is 0 for unrelated threads.
+ */
+size_t alignment_match(struct thread earlier, struct thread later, size_t *matches);

@@ -1,6 +1,8 @@
 #include "message.h"
 
 #include <ctype.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 struct text message_text(const json_t *message, const char *key)
 {
@@ -40,7 +42,8 @@ static void add_tool_call(json_t *message, json_t *part)
                                     json_object_get(part, "arguments")));
 }
 
-/* `content` has the texts, a line apart. `parts` is kept only where it says more. */
+/* Sets `content` to the texts of the parts, joined by newlines. `parts` is set too, unless there
+ * are none or there is only a single text. */
 static void set_content(json_t *message, json_t *parts)
 {
     struct buf content = BUF(GIB);
@@ -48,18 +51,22 @@ static void set_content(json_t *message, json_t *parts)
     size_t i;
     json_array_foreach(parts, i, part) {
         struct text text = message_text(part, "content");
-        buf_puts(&content, content.len && text.len ? "\n" : "");
+        if (content.len && text.len)
+            buf_putc(&content, '\n');
         buf_add(&content, text);
     }
     json_object_set_new(message, "content", json_stringn(buf_text(&content).data, content.len));
-    if (json_array_size(parts) > (size_t)part_is(json_array_get(parts, 0), "text"))
+    bool is_single_text = json_array_size(parts) == 1 && part_is(json_array_get(parts, 0), "text");
+    if (json_array_size(parts) && !is_single_text)
         json_object_set(message, "parts", parts);
     buf_fini(&content);
 }
 
 static json_t *new_message(struct text role, json_t *parts)
 {
-    json_t *message = json_pack("{ss%}", "role", role.data, role.len), *shown = json_array(), *part;
+    json_t *message = json_pack("{ss%}", "role", role.data, role.len);
+    json_t *shown = json_array();
+    json_t *part;
     size_t i;
     json_array_foreach(parts, i, part) {
         if (part_is(part, "tool_call_response"))
@@ -77,7 +84,8 @@ static json_t *new_message(struct text role, json_t *parts)
     return message;
 }
 
-/* Ollama's calls have no ids, so its results go by their order. */
+/* The name of the tool that a result answers. A result with no id, as in Ollama's API, answers the
+ * call at the same position. */
 static json_t *name_of_call(const json_t *reply, const json_t *id, size_t position)
 {
     json_t *call;
@@ -89,14 +97,15 @@ static json_t *name_of_call(const json_t *reply, const json_t *id, size_t positi
     return NULL;
 }
 
-struct input {
+struct input_reader {
     json_t *messages;
-    json_t *reply;  /* the latest */
-    size_t results; /* since then */
+    json_t *reply;  /* the latest assistant message */
+    size_t results; /* the number of tool results since that reply */
 };
 
-/* Anthropic packs several into one user message. Returns how many there were. */
-static size_t add_tool_results(struct input *input, json_t *parts)
+/* Adds a message for each tool result among the parts, and returns their number. Anthropic's API
+ * packs several into one user message. */
+static size_t add_tool_results(struct input_reader *input, json_t *parts)
 {
     size_t i, count = 0;
     json_t *part;
@@ -114,9 +123,9 @@ static size_t add_tool_results(struct input *input, json_t *parts)
     return count;
 }
 
-json_t *messages_of_input(const struct content *content)
+json_t *message_list_of_input(const struct content *content)
 {
-    struct input input = {.messages = json_array()};
+    struct input_reader input = {.messages = json_array()};
     json_t *system = parse(content->system_instructions), *sources = parse(content->input_messages);
     json_t *source;
     size_t i;
@@ -124,7 +133,7 @@ json_t *messages_of_input(const struct content *content)
         json_array_append_new(input.messages, new_message(TEXT("system"), system));
     json_array_foreach(sources, i, source) {
         json_t *parts = json_object_get(source, "parts");
-        /* Responses resends one reply as several items. */
+        /* The Responses API sends one reply back as several items. */
         while (message_is_reply(source) && message_is_reply(json_array_get(sources, i + 1)))
             json_array_extend(parts, json_object_get(json_array_get(sources, ++i), "parts"));
         size_t results = add_tool_results(&input, parts);
@@ -132,7 +141,7 @@ json_t *messages_of_input(const struct content *content)
             continue;
         json_t *message = new_message(message_text(source, "role"), parts);
         if (json_array_append_new(input.messages, message) == 0 && message_is_reply(message))
-            input = (struct input){input.messages, message, 0};
+            input = (struct input_reader){input.messages, message, 0};
     }
     json_decref(system);
     json_decref(sources);
@@ -173,29 +182,50 @@ json_t *message_of_output(const struct content *content, enum outcome outcome)
     return reply;
 }
 
-/* FNV-1a. */
+/* Continues `hash` with a string member, leaving out its white space. */
 static uint64_t hash_member(uint64_t hash, const json_t *object, const char *key)
 {
-    const uint64_t prime = UINT64_C(0x100000001b3);
     struct text text = message_text(object, key);
+    char block[1024];
+    size_t len = 0;
     for (size_t i = 0; i < text.len; i++) {
-        unsigned char byte = (unsigned char)text.data[i];
-        hash = isspace(byte) ? hash : (hash ^ byte) * prime;
+        if (!isspace((unsigned char)text.data[i]))
+            block[len++] = text.data[i];
+        if (len == sizeof(block)) {
+            hash = XXH3_64bits_withSeed(block, len, hash);
+            len = 0;
+        }
     }
-    return hash * prime;
+    return XXH3_64bits_withSeed(block, len, hash);
 }
 
 uint64_t message_hash(const json_t *message)
 {
-    uint64_t hash = hash_member(UINT64_C(0xcbf29ce484222325), message, "role");
+    uint64_t hash = hash_member(0, message, "role");
+    hash = hash_member(hash, message, "content");
+    hash = hash_member(hash, message, "tool_call_id");
     json_t *item;
     size_t i;
-    hash = hash_member(hash_member(hash, message, "content"), message, "tool_call_id");
-    json_array_foreach(json_object_get(message, "parts"), i, item)
-        hash = part_is(item, "text") ? hash : hash_member(hash, item, "type");
+    json_array_foreach(json_object_get(message, "parts"), i, item) {
+        if (!part_is(item, "text"))
+            hash = hash_member(hash, item, "type");
+    }
     json_array_foreach(json_object_get(message, "tool_calls"), i, item) {
         json_t *function = json_object_get(item, "function");
-        hash = hash_member(hash_member(hash, function, "name"), function, "arguments");
+        hash = hash_member(hash, function, "name");
+        hash = hash_member(hash, function, "arguments");
     }
     return hash;
+}
+
+size_t message_count_instructions(const json_t *messages)
+{
+    size_t count = 0;
+    while (count < json_array_size(messages)) {
+        struct text role = message_text(json_array_get(messages, count), "role");
+        if (!text_list_has(TEXT("system,developer"), role))
+            break;
+        count++;
+    }
+    return count;
 }

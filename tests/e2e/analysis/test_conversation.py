@@ -4,6 +4,7 @@ import random
 
 import pytest
 from harness.events import ASK, ASK_STREAM, CHAT, Parent, answer, delta, event
+from harness.sidecar import View
 
 ROLES = {"S": "system", "u": "user", "a": "assistant", "t": "tool"}
 
@@ -88,6 +89,11 @@ SHAPES = {
     ),
     "a true loop": ("u1 aOk | u1 aOk uGo aOk | u1 aOk uGo aOk uGo aOk", "u1 aOk uGo aOk uGo aOk"),
     "asked again": ("u1 a1 | u1 a2", "u1 a1 u1(repeated) a2"),
+    "asked again later, with the same answer": (
+        "u1 a1 | u1 a1 u2 a2 | u1 a1",
+        "u1 a1 u2 a2 u1(repeated) a1",
+    ),
+    "a later answer equals an example": ("uEx aYes u1 a1 | u2 aYes", "uEx aYes u1 a1 u2 aYes"),
     "two agents": (
         "S1 u1 a1 | S2 u2 a2 | S1 u1 a1 uGo a3 | S2 u2 a2 uGo a4 | S1 u1 a1 uGo a3 uGo a5",
         "S1 u1 a1 S2 u2 a2 uGo a3 uGo a4 uGo a5",
@@ -225,3 +231,61 @@ def test_results_with_no_ids_are_named_by_their_order(talk):
     history = [said("assistant", "", tool_calls=calls), said("tool", "1"), said("tool", "2")]
     talk.turn(history, said("assistant", "r"))
     assert [message.get("name") for message in talk.messages()] == [None, "first", "second", None]
+
+
+def send_turn(talk, number):
+    """Turn 0 is u0 a0, turn 1 is u0 a0 u1 a1, and so on."""
+    *history, reply = [said(ROLES[word[0]], word) for word in words_of_turns(number + 1)]
+    talk.turn(history, reply)
+
+
+def words_of_turns(count):
+    return [f"{role}{number}" for number in range(count) for role in "ua"]
+
+
+def send_sliding_turn(talk, number):
+    """Only the last exchange is sent back, so that nothing but the clock gives the order."""
+    *history, reply = [said(ROLES[word[0]], word) for word in words_of_turns(number + 1)[-4:]]
+    talk.turn(history, reply)
+
+
+def assert_in_order(talk, count):
+    conversation = talk.read()
+    assert [spelled(message) for message in conversation["messages"]] == words_of_turns(count)
+    assert [turn["request_id"] for turn in conversation["turns"]] == [f"r{n}" for n in range(count)]
+
+
+@pytest.mark.parametrize("send", [send_turn, send_sliding_turn])
+def test_turns_on_two_replicas_are_in_order(start, play, tmp_path, send):
+    replicas = {name: start("--capture-content", "--data-dir", tmp_path / name) for name in "AB"}
+    talk = Talk(None, play)
+    for number, name in enumerate("ABABBA"):
+        talk.sidecar = replicas[name]
+        send(talk, number)
+    for replica in replicas.values():
+        replica.stop()
+    for names in "AB", "BA":
+        with View(*(tmp_path / name for name in names)) as talk.sidecar:
+            assert_in_order(talk, 6)
+
+
+@pytest.mark.parametrize("send", [send_turn, send_sliding_turn])
+def test_turns_across_restarts_are_in_order(start, play, tmp_path, send):
+    talk = Talk(None, play)
+    for first in 0, 2, 4:
+        talk.sidecar = start("--capture-content", "--data-dir", tmp_path)
+        send(talk, first)
+        send(talk, first + 1)
+        assert_in_order(talk, first + 2)
+        talk.sidecar.stop()
+    with View(tmp_path) as talk.sidecar:
+        assert_in_order(talk, 6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_turn_follows_the_one_that_it_continues_whatever_the_clocks_say(talk, seed):
+    """Sending them out of order gives them the times that replicas with wrong clocks would."""
+    for number in random.Random(seed).sample(range(8), 8):
+        talk.count = number
+        send_turn(talk, number)
+    assert_in_order(talk, 8)
