@@ -186,14 +186,19 @@ static struct histogram *failed_histogram(struct series *series, struct text typ
     return &added->histogram;
 }
 
+static void count_cache_miss(struct series *series, const struct cache_miss *miss)
+{
+    series->cache_misses[miss->reason]++;
+    if (miss->missed_tokens != UNKNOWN)
+        series->missed_tokens[miss->reason] += (double)miss->missed_tokens;
+}
+
 static void count(struct series *series, const struct record *record)
 {
     bool succeeded = record->outcome == OUTCOME_OK;
     series->requests[record->outcome][record->phase]++;
-    series->cache_misses[record->cache_miss.reason]++;
-    if (record->cache_miss.missed_tokens != UNKNOWN)
-        series->missed_tokens[record->cache_miss.reason] +=
-            (double)record->cache_miss.missed_tokens;
+    if (succeeded) /* as in the summary */
+        count_cache_miss(series, &record->cache_miss);
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
         struct histogram *figure = &series->figures[measure];
         int64_t value = measures[measure].metric.name ? measure_of(record, measure) : UNKNOWN;
@@ -212,6 +217,13 @@ static void count(struct series *series, const struct record *record)
     }
 }
 
+static void count_verdict(struct series *series, const struct slo *slo, const struct record *record)
+{
+    struct summary_row row;
+    summary_row_of_record(&row, record);
+    series->verdicts[slo_judge_row(slo, &row)]++;
+}
+
 void metrics_add(struct metrics *metrics, const struct record *record)
 {
     pthread_mutex_lock(&metrics->lock);
@@ -219,7 +231,7 @@ void metrics_add(struct metrics *metrics, const struct record *record)
     if (series)
         count(series, record);
     if (series && slo_is_set(metrics->slo))
-        series->verdicts[slo_judge_record(metrics->slo, record)]++;
+        count_verdict(series, metrics->slo, record);
     pthread_mutex_unlock(&metrics->lock);
 }
 
@@ -295,7 +307,7 @@ static void expose_cache_misses(struct exposition *exposition, const struct seri
     const char *misses = "tracecar_cache_misses_total",
                *tokens = "tracecar_cache_missed_tokens_total";
     exposition_family(exposition, misses, "counter",
-                      "Requests that missed the prefix cache, by why.");
+                      "Successful requests that missed the prefix cache, by reason.");
     for (size_t i = 0; i < count; i++)
         expose_by_reason(exposition, misses, &all[i], all[i].cache_misses);
     exposition_family(exposition, tokens, "counter",

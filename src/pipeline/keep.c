@@ -29,7 +29,11 @@ static enum keep_reason reason_to_keep(const struct keep_rules *rules, const str
         return KEEP_FAILED;
     if (rules->wants[KEEP_CANCELLED] && record->outcome == OUTCOME_CANCELLED)
         return KEEP_CANCELLED;
-    return rules->wants[KEEP_SLOW] && slo_record_is_slow(slo, record) ? KEEP_SLOW : KEEP_NONE;
+    if (!rules->wants[KEEP_SLOW])
+        return KEEP_NONE;
+    struct summary_row row;
+    summary_row_of_record(&row, record);
+    return slo_row_is_slow(slo, &row) ? KEEP_SLOW : KEEP_NONE;
 }
 
 void keep_decide(const struct keep_rules *rules, const struct slo *slo, struct record *record)

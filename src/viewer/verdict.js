@@ -15,7 +15,6 @@ import { failures, UNJUDGED } from "./tiles.js";
 /** @typedef {{key: string, tone: "bad" | "warn" | "plain", text: string, action?: string, href?: string}} Remark */
 
 // docs/viewer.md states these.
-const SLO_TARGET = 0.95;
 const ALARMING_FAILURES = 0.01;
 const MANY_CANCELLED = 0.25;
 const FEWEST_IN_OUTAGE = 5;
@@ -130,8 +129,8 @@ function outage(scope, summary, series) {
 }
 
 /** @param {Wire.Summary} summary @param {Period[]} series @returns {Remark | undefined} */
-function missedSlo({ slo }, series) {
-  if (slo?.met_ratio == null || slo.met_ratio >= SLO_TARGET) return undefined;
+function missedSlo({ slo, slo_verdict }, series) {
+  if (slo?.met_ratio == null || slo_verdict !== "missed") return undefined;
   const misses = series.map((period) => period.slo?.missed ?? 0);
   const worst = peakOf(series, (period) => period.slo?.missed ?? 0, Math.max(...misses) / 2);
   return {

@@ -54,6 +54,7 @@ declare namespace Wire {
     prefill_stats_s: Stats;
     decode_stats_s: Stats;
     slo?: { met: number; missed: number; met_ratio: Figure };
+    slo_verdict?: "met" | "missed" | "unknown";
     slo_bounds?: Record<string, Figure>;
   }
 

@@ -3,9 +3,6 @@
 
 #include "analysis/summary/breakdown.h"
 
-/* A band or a period meets the SLO when this share of its requests do. */
-#define SLO_TARGET 0.95
-
 enum {
     MIN_JUDGED_REQUESTS = 20, /* with fewer, one miss cannot be told from 5% */
     MAX_BANDS = 64,

@@ -56,44 +56,37 @@ bool slo_is_set(const struct slo *slo)
     return slo->bounds_s[SLO_TTFT] || slo->bounds_s[SLO_TPOT] || slo->bounds_s[SLO_LATENCY];
 }
 
-static enum slo_verdict judge(const struct slo *slo, const double figures_s[SLO_FIGURE_COUNT])
+bool slo_figure_is_over(const struct slo *slo, const struct summary_row *row,
+                        enum slo_figure figure)
 {
-    enum slo_verdict verdict = SLO_MET;
+    return slo->bounds_s[figure] && row->values[slo_measures[figure]] > slo->bounds_s[figure];
+}
+
+bool slo_row_is_slow(const struct slo *slo, const struct summary_row *row)
+{
     for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
-        if (slo->bounds_s[figure] && figures_s[figure] > slo->bounds_s[figure])
-            return SLO_MISSED;
-        if (slo->bounds_s[figure] && isnan(figures_s[figure]))
-            verdict = SLO_UNKNOWN;
+        if (slo_figure_is_over(slo, row, figure))
+            return true;
     }
-    return verdict;
+    return false;
 }
 
 enum slo_verdict slo_judge_row(const struct slo *slo, const struct summary_row *row)
 {
-    double figures_s[SLO_FIGURE_COUNT];
-    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
-        figures_s[figure] = row->values[slo_measures[figure]];
-    return row->failed ? SLO_MISSED : judge(slo, figures_s);
-}
-
-static enum slo_verdict judge_times(const struct slo *slo, const struct record *record)
-{
-    double figures_s[SLO_FIGURE_COUNT];
+    if (row->failed || slo_row_is_slow(slo, row))
+        return SLO_MISSED;
     for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
-        int64_t ns = measure_of(record, slo_measures[figure]);
-        figures_s[figure] = ns == UNKNOWN ? NAN : seconds_of(ns);
+        if (slo->bounds_s[figure] && isnan(row->values[slo_measures[figure]]))
+            return SLO_UNKNOWN;
     }
-    return judge(slo, figures_s);
+    return SLO_MET;
 }
 
-enum slo_verdict slo_judge_record(const struct slo *slo, const struct record *record)
+enum slo_verdict slo_judge_counts(int64_t met, int64_t missed)
 {
-    return record->outcome == OUTCOME_OK ? judge_times(slo, record) : SLO_MISSED;
-}
-
-bool slo_record_is_slow(const struct slo *slo, const struct record *record)
-{
-    return judge_times(slo, record) == SLO_MISSED;
+    if (met + missed == 0)
+        return SLO_UNKNOWN;
+    return (double)met / (double)(met + missed) >= SLO_TARGET ? SLO_MET : SLO_MISSED;
 }
 
 void slo_write_bounds(struct buf *out, const struct slo *slo)

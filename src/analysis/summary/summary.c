@@ -61,10 +61,8 @@ static void add_tokens(struct summary *summary, struct totals *totals,
 static void add_verdict(struct summary *summary, const struct summary_row *row)
 {
     summary->verdicts[slo_judge_row(&summary->slo, row)]++;
-    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
-        double bound_s = summary->slo.bounds_s[figure];
-        summary->over_bound[figure] += bound_s && row->values[slo_measures[figure]] > bound_s;
-    }
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
+        summary->over_bound[figure] += slo_figure_is_over(&summary->slo, row, figure);
 }
 
 static bool add_rows(struct summary *summary, struct row_set rows)
@@ -178,6 +176,9 @@ void summary_write_members(struct buf *out, const struct summary *summary)
     if (slo_is_set(&summary->slo)) {
         write_slo(emit_key(out, "slo"), summary, rates.goodput_per_s);
         slo_write_bounds(emit_key(out, "slo_bounds"), &summary->slo);
+        enum slo_verdict verdict =
+            slo_judge_counts(summary->verdicts[SLO_MET], summary->verdicts[SLO_MISSED]);
+        emit_string(emit_key(out, "slo_verdict"), text_of(slo_verdict_names[verdict]));
     }
     emit_double(emit_key(out, "total_input_tokens"), summary->input_tokens);
     emit_double(emit_key(out, "total_output_tokens"), summary->output_tokens);

@@ -42,7 +42,8 @@ static bool is_judged(const struct point *point)
 /* A single miss among a few requests says nothing. */
 static bool point_missed_slo(const struct point *point)
 {
-    return (is_judged(point) || point->missed > 1) && point_met_ratio(point) < SLO_TARGET;
+    return (is_judged(point) || point->missed > 1) &&
+           slo_judge_counts(point->met, point->missed) == SLO_MISSED;
 }
 
 static bool has_enough(const struct point *point, enum slo_figure figure)

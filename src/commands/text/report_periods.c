@@ -62,7 +62,7 @@ static void print_slo(const struct chart *chart)
     size_t missed = 0, first = 0, worst = 0, judged = 0;
     for (size_t i = 0; i < chart->series.count; i++) {
         judged += points[i].met + points[i].missed > 0;
-        if (!(point_met_ratio(&points[i]) < SLO_TARGET))
+        if (slo_judge_counts(points[i].met, points[i].missed) != SLO_MISSED)
             continue;
         if (!missed++)
             first = worst = i;

@@ -122,6 +122,14 @@ def test_file_without_a_valid_row_is_an_error(tmp_path, content, cause):
     assert str(path) in result.stderr.decode() and cause in result.stderr.decode()
 
 
+@pytest.mark.parametrize(
+    ("met", "missed", "verdict"), [(19, 1, "met"), (18, 1, "missed"), (0, 0, "unknown")]
+)
+def test_requests_together_meet_the_slo_if_95_percent_do(met, missed, verdict):
+    rows = [{"ttft_s": 0.1}] * met + [{"ttft_s": 2}] * missed + [{"latency_s": 1}]
+    assert summarise(lines(rows), "--slo", "ttft=1s")["slo_verdict"] == verdict
+
+
 def test_groups():
     groups = summarise(lines(ROWS), "--by", "model")
     assert list(groups) == ["a", "b\x1b[2J", "(none)"]

@@ -53,6 +53,19 @@ def is_undiagnosed(record):
     return all(record[key] is None for key in KEYS.split())
 
 
+def test_a_cancelled_requests_miss_is_in_its_record_but_in_no_total(start, engine, ask, talk):
+    sidecar = start()
+    ask(sidecar, with_clock(talk, "9:59"), 3400, 0)
+    client = sidecar.request("POST", CHAT, body(with_clock(talk, "10:00"), stream=True))
+    engine.accept().start().send(TOK)
+    client.response().next_chunk()
+    client.reset()
+    assert sidecar.record(outcome="cancelled")["cache_miss_reason"] == "system_changed"
+    sidecar.wait_for_metric("tracecar_requests_total", 1, outcome="cancelled")
+    assert sidecar.metric("tracecar_cache_misses_total") == 0
+    assert sidecar.api("/api/summary")["cache_misses"] == {}
+
+
 def test_a_miss_shows_everywhere_and_no_text_does(start, ask, rng, talk, tmp_path):
     log = tmp_path / "log"
     sidecar = start("--request-log", log)

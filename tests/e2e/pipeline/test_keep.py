@@ -218,6 +218,18 @@ def test_metrics_count_met_and_missed(start, end, play, slo, expected):
     assert bound == (3600 if "ttft" in slo else 0)
 
 
+@pytest.mark.parametrize("slo", [ALWAYS_MET, NEVER_MET])
+def test_a_call_that_only_loads_a_model_is_unknown_everywhere(start, play, slo):
+    sidecar = start("--slo", slo, "--keep", "slow")
+    loaded = {"done": True, "done_reason": "load"}
+    play(sidecar, "/api/generate", ASK, lambda call: call.respond(loaded), Parent("00").headers)
+    assert sidecar.record()["kept"] is None
+    wait_until(lambda: sum(verdicts(sidecar).values()) == 1, "the verdict")
+    summary = sidecar.api("/api/summary")
+    assert verdicts(sidecar) == {"met": 0, "missed": 0, "unknown": 1}
+    assert (summary["slo"]["unknown"], summary["slo_verdict"]) == (1, "unknown")
+
+
 def test_no_slo_no_metrics(sidecar, end):
     end(sidecar, "ok")
     assert b"tracecar_slo" not in sidecar.admin("GET", "/metrics").body
