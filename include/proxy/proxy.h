@@ -11,6 +11,7 @@
 #include "proxy/engine/config.h"
 #include "proxy/front/config.h"
 #include "record/sampler.h"
+#include "record/sink.h"
 #include "stash/stash.h"
 
 /* A timeout of 0 is no limit. */
@@ -41,13 +42,6 @@ struct proxy_config {
     size_t max_fingerprint_bytes;
     int64_t engine_timeout_ns;
     int64_t drain_timeout_ns;
-};
-
-/* Called on a worker thread, before the client has the end of its response, or else soon after by
- * the cache diagnosis. It borrows the record, takes the content, and must not wait for anything. */
-struct record_sink {
-    void (*publish)(void *context, struct record *record, struct content *content);
-    void *context;
 };
 
 struct proxy_stats {

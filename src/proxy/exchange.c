@@ -44,6 +44,11 @@ void exchange_release_body(struct exchange *exchange)
     exchange->shared_body = NULL;
 }
 
+static void release_lent_body(void *body)
+{
+    shared_body_release_elsewhere(body);
+}
+
 void exchange_begin_diagnosis(struct exchange *exchange)
 {
     struct recording *recording = &exchange->recording;
@@ -53,8 +58,14 @@ void exchange_begin_diagnosis(struct exchange *exchange)
         !observer_request_may_reach(recording->observer, exchange->body.len, MIN_PROMPT_BODY_BYTES))
         return;
     exchange->shared_body = shared_body_new(&exchange->host->spares, &exchange->body);
-    recording->diagnosis = diagnosis_begin(diagnoser, recording->record, exchange->shared_body,
+    struct lent_body body = {0};
+    if (exchange->shared_body)
+        body = (struct lent_body){shared_body_text(exchange->shared_body), release_lent_body,
+                                  shared_body_retain(exchange->shared_body)};
+    recording->diagnosis = diagnosis_begin(diagnoser, recording->record, body,
                                            observer_request_encoding(recording->observer));
+    if (!recording->diagnosis)
+        shared_body_release(body.owner);
 }
 
 static void leave_slots(struct exchange *exchange)

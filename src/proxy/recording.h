@@ -3,7 +3,7 @@
  * how it ended and publishes it. */
 #pragma once
 
-#include "diagnosis.h"
+#include "cache/diagnosis.h"
 #include "http/request_head.h"
 #include "proxy/proxy.h"
 

@@ -1,6 +1,7 @@
-#include "diagnosis.h"
+#include "cache/diagnosis.h"
 
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "io/condition.h"
 #include "io/tuning.h"
@@ -23,7 +24,7 @@ struct step {
 struct diagnosis {
     struct diagnoser *diagnoser;
     struct record *record;
-    struct shared_body *body;
+    struct lent_body body;
     char encoding[16];
     size_t encoding_len;
     int64_t output_ns;
@@ -51,7 +52,7 @@ static void read_prompt(struct diagnosis *diagnosis)
 {
     struct prompts *prompts = diagnosis->diagnoser->prompts;
     struct body_format format = {.encoding = {diagnosis->encoding, diagnosis->encoding_len}};
-    struct text json = shared_body_text(diagnosis->body);
+    struct text json = diagnosis->body.bytes;
     struct buf decoded = {0};
     if (!body_is_plain(&format)) {
         decoded = body_decode(&format, json);
@@ -62,7 +63,7 @@ static void read_prompt(struct diagnosis *diagnosis)
     if (diagnosis->claim)
         prompts_match(prompts, diagnosis->claim, diagnosis->record);
     buf_fini(&decoded);
-    shared_body_release_elsewhere(diagnosis->body);
+    diagnosis->body.release(diagnosis->body.owner);
 }
 
 static void remember_prompt(struct diagnosis *diagnosis)
@@ -219,20 +220,20 @@ static bool admit(struct diagnoser *diagnoser, bool has_memory)
 }
 
 struct diagnosis *diagnosis_begin(struct diagnoser *diagnoser, struct record *record,
-                                  struct shared_body *body, struct text encoding)
+                                  struct lent_body body, struct text encoding)
 {
-    struct diagnosis *diagnosis = body ? malloc(sizeof(*diagnosis)) : NULL;
+    struct diagnosis *diagnosis = body.bytes.data ? malloc(sizeof(*diagnosis)) : NULL;
     if (!admit(diagnoser, diagnosis != NULL)) {
         free(diagnosis);
         return NULL;
     }
-    *diagnosis = (struct diagnosis){
-        .diagnoser = diagnoser, .record = record_retain(record), .body = shared_body_retain(body)};
+    *diagnosis =
+        (struct diagnosis){.diagnoser = diagnoser, .record = record_retain(record), .body = body};
     /* A longer name is of no encoding that can be read, and neither is its start. */
     diagnosis->encoding_len = text_clip(encoding, sizeof(diagnosis->encoding)).len;
     if (encoding.len)
         memcpy(diagnosis->encoding, encoding.data, diagnosis->encoding_len);
-    add_step(diagnosis, &diagnosis->reading, read_prompt, shared_body_text(body).len);
+    add_step(diagnosis, &diagnosis->reading, read_prompt, body.bytes.len);
     return diagnosis;
 }
 

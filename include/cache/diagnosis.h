@@ -5,8 +5,15 @@
  * record does: this thread publishes it, once it has its verdict. */
 #pragma once
 
-#include "body_pool.h"
-#include "proxy/proxy.h"
+#include "cache/prompts.h"
+#include "record/sink.h"
+
+/* A request's body, which stays valid until the diagnosis thread calls `release(owner)`. */
+struct lent_body {
+    struct text bytes;
+    void (*release)(void *owner);
+    void *owner;
+};
 
 struct diagnoser_stats {
     struct prompts_stats prompts;
@@ -21,10 +28,12 @@ void diagnoser_stop(struct diagnoser *diagnoser);
 void diagnoser_catch_up(struct diagnoser *diagnoser);
 struct diagnoser_stats diagnoser_stats(struct diagnoser *diagnoser);
 
-/* The next three are for a worker, and never wait. This one takes a reference to the body,
- * whose Content-Encoding may be absent. NULL if the thread is too far behind, or memory ran out. */
+/* The next three are for a worker, and never wait.
+ *
+ * `encoding` is the body's Content-Encoding, and may be absent. Returns NULL, without releasing the
+ * body, if it is absent, the thread is too far behind, or memory ran out. */
 struct diagnosis *diagnosis_begin(struct diagnoser *diagnoser, struct record *record,
-                                  struct shared_body *body, struct text encoding);
+                                  struct lent_body body, struct text encoding);
 /* The engine has made output, and so has been through the prompt. It may be said repeatedly. */
 void diagnosis_note_output(struct diagnosis *diagnosis, int64_t at_ns);
 /* Once the record has its outcome. Takes the content, and the diagnosis. */
