@@ -1,7 +1,7 @@
 #include "block.h"
 
+#include "analysis/summary/row_bytes.h"
 #include "history/disk/group_bytes.h"
-#include "row_bytes.h"
 
 void block_init(struct block *block)
 {

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/summary/row_bytes.h"
 #include "history/disk/group_bytes.h"
 #include "record/record_json.h"
-#include "row_bytes.h"
 
 #define MAX_TRACE_BYTES (256 * MIB)
 

@@ -1,4 +1,4 @@
-#include "row_bytes.h"
+#include "analysis/summary/row_bytes.h"
 
 #include <endian.h>
 
