@@ -4,7 +4,7 @@
 #include "handlers.h"
 
 /* Where a handler runs. */
-enum lane_kind {
+enum admin_lane_kind {
     LANE_NONE, /* on the port's own thread: it takes no lock, and has nothing to render */
     LANE_HISTORY,
     LANE_LIVE,
@@ -17,7 +17,7 @@ struct admin_route {
     const char *pattern;
     void (*handle)(const struct query *query, struct answer *answer);
     enum access_level access;
-    enum lane_kind lane;
+    enum admin_lane_kind lane;
     bool needs_proxy;
 };
 

@@ -19,7 +19,7 @@ enum {
 };
 
 /* Answers one kind of question, so that a long one holds up neither health nor the other kinds. */
-struct lane {
+struct admin_lane {
     const char *name; /* NULL if there is no service to ask */
     struct jobs jobs;
     size_t waiting;
@@ -30,7 +30,7 @@ struct admin {
     struct services services;
     struct MHD_Daemon *daemon;
     struct loop loop; /* on which the lanes report */
-    struct lane lanes[LANE_COUNT];
+    struct admin_lane lanes[LANE_COUNT];
     struct allowance answers[LANE_COUNT]; /* apart, so that readers of traces cost no scrape */
     int listen_fd;
     int stop_fd;
@@ -45,7 +45,7 @@ struct admin_request {
     struct answer answer;
     struct buf body;
     struct job job;
-    struct lane *lane; /* once it has been put there */
+    struct admin_lane *lane; /* once it has been put there */
     bool is_answered;
 };
 
@@ -159,7 +159,7 @@ static void on_answered(struct job *job)
 }
 
 /* Its connection sleeps until on_answered, after which the request comes here again. */
-static bool put_in_lane(struct lane *lane, struct admin_request *request)
+static bool put_in_lane(struct admin_lane *lane, struct admin_request *request)
 {
     if (request->lane || lane->waiting == MAX_WAITING_IN_LANE)
         return false;
@@ -188,7 +188,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return MHD_YES;
     }
     request->query.body = buf_text(&request->body);
-    struct lane *lane = &admin->lanes[request->route ? request->route->lane : LANE_NONE];
+    struct admin_lane *lane = &admin->lanes[request->route ? request->route->lane : LANE_NONE];
     if (request->route && !lane->name)
         run_handler(&request->job);
     else if (lane->name && put_in_lane(lane, request))
@@ -265,7 +265,7 @@ static void *run(void *argument)
 
 static void admin_free(struct admin *admin)
 {
-    for (struct lane *lane = admin->lanes; lane < admin->lanes + LANE_COUNT; lane++) {
+    for (struct admin_lane *lane = admin->lanes; lane < admin->lanes + LANE_COUNT; lane++) {
         lane->is_closed = true;
         if (lane->name)
             jobs_fini(&lane->jobs);

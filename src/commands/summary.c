@@ -43,7 +43,7 @@ struct summary_arguments {
 static void print_json_periods(struct buf *out, const struct breakdown *breakdown,
                                const struct group *group)
 {
-    struct series series;
+    struct period_series series;
     if (!breakdown_series(breakdown, group, &series))
         buf_fail(out, ERROR_NO_MEMORY);
     buf_putc(out, '[');
@@ -59,8 +59,8 @@ static void print_json_periods(struct buf *out, const struct breakdown *breakdow
 /* With --by, an object from each group's name to what there would be without it. */
 static bool print_json(struct buf *out, const struct breakdown *breakdown)
 {
-    const struct question *question = &breakdown->question;
-    bool has_names = question->by != BY_NOTHING;
+    const struct breakdown_options *options = &breakdown->options;
+    bool has_names = options->by != BY_NOTHING;
     struct capacity capacity;
     if (!capacity_find(&capacity, breakdown))
         return false;
@@ -70,7 +70,7 @@ static bool print_json(struct buf *out, const struct breakdown *breakdown)
             emit_string(out, report_name(group));
             buf_putc(out, ':');
         }
-        if (question->periods.every_us) {
+        if (options->periods.every_us) {
             print_json_periods(out, breakdown, group);
         } else {
             buf_putc(out, '{');
@@ -92,7 +92,7 @@ static bool check_periods(const struct breakdown *breakdown)
     if (breakdown_has_too_many_periods(breakdown)) {
         log_line("--every would make over %d periods%s from %s to %s; "
                  "make it longer, or use --since and --until",
-                 MAX_PERIODS, breakdown->question.by == BY_NOTHING ? "" : " in all groups",
+                 MAX_PERIODS, breakdown->options.by == BY_NOTHING ? "" : " in all groups",
                  moment_cell(breakdown->first_s).text, moment_cell(breakdown->last_s).text);
         return false;
     }
@@ -105,7 +105,7 @@ static bool check_periods(const struct breakdown *breakdown)
 static int run(struct summary_arguments *job, char **paths, size_t count)
 {
     struct breakdown *breakdown = &job->breakdown;
-    bool has_periods = breakdown->question.periods.every_us;
+    bool has_periods = breakdown->options.periods.every_us;
     const struct filter *filter = &job->filter;
     struct extent extent;
     if (!read_rows(paths, count, filter, breakdown_add, breakdown, has_periods ? &extent : NULL))
@@ -119,16 +119,16 @@ static int run(struct summary_arguments *job, char **paths, size_t count)
     }
     breakdown_sort(breakdown);
     struct buf json = BUF(GIB);
-    bool ok = job->json                              ? print_json(&json, breakdown)
-              : has_periods                          ? report_print_periods(breakdown)
-              : breakdown->question.by != BY_NOTHING ? report_print_groups(breakdown)
-                                                     : report_print(breakdown);
+    bool ok = job->json                             ? print_json(&json, breakdown)
+              : has_periods                         ? report_print_periods(breakdown)
+              : breakdown->options.by != BY_NOTHING ? report_print_groups(breakdown)
+                                                    : report_print(breakdown);
     return finish_answer(&json, ok);
 }
 
 static bool read_flag(struct summary_arguments *job, int code, char **argv)
 {
-    struct question *question = &job->breakdown.question;
+    struct breakdown_options *options = &job->breakdown.options;
     switch (code) {
     case 'j':
         job->json = true;
@@ -138,14 +138,14 @@ static bool read_flag(struct summary_arguments *job, int code, char **argv)
     case 'u':
         return read_time_flag(&job->filter.until_s, "--until", optarg);
     case 'o':
-        return read_slo_flag(&question->slo, optarg);
+        return read_slo_flag(&options->slo, optarg);
     case 'e':
-        if (periods_parse(&question->periods, text_of(optarg), local_time_zone_offset))
+        if (periods_parse(&options->periods, text_of(optarg), local_time_zone_offset))
             return true;
         log_line("--every: \"%s\" is not " EVERY_EXAMPLES, optarg);
         return false;
     case 'b':
-        if (grouping_parse(&question->by, text_of(optarg)))
+        if (grouping_parse(&options->by, text_of(optarg)))
             return true;
         log_line("--by: \"%s\" is not one of " GROUPING_NAMES, optarg);
         return false;
@@ -163,7 +163,7 @@ int summary_main(int argc, char **argv)
         {"every", required_argument, NULL, 'e'}, {"slo", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},        {0}};
     struct summary_arguments job = {
-        .filter = FILTER_ALL, .breakdown.question = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
+        .filter = FILTER_ALL, .breakdown.options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
     for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (code == 'h') {
             fputs(usage, stdout);

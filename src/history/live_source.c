@@ -29,7 +29,7 @@ static bool begin(struct live_source *live)
     for (size_t i = 0; i < live->recent.count; i++) {
         const struct record *record = queue_at(&live->recent, i);
         key_map_add(&disk->elsewhere, KEY_OF(record->engine_span_id), record);
-        disk->elsewhere_since_s = fmin(disk->elsewhere_since_s, arrival_s_of(record));
+        disk->elsewhere_since_s = fmin(disk->elsewhere_since_s, block_arrival_s(record));
     }
     return true;
 }
@@ -43,7 +43,7 @@ static bool end(struct live_source *live, bool ok)
 }
 
 /* A disk that cannot be read costs its part of the answer, which then says so. */
-static bool bear(struct live_source *live, bool disk_answered)
+static bool tolerate_disk_failure(struct live_source *live, bool disk_answered)
 {
     if (disk_answered || live->disk->file.failure == SQLITE_NOMEM)
         return disk_answered;
@@ -57,7 +57,8 @@ static bool live_rows(struct source *source, const struct filter *filter, row_vi
 {
     struct live_source *live = (struct live_source *)source;
     struct source *disk = &live->disk->source;
-    bool ok = begin(live) && bear(live, disk->methods->rows(disk, filter, visit, context));
+    bool ok = begin(live) &&
+              tolerate_disk_failure(live, disk->methods->rows(disk, filter, visit, context));
     for (size_t i = 0; ok && i < live->recent.count; i++) {
         const struct record *record = queue_at(&live->recent, i);
         struct summary_row row;
@@ -88,7 +89,8 @@ static bool live_records(struct source *source, const struct filter *filter, siz
     }
     if (found >= limit)
         rest.ended_since_s = fmax(rest.ended_since_s, floor_s - END_ERROR_S);
-    return end(live, ok && bear(live, disk->methods->records(disk, &rest, limit, visit, context)));
+    return end(live, ok && tolerate_disk_failure(
+                               live, disk->methods->records(disk, &rest, limit, visit, context)));
 }
 
 static const struct span_id *span_of(const struct span_group *group)
@@ -125,7 +127,7 @@ static bool live_trace(struct source *source, const struct trace_id *id, struct 
     bool ok = live->memory->methods->trace(live->memory, id, &recent) &&
               key_map_init(&in_memory, recent.groups.count);
     if (ok && !archive_is_deleting(live->archive, id) && !disk->methods->trace(disk, id, &stored)) {
-        ok = bear(live, false) && recent.groups.count;
+        ok = tolerate_disk_failure(live, false) && recent.groups.count;
         stored.lost_spans = true;
     }
     for (size_t i = 0; ok && i < recent.groups.count; i++) {
@@ -145,10 +147,10 @@ static bool live_extent(struct source *source, struct extent *extent)
 {
     struct live_source *live = (struct live_source *)source;
     struct source *disk = &live->disk->source;
-    bool ok = begin(live) && bear(live, disk->methods->extent(disk, extent));
+    bool ok = begin(live) && tolerate_disk_failure(live, disk->methods->extent(disk, extent));
     extent->requests += (int64_t)live->recent.count;
     for (size_t i = 0; i < live->recent.count; i++)
-        extent_include(extent, arrival_s_of(queue_at(&live->recent, i)));
+        extent_include(extent, block_arrival_s(queue_at(&live->recent, i)));
     return end(live, ok);
 }
 

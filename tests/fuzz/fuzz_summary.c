@@ -126,7 +126,7 @@ static void check_periods(const struct breakdown *breakdown)
 {
     size_t requests = breakdown->undated;
     for (const struct group *group = breakdown->groups; group; group = group->hh.next) {
-        struct series series;
+        struct period_series series;
         REQUIRE(breakdown_series(breakdown, group, &series));
         for (size_t i = 0; i < series.count; i++) {
             struct buf out = BUF(GIB);
@@ -148,7 +148,7 @@ static int64_t utc(int64_t unix_s)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct slo slo = {{0.5, 0.05, 0}};
-    struct breakdown breakdown = {.question = {BY_CONCURRENCY, {1000000, utc}, 20, slo}};
+    struct breakdown breakdown = {.options = {BY_CONCURRENCY, {1000000, utc}, 20, slo}};
     struct rows runs[2] = {0};
     struct queue records = {0};
     struct buf scratch = BUF(GIB);

@@ -3,9 +3,9 @@
 #include <ftw.h>
 #include <stdio.h>
 
+#include "analysis/summary/row_bytes.h"
 #include "history/disk/archive_source.h"
 #include "history/disk/batch.h"
-#include "history/disk/row_bytes.h"
 #include "history/history.h"
 #include "unit.h"
 
@@ -336,9 +336,9 @@ TEST(any_figure_reads_back_exactly)
         row.miss = (struct miss_row){MISS_NOT_REUSED, "tools[2]", round - 1, 3, row.duration_s};
         buf_clear(&bytes);
         row_bytes_write(&bytes, &row);
-        assert_false(
-            row_bytes_read(&read, (struct text){bytes.data, dice_below(&dice, bytes.len)}));
-        assert_true(row_bytes_read(&read, buf_text(&bytes)));
+        assert_false(row_bytes_read(
+            &read, &(struct unpacker){{bytes.data, dice_below(&dice, bytes.len)}, false}));
+        assert_true(row_bytes_read(&read, &(struct unpacker){buf_text(&bytes), false}));
         assert_true(isnan(row.duration_s)
                         ? isnan(read.duration_s)
                         : read.duration_s == row.duration_s && read.miss.seconds == row.duration_s);

@@ -95,12 +95,9 @@ TEST(packed_rows_give_back_every_number_exactly)
     }
     const struct summary_row *expected = given;
     for (struct row_cursor cursor = {.left = {parts, 3}}; row_next(&cursor); expected++) {
-        struct summary_row row;
-        row_unpack(&cursor, &row);
-        for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+        const struct summary_row row = cursor.row;
+        for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
             assert_same(row.values[measure], expected->values[measure]);
-            assert_same(row_field(&cursor, measure), expected->values[measure]);
-        }
         assert_same(row.arrival_s, expected->arrival_s);
         assert_same(row.duration_s, expected->duration_s);
         assert_same(row.miss.seconds, expected->miss.seconds);

@@ -27,16 +27,16 @@ struct group {
     char name[];
 };
 
-struct question {
+struct breakdown_options {
     enum grouping by;
     struct periods periods;
     size_t max_periods; /* of all groups together */
     struct slo slo;
 };
 
-/* Starts as {question}. */
+/* Starts as {options}. */
 struct breakdown {
-    struct question question;
+    struct breakdown_options options;
     struct group *groups;      /* with BY_NOTHING, just the nameless one */
     struct period_rows *cells; /* a group's rows in one period */
     size_t requests;
@@ -56,7 +56,7 @@ struct period {
 };
 
 /* One group's periods, in order, with the silent ones. */
-struct series {
+struct period_series {
     struct period *periods; /* the caller frees them */
     size_t count;
 };
@@ -83,7 +83,7 @@ MUST_CHECK bool breakdown_summarise_all(const struct breakdown *breakdown, struc
 MUST_CHECK bool breakdown_summarise(const struct breakdown *breakdown, struct rows *rows,
                                     struct summary *summary);
 MUST_CHECK bool breakdown_series(const struct breakdown *breakdown, const struct group *group,
-                                 struct series *series);
+                                 struct period_series *series);
 
 /* Its summary as a JSON object. A failure is left in `out`. */
 void period_write(struct buf *out, const struct breakdown *breakdown, const struct period *period);

@@ -1,26 +1,13 @@
-/* The numbers of many requests, kept exactly in about 55 bytes each. Labels are not kept, nor are
- * the measures of a request that failed. */
+/* The rows of many requests, kept exactly in about 50 bytes each. Labels are not kept, nor are the
+ * measures of a request that failed. */
 #pragma once
 
 #include "analysis/summary/summary_row.h"
-
-/* Each summarised measure is a field too, under its own number. */
-enum field {
-    FIELD_INPUT_TOKENS = SUMMARISED_COUNT,
-    FIELD_CONCURRENCY,
-    FIELD_ARRIVAL,
-    FIELD_DURATION,
-    FIELD_MISSED_TOKENS,
-    FIELD_MISS_SECONDS,
-    FIELD_MISS_OFFSET,
-    FIELD_FLAGS,
-    FIELD_COUNT,
-};
+#include "base/pack.h"
 
 /* Zeroed, it is empty. */
 struct rows {
-    uint8_t *bytes;
-    size_t len, capacity;
+    struct buf bytes;
     size_t count;
 };
 
@@ -30,10 +17,11 @@ struct row_set {
     size_t part_count;
 };
 
-/* Starts as {set}, before the first row. */
+/* Starts as {.left = set}, before the first row. */
 struct row_cursor {
     struct row_set left;
-    const uint8_t *row, *next, *end;
+    struct unpacker unread;
+    struct summary_row row;
 };
 
 struct sample {
@@ -46,10 +34,8 @@ MUST_CHECK bool rows_add(struct rows *rows, const struct summary_row *row);
 void rows_fini(struct rows *rows);
 
 size_t row_set_count(struct row_set set);
-/* The known values of one field, in the order of the rows. False if memory ran out. */
-MUST_CHECK bool row_set_sample(struct row_set set, unsigned field, struct sample *sample);
+/* The known values of one measure, in the order of the rows. False if memory ran out. */
+MUST_CHECK bool row_set_sample(struct row_set set, enum measure measure, struct sample *sample);
 
+/* Moves the cursor to the next row. False at the end. */
 bool row_next(struct row_cursor *cursor);
-/* NAN if unknown. Much cheaper than unpacking the row. */
-double row_field(const struct row_cursor *cursor, unsigned field);
-void row_unpack(const struct row_cursor *cursor, struct summary_row *row);

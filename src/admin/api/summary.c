@@ -67,15 +67,15 @@ static void write_groups(struct buf *out, struct breakdown *breakdown, size_t li
 void api_summary(const struct query *query, struct answer *answer)
 {
     struct buf *out = &answer->body;
-    struct breakdown breakdown = {.question.by = BY_NOTHING};
+    struct breakdown breakdown = {.options.by = BY_NOTHING};
     struct text by = parameters_find(query, "by");
     struct filter filter;
     size_t limit = DEFAULT_GROUPS;
     if (!parameters_read_filter(&filter, query, answer) ||
         !parameters_read_limit(&limit, query, answer) ||
-        !read_slo(&breakdown.question.slo, query, answer))
+        !read_slo(&breakdown.options.slo, query, answer))
         return;
-    if (by.data && !grouping_parse(&breakdown.question.by, by)) {
+    if (by.data && !grouping_parse(&breakdown.options.by, by)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "by must be " GROUPING_NAMES);
     } else if (read_rows(&breakdown, &filter, query, answer)) {
         buf_putc(out, '{');
@@ -90,10 +90,10 @@ void api_summary(const struct query *query, struct answer *answer)
 
 static void write_series(struct buf *out, const struct breakdown *breakdown)
 {
-    struct series series;
+    struct period_series series;
     if (!breakdown_series(breakdown, breakdown->groups, &series))
         buf_fail(out, ERROR_NO_MEMORY);
-    emit_double(emit_key(out, "every_s"), (double)breakdown->question.periods.every_us / 1e6);
+    emit_double(emit_key(out, "every_s"), (double)breakdown->options.periods.every_us / 1e6);
     buf_putc(emit_key(out, "series"), '[');
     for (size_t i = 0; i < series.count && !out->error; i++)
         period_write(emit_item(out), breakdown, &series.periods[i]);
@@ -138,11 +138,11 @@ static const char *series_warning(const struct breakdown *breakdown, const struc
 void api_series(const struct query *query, struct answer *answer)
 {
     struct buf *out = &answer->body;
-    struct breakdown breakdown = {.question = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
+    struct breakdown breakdown = {.options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
     struct text every = parameters_find(query, "every");
     struct filter filter;
     if (!parameters_read_filter(&filter, query, answer) ||
-        !read_slo(&breakdown.question.slo, query, answer))
+        !read_slo(&breakdown.options.slo, query, answer))
         return;
     struct extent extent = {0};
     if (!history_extent(query->services->history, &extent)) {
@@ -150,7 +150,7 @@ void api_series(const struct query *query, struct answer *answer)
         return;
     }
     end_by_now(&filter, &extent);
-    if (!periods_parse(&breakdown.question.periods, every.data ? every : TEXT("1m"),
+    if (!periods_parse(&breakdown.options.periods, every.data ? every : TEXT("1m"),
                        local_time_zone_offset)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "every must be " EVERY_EXAMPLES);
     } else if (cover_range(&breakdown, &filter, answer) &&

@@ -56,7 +56,7 @@ static bool measure_bulk(struct run *run)
     if (!ends.values)
         return false;
     for (struct row_cursor cursor = {.left = run->rows}; row_next(&cursor);) {
-        double end_s = row_field(&cursor, FIELD_ARRIVAL) + row_field(&cursor, FIELD_DURATION);
+        double end_s = cursor.row.arrival_s + cursor.row.duration_s;
         if (!isnan(end_s))
             ends.values[ends.count++] = end_s;
     }
@@ -82,8 +82,7 @@ static void score_tallies(const struct run *run, size_t side, double hit_ratio,
     double span_s = summary->last_arrival_s - summary->first_arrival_s;
     size_t index = 0;
     for (struct row_cursor cursor = {.left = run->rows}; row_next(&cursor); index++) {
-        struct summary_row row;
-        row_unpack(&cursor, &row);
+        const struct summary_row row = cursor.row;
         double share = (row.arrival_s - summary->first_arrival_s) / span_s;
         size_t slice = slice_at(isnan(share) ? (double)index / (double)summary->requests : share);
         double end_share = (row.arrival_s + row.duration_s - run->bulk_from_s) / run->bulk_s;
@@ -204,7 +203,7 @@ static void score_measure(const struct run *run, size_t side, enum measure measu
     double middle = mark_at(marks, 0.5), p90 = mark_at(marks, 0.9), p99 = mark_at(marks, 0.99);
     const uint8_t *slice = run->slices;
     for (struct row_cursor cursor = {.left = run->rows}; row_next(&cursor); slice++) {
-        double value = row_field(&cursor, measure);
+        double value = cursor.row.values[measure];
         if (isnan(value))
             continue;
         scores_add(&scores[STAT_MEAN][side], *slice, value - middle);

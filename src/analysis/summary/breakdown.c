@@ -69,16 +69,14 @@ static struct group *find_or_add_group(struct breakdown *breakdown, struct text 
 
 static struct group *group_of(struct breakdown *breakdown, const struct summary_row *row)
 {
-    enum grouping by = breakdown->question.by;
+    enum grouping by = breakdown->options.by;
     char band[BAND_NAME_BYTES];
     struct text name = NO_TEXT;
     double rank = INFINITY;
     if (by < BY_OUTCOME)
         name = row->labels[by];
     else if (by == BY_OUTCOME)
-        name = text_of(outcome_names[row->cancelled ? OUTCOME_CANCELLED
-                                     : row->failed  ? OUTCOME_ERROR
-                                                    : OUTCOME_OK]);
+        name = text_of(outcome_names[summary_row_outcome(row)]);
     else if (by == BY_CONCURRENCY && row->concurrency >= 1 && row->concurrency <= 1e9)
         rank = (double)name_band((int64_t)row->concurrency, band, &name);
     return find_or_add_group(breakdown, name, rank);
@@ -102,7 +100,7 @@ static struct period_rows *find_cell(const struct breakdown *breakdown, const st
 static bool add_to_period(struct breakdown *breakdown, const struct group *group,
                           const struct summary_row *row)
 {
-    int64_t period = period_number(&breakdown->question.periods, row->arrival_s);
+    int64_t period = period_number(&breakdown->options.periods, row->arrival_s);
     if (!breakdown->has_range || row->arrival_s < breakdown->first_s) {
         breakdown->first_s = row->arrival_s;
         breakdown->first_period = period;
@@ -138,7 +136,7 @@ bool breakdown_add(void *context, const struct summary_row *row)
         return false;
     group->requests++;
     breakdown->requests++;
-    if (!breakdown->question.periods.every_us)
+    if (!breakdown->options.periods.every_us)
         return rows_add(&group->rows, row);
     if (period_can_hold(row->arrival_s))
         return add_to_period(breakdown, group, row);
@@ -148,7 +146,7 @@ bool breakdown_add(void *context, const struct summary_row *row)
 
 void breakdown_cover(struct breakdown *breakdown, double since_s, double until_s)
 {
-    const struct periods *periods = &breakdown->question.periods;
+    const struct periods *periods = &breakdown->options.periods;
     if (period_can_hold(since_s)) {
         breakdown->first_s = since_s;
         breakdown->first_period = period_number(periods, since_s);
@@ -170,7 +168,7 @@ static size_t count_periods(const struct breakdown *breakdown)
 bool breakdown_has_too_many_periods(const struct breakdown *breakdown)
 {
     size_t groups = breakdown->groups ? HASH_COUNT(breakdown->groups) : 1;
-    return count_periods(breakdown) > breakdown->question.max_periods / groups;
+    return count_periods(breakdown) > breakdown->options.max_periods / groups;
 }
 
 static int in_order(const struct group *a, const struct group *b)
@@ -224,7 +222,7 @@ bool breakdown_summarise_all(const struct breakdown *breakdown, struct summary *
         parts[count++] = &group->rows;
     for (struct period_rows *cell = breakdown->cells; cell; cell = cell->hh.next)
         parts[count++] = &cell->rows;
-    bool ok = summary_init(summary, (struct row_set){parts, count}, &breakdown->question.slo);
+    bool ok = summary_init(summary, (struct row_set){parts, count}, &breakdown->options.slo);
     free(parts);
     return ok;
 }
@@ -232,7 +230,7 @@ bool breakdown_summarise_all(const struct breakdown *breakdown, struct summary *
 bool breakdown_summarise(const struct breakdown *breakdown, struct rows *rows,
                          struct summary *summary)
 {
-    return summary_init(summary, (struct row_set){&rows, rows != NULL}, &breakdown->question.slo);
+    return summary_init(summary, (struct row_set){&rows, rows != NULL}, &breakdown->options.slo);
 }
 
 /* What the requests add to one period, of something that each gives at a steady rate. */
@@ -247,15 +245,15 @@ struct shares {
 };
 
 /* The period that holds `unix_s`, from `least` on; the series' count if it is past the end. */
-static size_t index_of(const struct breakdown *breakdown, const struct series *series, size_t least,
-                       double unix_s)
+static size_t index_of(const struct breakdown *breakdown, const struct period_series *series,
+                       size_t least, double unix_s)
 {
     if (least == series->count || unix_s < series->periods[least + 1].start_s)
         return least;
     if (unix_s >= series->periods[series->count].start_s)
         return series->count;
     size_t index =
-        (size_t)(period_number(&breakdown->question.periods, unix_s) - breakdown->first_period);
+        (size_t)(period_number(&breakdown->options.periods, unix_s) - breakdown->first_period);
     return index <= least ? least + 1 : index > series->count ? series->count : index;
 }
 
@@ -264,8 +262,8 @@ struct giving {
 };
 
 /* In constant time, however many periods it lasts. `own` is the period of the request's arrival. */
-static void spread(const struct breakdown *breakdown, const struct series *series, size_t own,
-                   struct giving giving, struct share *shares)
+static void spread(const struct breakdown *breakdown, const struct period_series *series,
+                   size_t own, struct giving giving, struct share *shares)
 {
     const struct period *periods = series->periods;
     double end_s = giving.start_s + giving.seconds;
@@ -288,15 +286,15 @@ static void spread(const struct breakdown *breakdown, const struct series *serie
 
 /* A request is load throughout, and makes its tokens from the first to its end. Returns whether any
  * has a count of them. */
-static bool spread_rows(const struct breakdown *breakdown, const struct series *series, size_t own,
-                        struct share *load, struct share *tokens)
+static bool spread_rows(const struct breakdown *breakdown, const struct period_series *series,
+                        size_t own, struct share *load, struct share *tokens)
 {
     bool has_tokens = false;
     for (struct row_cursor cursor = {.left = {&series->periods[own].rows, 1}}; row_next(&cursor);) {
-        double start_s = row_field(&cursor, FIELD_ARRIVAL);
-        double duration_s = row_field(&cursor, FIELD_DURATION), seconds = fmax(duration_s, 0);
-        double count = row_field(&cursor, MEASURE_OUTPUT_TOKENS);
-        double ttft_s = fmin(fmax(row_field(&cursor, MEASURE_TTFT), 0), seconds);
+        double start_s = cursor.row.arrival_s;
+        double duration_s = cursor.row.duration_s, seconds = fmax(duration_s, 0);
+        double count = cursor.row.values[MEASURE_OUTPUT_TOKENS];
+        double ttft_s = fmin(fmax(cursor.row.values[MEASURE_TTFT], 0), seconds);
         spread(breakdown, series, own,
                (struct giving){start_s, seconds, isnan(duration_s) ? NAN : seconds}, load);
         if (!isnan(count))
@@ -317,12 +315,12 @@ static double mean_rate(struct shares *shares, size_t index, double seconds)
 }
 
 bool breakdown_series(const struct breakdown *breakdown, const struct group *group,
-                      struct series *series)
+                      struct period_series *series)
 {
     size_t count = count_periods(breakdown);
     struct period *periods = calloc(count + 1, sizeof(*periods)); /* the last only marks the end */
     struct share *shares = calloc(2 * (count + 1), sizeof(*shares));
-    *series = (struct series){periods, 0};
+    *series = (struct period_series){periods, 0};
     if (!periods || !shares) {
         free(shares);
         return false;
@@ -332,7 +330,7 @@ bool breakdown_series(const struct breakdown *breakdown, const struct group *gro
         int64_t number = breakdown->first_period + (int64_t)i;
         struct period_rows *cell = find_cell(breakdown, group, number);
         periods[i].rows = cell ? &cell->rows : NULL;
-        periods[i].start_s = period_start_s(&breakdown->question.periods, number);
+        periods[i].start_s = period_start_s(&breakdown->options.periods, number);
     }
     struct shares load = {.of = shares}, tokens = {.of = shares + count + 1};
     bool has_tokens = false;

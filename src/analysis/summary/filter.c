@@ -1,6 +1,7 @@
 #include "analysis/summary/filter.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 #include "base/skim.h"
 
@@ -65,50 +66,44 @@ bool filter_passes_row(const struct filter *filter, const struct summary_row *ro
 }
 
 enum {
-    CASE_BIT = 0x20, /* in which alone the two cases of a letter differ */
-    STRIDE = 32,
+    WINDOW_BYTES = 4 * MAX_LABEL_BYTES
 };
 
-/* Whether the part's two ends fit at any of STRIDE places; the compiler tries them all at once. */
-static bool may_begin_within(const char *at, struct text part)
+static void copy_in_lower_case(char *to, const char *from, size_t len)
 {
-    const char *ends = at + part.len - 1;
-    char first = (char)(part.data[0] | CASE_BIT), last = (char)(part.data[part.len - 1] | CASE_BIT);
-    uint8_t fits = 0;
-    for (size_t i = 0; i < STRIDE; i++)
-        fits |=
-            (uint8_t)(((char)(at[i] | CASE_BIT) == first) & ((char)(ends[i] | CASE_BIT) == last));
-    return fits;
+    for (size_t i = 0; i < len; i++)
+        to[i] = (char)tolower((unsigned char)from[i]);
 }
 
-/* `part` is not empty. */
+/* In any letter case. `part` is not empty, and is never found if it is longer than any label. */
 static bool has_part(struct text text, struct text part)
 {
-    size_t places = text.len < part.len ? 0 : text.len - part.len + 1;
-    for (size_t from = 0; from < places; from += STRIDE) {
-        if (from + STRIDE <= places && !may_begin_within(text.data + from, part))
-            continue;
-        for (size_t at = from; at < from + STRIDE && at < places; at++) {
-            if ((text.data[at] | CASE_BIT) == (part.data[0] | CASE_BIT) &&
-                strncasecmp(text.data + at, part.data, part.len) == 0)
-                return true;
-        }
+    char wanted[MAX_LABEL_BYTES], window[WINDOW_BYTES];
+    if (part.len > sizeof(wanted))
+        return false;
+    copy_in_lower_case(wanted, part.data, part.len);
+    /* The windows overlap, so that the part lies whole in one of them. */
+    for (size_t at = 0; at + part.len <= text.len; at += sizeof(window) - part.len + 1) {
+        size_t len = MIN(text.len - at, sizeof(window));
+        copy_in_lower_case(window, text.data + at, len);
+        if (memmem(window, len, wanted, part.len))
+            return true;
     }
     return false;
 }
 
-struct digits {
-    char room[2 * sizeof(struct trace_id)];
+struct hex_digits {
+    char text[2 * sizeof(struct trace_id)];
 };
 
 /* Absent for a zero id. */
-static struct text spell(struct digits *digits, const void *id, size_t bytes)
+static struct text hex_of(struct hex_digits *digits, const void *id, size_t bytes)
 {
-    hex_encode(digits->room, id, bytes);
-    return is_zero(id, bytes) ? NO_TEXT : (struct text){digits->room, 2 * bytes};
+    hex_encode(digits->text, id, bytes);
+    return is_zero(id, bytes) ? NO_TEXT : (struct text){digits->text, 2 * bytes};
 }
 
-#define SPELL(id) spell(&(struct digits){""}, &(id), sizeof(id))
+#define HEX_OF(id) hex_of(&(struct hex_digits){""}, &(id), sizeof(id))
 
 /* Of these characters, no writer of JSON escapes any. */
 static bool is_written_as_is(struct text text)
@@ -153,8 +148,8 @@ bool filter_may_pass_line(const struct filter *filter, struct text line)
     if (!may_be_in_time(filter, line))
         return false;
     bool has_either_case = has_capital(filter->any_id);
-    const struct text exact[] = {filter->request_id, SPELL(filter->trace_id),
-                                 SPELL(filter->span_id),
+    const struct text exact[] = {filter->request_id, HEX_OF(filter->trace_id),
+                                 HEX_OF(filter->span_id),
                                  has_either_case ? NO_TEXT : filter->any_id};
     for (size_t i = 0; i < ARRAY_COUNT(exact); i++) {
         if (exact[i].data && is_written_as_is(exact[i]) &&
@@ -167,17 +162,18 @@ bool filter_may_pass_line(const struct filter *filter, struct text line)
 
 static bool has_id(const struct record *record, struct text id)
 {
-    return text_equals(id, record->request_id) || text_equals_nocase(id, SPELL(record->trace_id)) ||
-           text_equals_nocase(id, SPELL(record->engine_span_id)) ||
-           text_equals_nocase(id, SPELL(record->server_span_id));
+    return text_equals(id, record->request_id) ||
+           text_equals_nocase(id, HEX_OF(record->trace_id)) ||
+           text_equals_nocase(id, HEX_OF(record->engine_span_id)) ||
+           text_equals_nocase(id, HEX_OF(record->server_span_id));
 }
 
 static bool is_found(const struct record *record, struct text part)
 {
     const struct text places[] = {
-        record->request_id,   SPELL(record->trace_id), SPELL(record->engine_span_id),
-        record_model(record), record->session_id,      record->caller,
-        record->instance,     text_of(record->route),  record->error,
+        record->request_id,   HEX_OF(record->trace_id), HEX_OF(record->engine_span_id),
+        record_model(record), record->session_id,       record->caller,
+        record->instance,     text_of(record->route),   record->error,
     };
     for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
         if (has_part(places[i], part))

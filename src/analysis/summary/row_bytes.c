@@ -2,14 +2,13 @@
 
 #include <endian.h>
 
-#include "base/pack.h"
-
-/* The two lowest bits of a packed figure. Nearly all are whole, or whole nanoseconds. */
-enum spelling {
-    SPELLED_UNKNOWN,
-    SPELLED_WHOLE,
-    SPELLED_NANOSECONDS,
-    SPELLED_IN_FULL, /* the eight bytes of the double follow */
+/* The two lowest bits of a packed figure. Nearly every figure is a whole number of tokens or of
+ * nanoseconds, which packs into fewer bytes than a double. */
+enum figure_form {
+    FORM_UNKNOWN,
+    FORM_WHOLE,
+    FORM_NANOSECONDS,
+    FORM_IN_FULL, /* the eight bytes of the double follow */
 };
 
 enum {
@@ -35,14 +34,14 @@ static void pack_figure(struct buf *out, double figure)
     int64_t ns = is_small ? (int64_t)(figure * (double)SECOND_NS + 0.5) : 0;
     uint64_t bits;
     if (isnan(figure)) {
-        pack_number(out, SPELLED_UNKNOWN);
+        pack_number(out, FORM_UNKNOWN);
     } else if (is_small && (double)(int64_t)figure == figure) {
-        pack_number(out, (uint64_t)figure << 2 | SPELLED_WHOLE);
+        pack_number(out, (uint64_t)figure << 2 | FORM_WHOLE);
     } else if (is_small && seconds_of(ns) == figure) {
-        pack_number(out, (uint64_t)ns << 2 | SPELLED_NANOSECONDS);
+        pack_number(out, (uint64_t)ns << 2 | FORM_NANOSECONDS);
     } else {
         memcpy(&bits, &figure, sizeof(bits));
-        pack_number(out, SPELLED_IN_FULL);
+        pack_number(out, FORM_IN_FULL);
         pack_bytes(out, &(uint64_t){htole64(bits)}, sizeof(bits));
     }
 }
@@ -52,11 +51,11 @@ static inline double unpack_figure(struct unpacker *in)
     uint64_t bits = unpack_number(in);
     double figure;
     switch (bits & 3) {
-    case SPELLED_UNKNOWN:
+    case FORM_UNKNOWN:
         return NAN;
-    case SPELLED_WHOLE:
+    case FORM_WHOLE:
         return (double)(int64_t)(bits >> 2);
-    case SPELLED_NANOSECONDS:
+    case FORM_NANOSECONDS:
         return seconds_of((int64_t)(bits >> 2));
     default:
         unpack_bytes(in, &bits, sizeof(bits));
@@ -82,30 +81,29 @@ void row_bytes_write(struct buf *out, const struct summary_row *row)
     }
 }
 
-bool row_bytes_read(struct summary_row *row, struct text bytes)
+bool row_bytes_read(struct summary_row *row, struct unpacker *in)
 {
-    struct unpacker in = {bytes, false};
     double *figures[] = FIGURES(row);
     for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
-        *figures[i] = unpack_figure(&in);
-    row->status = (int)unpack_number(&in);
-    uint64_t ending = unpack_number(&in);
+        *figures[i] = unpack_figure(in);
+    row->status = (int)unpack_number(in);
+    uint64_t ending = unpack_number(in);
     row->failed = ending & ROW_FAILED;
     row->cancelled = ending & ROW_CANCELLED;
     for (enum label label = 0; label < LABEL_FILE; label++)
-        row->labels[label] = unpack_text(&in);
+        row->labels[label] = unpack_text(in);
     row->labels[LABEL_FILE] = NO_TEXT;
 
     struct miss_row *miss = &row->miss;
-    uint64_t reason = unpack_number(&in);
+    uint64_t reason = unpack_number(in);
     miss->reason = reason < MISS_REASON_COUNT ? (enum miss_reason)reason : MISS_UNKNOWN;
     miss->at[0] = '\0';
     miss->offset = UNKNOWN;
     miss->seconds = NAN;
     if (reason > MISS_NONE) {
-        miss_row_set_path(miss, unpack_text(&in));
-        miss->offset = (int64_t)(unpack_number(&in) - 1);
-        miss->seconds = unpack_figure(&in);
+        miss_row_set_path(miss, unpack_text(in));
+        miss->offset = (int64_t)(unpack_number(in) - 1);
+        miss->seconds = unpack_figure(in);
     }
-    return !in.failed;
+    return !in->failed;
 }

@@ -69,8 +69,7 @@ static bool add_rows(struct summary *summary, struct row_set rows)
 {
     struct totals totals = {0};
     for (struct row_cursor cursor = {.left = rows}; row_next(&cursor);) {
-        struct summary_row row;
-        row_unpack(&cursor, &row);
+        const struct summary_row row = cursor.row;
         summary->requests++;
         summary->errors += row.failed;
         summary->cancelled += row.cancelled;

@@ -17,8 +17,7 @@ bool point_of_rows(struct point *point, struct rows *rows, const struct slo *slo
         free(sample.values);
     }
     for (struct row_cursor cursor = {.left = set}; row_next(&cursor);) {
-        struct summary_row row;
-        row_unpack(&cursor, &row);
+        const struct summary_row row = cursor.row;
         enum slo_verdict verdict = slo_is_set(slo) ? slo_judge_row(slo, &row) : SLO_UNKNOWN;
         point->requests++;
         point->errors += row.failed && !row.cancelled;
@@ -89,11 +88,11 @@ static struct rise find_knee(const struct point *points, size_t count, enum slo_
 bool capacity_find(struct capacity *capacity, const struct breakdown *breakdown)
 {
     size_t count = 0;
-    struct group *band = breakdown->question.by == BY_CONCURRENCY ? breakdown->groups : NULL;
+    struct group *band = breakdown->options.by == BY_CONCURRENCY ? breakdown->groups : NULL;
     for (; band && band->name_len; band = band->hh.next) {
         assert(count < MAX_BANDS);
         capacity->bands[count] = band;
-        if (!point_of_rows(&capacity->points[count++], &band->rows, &breakdown->question.slo))
+        if (!point_of_rows(&capacity->points[count++], &band->rows, &breakdown->options.slo))
             return false;
     }
     capacity->count = capacity->highest_met = capacity->first_missed = count;
@@ -133,7 +132,7 @@ void group_write_members(struct buf *out, const struct breakdown *breakdown, str
         buf_fail(out, ERROR_NO_MEMORY);
     summary_write_members(out, &summary);
     summary_fini(&summary);
-    if (breakdown->question.by == BY_CONCURRENCY) {
+    if (breakdown->options.by == BY_CONCURRENCY) {
         emit_bool(emit_key(out, "latency_turns_up"), capacity_turns_up_at(capacity, group));
         emit_bool(emit_key(out, "highest_meeting_slo"), capacity_is_highest_met(capacity, group));
     }

@@ -65,7 +65,7 @@ static void print_busiest(const struct breakdown *breakdown)
     const struct group *busiest = breakdown->groups;
     while (!busiest->name_len)
         busiest = busiest->hh.next;
-    printf("The busiest %s is ", grouping_names[breakdown->question.by]);
+    printf("The busiest %s is ", grouping_names[breakdown->options.by]);
     show_name(group_name(busiest), stdout);
     printf(", with %s of %zu requests.\n",
            percent_cell((double)busiest->requests / (double)breakdown->requests).text,
@@ -74,14 +74,14 @@ static void print_busiest(const struct breakdown *breakdown)
 
 static bool print_slowest(const struct breakdown *breakdown)
 {
-    const char *kind = grouping_names[breakdown->question.by];
+    const char *kind = grouping_names[breakdown->options.by];
     struct point *points = calloc(HASH_COUNT(breakdown->groups), sizeof(*points));
     struct group *group = breakdown->groups;
     struct rise rise;
     size_t count = 0;
     bool ok = points != NULL;
     for (; ok && group; group = group->hh.next)
-        ok = point_of_rows(&points[count++], &group->rows, &breakdown->question.slo);
+        ok = point_of_rows(&points[count++], &group->rows, &breakdown->options.slo);
     ok = ok && rise_find(&rise, points, count);
     group = breakdown->groups;
     for (size_t i = 0; ok && rise.found && group; i++, group = group->hh.next) {
@@ -101,7 +101,7 @@ static bool print_slowest(const struct breakdown *breakdown)
 
 static bool print_finding(const struct breakdown *breakdown, struct capacity *capacity)
 {
-    enum grouping by = breakdown->question.by;
+    enum grouping by = breakdown->options.by;
     if (!breakdown->groups->name_len && !breakdown->groups->hh.next) {
         printf("No request has its %s recorded%s.\n", grouping_names[by],
                by == (enum grouping)LABEL_CALLER ? ": --caller-from says where to find it"
@@ -110,7 +110,7 @@ static bool print_finding(const struct breakdown *breakdown, struct capacity *ca
     } else if (by == BY_CONCURRENCY) {
         if (!capacity_find(capacity, breakdown))
             return false;
-        print_capacity(capacity, slo_is_set(&breakdown->question.slo));
+        print_capacity(capacity, slo_is_set(&breakdown->options.slo));
     } else if (by == (enum grouping)LABEL_CALLER) {
         print_busiest(breakdown);
     } else {
@@ -124,7 +124,7 @@ static bool print_finding(const struct breakdown *breakdown, struct capacity *ca
 
 static int name_width(const struct breakdown *breakdown)
 {
-    int width = (int)strlen(grouping_names[breakdown->question.by]);
+    int width = (int)strlen(grouping_names[breakdown->options.by]);
     for (const struct group *group = breakdown->groups; group; group = group->hh.next) {
         int needed = show_name(report_name(group), NULL);
         if (needed > width && needed <= MAX_NAME_COLUMNS)
@@ -143,12 +143,12 @@ static void add_marks(struct buf *line, const struct capacity *capacity, const s
 
 bool report_print_groups(const struct breakdown *breakdown)
 {
-    enum grouping by = breakdown->question.by;
+    enum grouping by = breakdown->options.by;
     struct capacity capacity = {0};
     struct table table = {.columns = by == BY_CONCURRENCY                ? load_columns
                                      : by == (enum grouping)LABEL_CALLER ? usage_columns
                                                                          : speed_columns,
-                          .has_slo = slo_is_set(&breakdown->question.slo),
+                          .has_slo = slo_is_set(&breakdown->options.slo),
                           .requests = breakdown->requests};
     if (!print_finding(breakdown, &capacity))
         return false;

@@ -15,7 +15,7 @@ static const enum column columns[] = {
 
 struct chart {
     const struct breakdown *breakdown;
-    struct series series;
+    struct period_series series;
     struct point *points; /* one for each period */
     struct rise rise;
     enum slo_figure figure; /* whose medians the bars show */
@@ -25,7 +25,7 @@ struct chart {
 /* Only as exact as the periods are. */
 static struct cell start_cell(const struct chart *chart, size_t index)
 {
-    int64_t every_us = chart->breakdown->question.periods.every_us;
+    int64_t every_us = chart->breakdown->options.periods.every_us;
     double start_s = chart->series.periods[index].start_s;
     struct cell cell = moment_cell(floor(start_s));
     size_t len = strlen(cell.text);
@@ -110,7 +110,7 @@ static bool plot(struct chart *chart)
     bool ok = chart->points != NULL;
     for (size_t i = 0; ok && i < chart->series.count; i++)
         ok = point_of_rows(&chart->points[i], chart->series.periods[i].rows,
-                           &chart->breakdown->question.slo);
+                           &chart->breakdown->options.slo);
     if (!ok || !rise_find(&chart->rise, chart->points, chart->series.count))
         return false;
     chart->figure = chart->rise.found            ? chart->rise.figure
@@ -121,7 +121,7 @@ static bool plot(struct chart *chart)
 }
 
 /* A period in which earlier requests still ran keeps its line. */
-static size_t silence_at(const struct series *series, size_t index)
+static size_t silence_at(const struct period_series *series, size_t index)
 {
     size_t end = index;
     while (end < series->count && !series->periods[end].rows &&
@@ -173,11 +173,11 @@ static bool print_chart(const struct chart *chart, struct table *table)
 
 bool report_print_periods(const struct breakdown *breakdown)
 {
-    struct table table = {.columns = columns, .has_slo = slo_is_set(&breakdown->question.slo)};
+    struct table table = {.columns = columns, .has_slo = slo_is_set(&breakdown->options.slo)};
     bool ok = true;
     for (const struct group *group = breakdown->groups; ok && group; group = group->hh.next) {
-        if (breakdown->question.by != BY_NOTHING) {
-            printf("%s%s ", group->hh.prev ? "\n" : "", grouping_names[breakdown->question.by]);
+        if (breakdown->options.by != BY_NOTHING) {
+            printf("%s%s ", group->hh.prev ? "\n" : "", grouping_names[breakdown->options.by]);
             show_name(report_name(group), stdout);
             puts(":");
         }

@@ -18,7 +18,7 @@ static const int64_t gather_ns = 300 * MILLISECOND_NS;
 
 struct archive_counts {
     size_t written, queued;
-    struct tally lost;
+    struct entry_counts lost;
     size_t deletions, bytes;
 };
 
@@ -28,7 +28,7 @@ struct archive {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct buf changes;   /* an array of struct change */
+    struct buf changes;   /* an array of struct archive_change */
     size_t change_bytes;  /* the memory that they hold */
     struct buf deletions; /* of struct deletion, until they are on the disk */
     struct archive_counts counts;
@@ -57,17 +57,17 @@ static void report(struct archive *archive, const char *cause)
     archive->failing = cause != NULL;
 }
 
-static struct tally release_changes(struct buf *changes)
+static struct entry_counts release_changes(struct buf *changes)
 {
-    struct tally tally = {0};
-    for (size_t i = 0; i < ITEM_COUNT(*changes, change); i++) {
-        const struct change *change = &ITEMS(*changes, change)[i];
-        tally_add(&tally, change);
+    struct entry_counts counted = {0};
+    for (size_t i = 0; i < ITEM_COUNT(*changes, archive_change); i++) {
+        const struct archive_change *change = &ITEMS(*changes, archive_change)[i];
+        entry_counts_add(&counted, change);
         record_release(change->record);
         span_group_release(change->spans);
     }
     buf_fini(changes);
-    return tally;
+    return counted;
 }
 
 /* Keeps the first problem. What is too old must go even if nothing new can be written. */
@@ -95,13 +95,13 @@ static void write_what_waits(struct archive *archive)
         ITEMS(archive->deletions, deletion)[i].changes_before = 0;
     pthread_mutex_unlock(&archive->lock);
 
-    struct batch batch = {.changes = ITEMS(changes, change),
-                          .change_count = ITEM_COUNT(changes, change),
+    struct batch batch = {.changes = ITEMS(changes, archive_change),
+                          .change_count = ITEM_COUNT(changes, archive_change),
                           .deletions = ITEMS(deletions, deletion),
                           .deletion_count = ITEM_COUNT(deletions, deletion)};
     char problem[sizeof(shelf->file.problem)] = "out of memory";
     bool ok = !deletions.error && write_and_tidy(shelf, &batch, problem);
-    struct tally taken = release_changes(&changes);
+    struct entry_counts taken = release_changes(&changes);
     size_t bytes = shelf_bytes(shelf);
     data_dir_account(shelf->dir, DATA_HISTORY, bytes);
 
@@ -219,10 +219,10 @@ static bool append(struct buf *array, const void *item, size_t bytes)
     return ok;
 }
 
-static void enqueue(struct archive *archive, struct change change)
+static void enqueue(struct archive *archive, struct archive_change change)
 {
-    struct tally tally = {0};
-    tally_add(&tally, &change);
+    struct entry_counts counted = {0};
+    entry_counts_add(&counted, &change);
     pthread_mutex_lock(&archive->lock);
     bool was_pressing = is_pressing(archive);
     if (archive->change_bytes < MAX_QUEUE_BYTES &&
@@ -231,9 +231,9 @@ static void enqueue(struct archive *archive, struct change change)
             record_retain(change.record);
         archive->change_bytes +=
             change.spans ? span_group_retain(change.spans)->bytes : change.record->bytes;
-        archive->counts.queued += tally.requests;
+        archive->counts.queued += counted.requests;
     } else {
-        tally_add(&archive->counts.lost, &change);
+        entry_counts_add(&archive->counts.lost, &change);
         report(archive, "the disk is not keeping up");
     }
     if (!was_pressing && is_pressing(archive))
@@ -244,18 +244,18 @@ static void enqueue(struct archive *archive, struct change change)
 void archive_add(struct archive *archive, struct record *record, struct span_group *spans)
 {
     if (spans || (record && record->type != REQUEST_OTHER))
-        enqueue(archive, (struct change){record, spans, false});
+        enqueue(archive, (struct archive_change){record, spans, false});
 }
 
 void archive_amend(struct archive *archive, struct record *amended, struct span_group *new_spans)
 {
-    enqueue(archive, (struct change){amended, new_spans, true});
+    enqueue(archive, (struct archive_change){amended, new_spans, true});
 }
 
 bool archive_delete(struct archive *archive, const struct trace_id *id)
 {
     pthread_mutex_lock(&archive->lock);
-    struct deletion deletion = {*id, ITEM_COUNT(archive->changes, change)};
+    struct deletion deletion = {*id, ITEM_COUNT(archive->changes, archive_change)};
     bool ok = append(&archive->deletions, &deletion, sizeof(deletion));
     pthread_mutex_unlock(&archive->lock);
     return ok;

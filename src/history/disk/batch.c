@@ -26,7 +26,7 @@ static bool is_deleted(const struct writing *writing, const struct trace_id *id,
     return false;
 }
 
-static unsigned marks_of(const struct change *change)
+static unsigned marks_of(const struct archive_change *change)
 {
     return change->spans && span_group_is_deleted(change->spans) ? ENTRY_DELETED : 0;
 }
@@ -34,7 +34,7 @@ static unsigned marks_of(const struct change *change)
 static void amend(const struct writing *writing, struct span_group *group, unsigned *marks)
 {
     const struct span_id *id = &group->record->engine_span_id;
-    const struct change *change;
+    const struct archive_change *change;
     for (size_t at = 0; (change = key_map_next(&writing->amendments, KEY_OF(*id), &at));) {
         if (memcmp(&change->record->engine_span_id, id, sizeof(*id)) != 0)
             continue;
@@ -78,7 +78,7 @@ static bool note_if_touched(struct block_scan *scan, int64_t id, const struct bl
 {
     struct writing *writing = (struct writing *)scan;
     (void)head;
-    if (!block_file_read_column(&writing->shelf->file, id, COLUMN_KEYS, &writing->old))
+    if (!block_file_read_column(&writing->shelf->file, id, BLOCK_KEYS, &writing->old))
         return false;
     for (size_t i = 0, count = block_entries(&writing->old); i < count; i++) {
         struct keys keys = block_keys_at(&writing->old, i);
@@ -93,7 +93,7 @@ static bool note_if_touched(struct block_scan *scan, int64_t id, const struct bl
 static bool rewrite(struct writing *writing, int64_t id)
 {
     struct block_file *file = &writing->shelf->file;
-    struct entry entry;
+    struct block_entry entry;
     if (!block_file_read(file, id, &writing->old))
         return false;
     block_clear(&writing->block);
@@ -135,7 +135,7 @@ static bool change_old_blocks(struct writing *writing)
         if (!batch->changes[i].is_amendment)
             continue;
         key_map_add(&writing->amendments, KEY_OF(record->engine_span_id), &batch->changes[i]);
-        filter.since_s = fmin(filter.since_s, arrival_s_of(record));
+        filter.since_s = fmin(filter.since_s, block_arrival_s(record));
     }
     writing->scan = (struct block_scan){.filter = &filter, .visit = note_if_touched};
     bool ok = block_file_scan(&writing->shelf->file, &writing->scan);
@@ -159,27 +159,27 @@ static bool ends_block(const struct writing *writing, size_t next)
 static bool add_new_blocks(struct writing *writing)
 {
     struct batch *batch = writing->batch;
-    struct tally tally = batch->written;
+    struct entry_counts counted = batch->written;
     bool ok = true;
     block_clear(&writing->block);
     for (size_t i = 0; i < batch->change_count; i++) {
-        const struct change *change = &batch->changes[i];
+        const struct archive_change *change = &batch->changes[i];
         if (!change->is_amendment)
             add_group(writing,
                       change->spans ? borrow(change->spans)
                                     : (struct span_group){.record = change->record},
                       marks_of(change), (ptrdiff_t)i);
-        tally_add(&tally, change);
+        entry_counts_add(&counted, change);
         if (!ends_block(writing, i + 1))
             continue;
         bool is_empty = !block_entries(&writing->block) && !block_error(&writing->block);
         if (is_empty || shelf_append(writing->shelf, &writing->block, writing->now_s))
-            batch->written = tally;
+            batch->written = counted;
         else if (writing->shelf->file.failure == SQLITE_TOOBIG)
             ok = false;
         else
             return false;
-        tally = batch->written;
+        counted = batch->written;
         block_clear(&writing->block);
     }
     return ok;

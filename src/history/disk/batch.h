@@ -4,7 +4,7 @@
 #include "retention.h"
 
 /* It holds a reference to each. */
-struct change {
+struct archive_change {
     struct record *record;    /* NULL for an engine's span */
     struct span_group *spans; /* NULL unless they are kept */
     bool is_amendment;        /* the record takes the place of the one with its span id */
@@ -15,26 +15,27 @@ struct deletion {
     size_t changes_before; /* later ones begin a new trace */
 };
 
-struct tally {
+struct entry_counts {
     size_t requests;
     size_t other_spans; /* the engine's, and those of calls that are not inference */
 };
 
-static inline void tally_add(struct tally *tally, const struct change *change)
+static inline void entry_counts_add(struct entry_counts *counts,
+                                    const struct archive_change *change)
 {
     bool is_request = change->record && change->record->type != REQUEST_OTHER;
-    tally->requests += is_request && !change->is_amendment;
-    tally->other_spans += !is_request;
+    counts->requests += is_request && !change->is_amendment;
+    counts->other_spans += !is_request;
 }
 
 struct batch {
-    const struct change *changes;
+    const struct archive_change *changes;
     size_t change_count;
     const struct deletion *deletions;
     size_t deletion_count;
 
     bool has_deleted; /* until then nothing is added, so the deletions can be tried again */
-    struct tally written;
+    struct entry_counts written;
 };
 
 /* False if any of it was lost. */

@@ -11,7 +11,7 @@ void block_init(struct block *block)
 
 void block_fini(struct block *block)
 {
-    for (enum column column = 0; column < COLUMN_COUNT; column++)
+    for (enum block_column column = 0; column < BLOCK_COLUMN_COUNT; column++)
         buf_fini(&block->columns[column]);
     buf_fini(&block->scratch);
 }
@@ -19,35 +19,35 @@ void block_fini(struct block *block)
 void block_clear(struct block *block)
 {
     block->head = (struct block_head){0, INFINITY, -INFINITY, -INFINITY};
-    for (enum column column = 0; column < COLUMN_COUNT; column++)
+    for (enum block_column column = 0; column < BLOCK_COLUMN_COUNT; column++)
         buf_clear(&block->columns[column]);
 }
 
 size_t block_entries(const struct block *block)
 {
-    return block->columns[COLUMN_KEYS].len / sizeof(struct keys);
+    return block->columns[BLOCK_KEYS].len / sizeof(struct keys);
 }
 
 size_t block_bytes(const struct block *block)
 {
-    return block->columns[COLUMN_GROUPS].len;
+    return block->columns[BLOCK_GROUPS].len;
 }
 
 enum error block_error(const struct block *block)
 {
-    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+    for (enum block_column column = 0; column < BLOCK_COLUMN_COUNT; column++) {
         if (block->columns[column].error)
             return block->columns[column].error;
     }
     return NO_ERROR;
 }
 
-void block_add_entry(struct block *block, const struct entry *entry)
+void block_add_entry(struct block *block, const struct block_entry *entry)
 {
-    pack_bytes(&block->columns[COLUMN_KEYS], &entry->keys, sizeof(entry->keys));
-    pack_number(&block->columns[COLUMN_ROWS], entry->marks);
-    pack_text(&block->columns[COLUMN_ROWS], entry->row);
-    pack_text(&block->columns[COLUMN_GROUPS], entry->group);
+    pack_bytes(&block->columns[BLOCK_KEYS], &entry->keys, sizeof(entry->keys));
+    pack_number(&block->columns[BLOCK_ROWS], entry->marks);
+    pack_text(&block->columns[BLOCK_ROWS], entry->row);
+    pack_text(&block->columns[BLOCK_GROUPS], entry->group);
     block->head.requests += entry->row.data != NULL;
 }
 
@@ -60,7 +60,8 @@ static void widen(struct block_head *head, double first_s, double last_s, double
 }
 
 /* The entry's group is in the scratch buffer. */
-static void add_with_row(struct block *block, struct entry entry, const struct summary_row *row)
+static void add_with_row(struct block *block, struct block_entry entry,
+                         const struct summary_row *row)
 {
     struct buf *scratch = &block->scratch;
     size_t group_bytes = scratch->len;
@@ -72,14 +73,14 @@ static void add_with_row(struct block *block, struct entry entry, const struct s
     }
     entry.group = (struct text){scratch->data, group_bytes};
     block_add_entry(block, &entry);
-    buf_fail(&block->columns[COLUMN_GROUPS], scratch->error);
+    buf_fail(&block->columns[BLOCK_GROUPS], scratch->error);
     buf_clear(scratch);
 }
 
 void block_add_group(struct block *block, const struct span_group *group, unsigned marks,
                      double now_s)
 {
-    struct entry entry = {.marks = marks};
+    struct block_entry entry = {.marks = marks};
     struct summary_row row;
     bool is_request = group->record && group->record->type != REQUEST_OTHER;
     if (group->record)
@@ -97,12 +98,12 @@ void block_add_group(struct block *block, const struct span_group *group, unsign
 void block_add_line(struct block *block, struct text line, const struct summary_row *row)
 {
     group_bytes_write_line(&block->scratch, line);
-    add_with_row(block, (struct entry){.keys = keys_of_line(line, row)}, row);
+    add_with_row(block, (struct block_entry){.keys = keys_of_line(line, row)}, row);
 }
 
 void block_add_block(struct block *block, const struct block *other)
 {
-    for (enum column column = 0; column < COLUMN_COUNT; column++)
+    for (enum block_column column = 0; column < BLOCK_COLUMN_COUNT; column++)
         buf_add(&block->columns[column], buf_text(&other->columns[column]));
     block->head.requests += other->head.requests;
     widen(&block->head, other->head.first_s, other->head.last_s, other->head.ended_s);
@@ -111,7 +112,7 @@ void block_add_block(struct block *block, const struct block *other)
 struct block_cursor block_begin(const struct block *block)
 {
     struct block_cursor cursor;
-    for (enum column column = 0; column < COLUMN_COUNT; column++)
+    for (enum block_column column = 0; column < BLOCK_COLUMN_COUNT; column++)
         cursor.columns[column] = (struct unpacker){buf_text(&block->columns[column]), false};
     return cursor;
 }

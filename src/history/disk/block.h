@@ -13,11 +13,11 @@ enum {
 
 #define BLOCK_BYTES MIB /* likewise */
 
-enum column {
-    COLUMN_KEYS,   /* a struct keys */
-    COLUMN_ROWS,   /* the marks as a number, then row_bytes.h as a text: absent for no request */
-    COLUMN_GROUPS, /* group_bytes.h as a text */
-    COLUMN_COUNT,
+enum block_column {
+    BLOCK_KEYS,   /* a struct keys */
+    BLOCK_ROWS,   /* the marks as a number, then row_bytes.h as a text: absent for no request */
+    BLOCK_GROUPS, /* group_bytes.h as a text */
+    BLOCK_COLUMN_COUNT,
 };
 
 enum entry_mark {
@@ -33,12 +33,12 @@ struct block_head {
 
 struct block {
     struct block_head head;
-    struct buf columns[COLUMN_COUNT];
+    struct buf columns[BLOCK_COLUMN_COUNT];
     struct buf scratch;
 };
 
 /* Borrowed from its block, but for the keys. */
-struct entry {
+struct block_entry {
     struct keys keys;
     unsigned marks;
     struct text row;
@@ -46,7 +46,7 @@ struct entry {
 };
 
 /* As in its row. */
-static inline double arrival_s_of(const struct record *record)
+static inline double block_arrival_s(const struct record *record)
 {
     return seconds_of(record->arrival_ns + record->unix_offset_ns);
 }
@@ -64,26 +64,26 @@ void block_add_group(struct block *block, const struct span_group *group, unsign
                      double now_s);
 void block_add_line(struct block *block, struct text line, const struct summary_row *row);
 /* Leaves the head as it is, but for its count. */
-void block_add_entry(struct block *block, const struct entry *entry);
+void block_add_entry(struct block *block, const struct block_entry *entry);
 void block_add_block(struct block *block, const struct block *other);
 
 /* What is left of each column. One that was not read gives zeros, and absent texts. */
 struct block_cursor {
-    struct unpacker columns[COLUMN_COUNT];
+    struct unpacker columns[BLOCK_COLUMN_COUNT];
 };
 
 struct block_cursor block_begin(const struct block *block);
 
 /* False at the end. */
-static inline bool block_next(struct block_cursor *cursor, struct entry *entry)
+static inline bool block_next(struct block_cursor *cursor, struct block_entry *entry)
 {
-    struct unpacker *rows = &cursor->columns[COLUMN_ROWS];
+    struct unpacker *rows = &cursor->columns[BLOCK_ROWS];
     if (!rows->rest.len || rows->failed)
         return false;
-    unpack_bytes(&cursor->columns[COLUMN_KEYS], &entry->keys, sizeof(entry->keys));
+    unpack_bytes(&cursor->columns[BLOCK_KEYS], &entry->keys, sizeof(entry->keys));
     entry->marks = (unsigned)unpack_number(rows);
     entry->row = unpack_text(rows);
-    entry->group = unpack_text(&cursor->columns[COLUMN_GROUPS]);
+    entry->group = unpack_text(&cursor->columns[BLOCK_GROUPS]);
     return true;
 }
 
@@ -91,6 +91,6 @@ static inline bool block_next(struct block_cursor *cursor, struct entry *entry)
 static inline struct keys block_keys_at(const struct block *block, size_t index)
 {
     struct keys keys;
-    memcpy(&keys, block->columns[COLUMN_KEYS].data + index * sizeof(keys), sizeof(keys));
+    memcpy(&keys, block->columns[BLOCK_KEYS].data + index * sizeof(keys), sizeof(keys));
     return keys;
 }

@@ -161,7 +161,7 @@ void block_file_close(struct block_file *file)
     file->db = NULL;
     file->compressor = NULL;
     file->decompressor = NULL;
-    for (enum column column = 0; column < COLUMN_COUNT; column++)
+    for (enum block_column column = 0; column < BLOCK_COLUMN_COUNT; column++)
         buf_fini(&file->packed[column]);
 }
 
@@ -219,13 +219,13 @@ static bool unpack_column(struct block_file *file, struct text packed, struct bu
     return true;
 }
 
-bool block_file_read_column(struct block_file *file, int64_t id, enum column column,
+bool block_file_read_column(struct block_file *file, int64_t id, enum block_column column,
                             struct block *block)
 {
-    static const char *const queries[COLUMN_COUNT] = {
-        [COLUMN_KEYS] = "SELECT keys FROM blocks WHERE id = ?",
-        [COLUMN_ROWS] = "SELECT rows FROM blocks WHERE id = ?",
-        [COLUMN_GROUPS] = "SELECT groups FROM blocks WHERE id = ?",
+    static const char *const queries[BLOCK_COLUMN_COUNT] = {
+        [BLOCK_KEYS] = "SELECT keys FROM blocks WHERE id = ?",
+        [BLOCK_ROWS] = "SELECT rows FROM blocks WHERE id = ?",
+        [BLOCK_GROUPS] = "SELECT groups FROM blocks WHERE id = ?",
     };
     struct buf *out = &block->columns[column];
     sqlite3_stmt *statement = prepare(file, queries[column]);
@@ -237,10 +237,10 @@ bool block_file_read_column(struct block_file *file, int64_t id, enum column col
     if (has_row(statement)) {
         const char *data = sqlite3_column_blob(statement, 0);
         struct text stored = {data, data ? (size_t)sqlite3_column_bytes(statement, 0) : 0};
-        if (column == COLUMN_KEYS)
+        if (column == BLOCK_KEYS)
             buf_add(out, stored);
-        ok = column == COLUMN_KEYS ? check_memory(file, out->error)
-                                   : unpack_column(file, stored, out);
+        ok = column == BLOCK_KEYS ? check_memory(file, out->error)
+                                  : unpack_column(file, stored, out);
     }
     return finish(file, statement) && ok;
 }
@@ -255,7 +255,7 @@ bool block_file_read(struct block_file *file, int64_t id, struct block *block)
     if (has_row(statement))
         block->head = head_in(statement);
     bool ok = finish(file, statement);
-    for (enum column column = 0; ok && column < COLUMN_COUNT; column++)
+    for (enum block_column column = 0; ok && column < BLOCK_COLUMN_COUNT; column++)
         ok = block_file_read_column(file, id, column, block);
     return ok;
 }
@@ -277,7 +277,7 @@ static enum error pack_column(ZSTD_CCtx *compressor, struct text plain, struct b
  */
 static size_t padding_bytes(const struct block_file *file)
 {
-    size_t before = file->packed[COLUMN_KEYS].len + file->packed[COLUMN_ROWS].len;
+    size_t before = file->packed[BLOCK_KEYS].len + file->packed[BLOCK_ROWS].len;
     return before < PAGE_BYTES ? PAGE_BYTES - before : 0;
 }
 
@@ -289,14 +289,14 @@ bool block_file_pack(struct block_file *file, const struct block *block, size_t 
     }
     enum error error = file->compressor ? block_error(block) : ERROR_NO_MEMORY;
     *bytes = 0;
-    for (enum column column = 0; !error && column < COLUMN_COUNT; column++) {
+    for (enum block_column column = 0; !error && column < BLOCK_COLUMN_COUNT; column++) {
         struct buf *out = &file->packed[column];
         struct text plain = buf_text(&block->columns[column]);
         out->max_bytes = GIB;
         buf_clear(out);
-        if (column == COLUMN_KEYS)
+        if (column == BLOCK_KEYS)
             buf_add(out, plain);
-        error = column == COLUMN_KEYS ? out->error : pack_column(file->compressor, plain, out);
+        error = column == BLOCK_KEYS ? out->error : pack_column(file->compressor, plain, out);
         *bytes += out->len;
     }
     *bytes += padding_bytes(file);
@@ -315,7 +315,7 @@ bool block_file_put(struct block_file *file, const struct block_head *head, int6
     sqlite3_bind_double(statement, 3, head->first_s);
     sqlite3_bind_double(statement, 4, head->last_s);
     sqlite3_bind_double(statement, 5, head->ended_s);
-    for (int column = 0; column < COLUMN_COUNT; column++) {
+    for (int column = 0; column < BLOCK_COLUMN_COUNT; column++) {
         struct text packed = buf_text(&file->packed[column]);
         sqlite3_bind_blob64(statement, 6 + column, packed.data, packed.len, SQLITE_STATIC);
     }

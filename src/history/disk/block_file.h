@@ -31,7 +31,7 @@ struct block_file {
     } prepared[MAX_STATEMENTS];
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;
-    struct buf packed[COLUMN_COUNT];
+    struct buf packed[BLOCK_COLUMN_COUNT];
 };
 
 /* For a zeroed or closed one. A file that is damaged, newer or another program's is left alone. */
@@ -58,8 +58,8 @@ struct block_scan {
 /* The scan, and all that is read during it, see the file as it was at one moment. */
 MUST_CHECK bool block_file_scan(struct block_file *file, struct block_scan *scan);
 /* Replaces one column of `block`. */
-MUST_CHECK bool block_file_read_column(struct block_file *file, int64_t id, enum column column,
-                                       struct block *block);
+MUST_CHECK bool block_file_read_column(struct block_file *file, int64_t id,
+                                       enum block_column column, struct block *block);
 /* Empty if there is no such block. */
 MUST_CHECK bool block_file_read(struct block_file *file, int64_t id, struct block *block);
 

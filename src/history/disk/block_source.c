@@ -9,10 +9,10 @@
 
 #define MAX_TRACE_BYTES (256 * MIB)
 
-struct question {
+struct block_query {
     struct block_scan scan;
     struct block_source *blocks;
-    struct sieve sieve;
+    struct key_filter wanted_keys;
     row_visitor *visit_row; /* one of these two */
     record_visitor *visit_record;
     void *context;
@@ -38,17 +38,17 @@ bool block_source_open(struct block_source *blocks)
            block_source_fail(blocks);
 }
 
-static bool ask(struct source *source, struct question *question)
+static bool ask(struct source *source, struct block_query *query)
 {
-    struct block_source *blocks = question->blocks = (struct block_source *)source;
-    question->sieve = sieve_of(question->scan.filter);
+    struct block_source *blocks = query->blocks = (struct block_source *)source;
+    query->wanted_keys = key_filter_of(query->scan.filter);
     return block_source_open(blocks) &&
-           (block_file_scan(&blocks->file, &question->scan) || block_source_fail(blocks));
+           (block_file_scan(&blocks->file, &query->scan) || block_source_fail(blocks));
 }
 
-static bool read_column(struct question *question, int64_t id, enum column column)
+static bool read_column(struct block_query *query, int64_t id, enum block_column column)
 {
-    return block_file_read_column(&question->blocks->file, id, column, &question->blocks->block);
+    return block_file_read_column(&query->blocks->file, id, column, &query->blocks->block);
 }
 
 static bool may_be_elsewhere(const struct block_source *blocks, const struct block_head *head)
@@ -56,53 +56,52 @@ static bool may_be_elsewhere(const struct block_source *blocks, const struct blo
     return head->last_s >= blocks->elsewhere_since_s;
 }
 
-static bool is_elsewhere(const struct block_source *blocks, const struct entry *entry,
+static bool is_elsewhere(const struct block_source *blocks, const struct block_entry *entry,
                          const struct summary_row *row)
 {
     const struct record *record;
     for (size_t at = 0;
          row->arrival_s >= blocks->elsewhere_since_s &&
          (record = key_map_next(&blocks->elsewhere, entry->keys.of[KEY_SPAN], &at));) {
-        if (arrival_s_of(record) == row->arrival_s)
+        if (block_arrival_s(record) == row->arrival_s)
             return true;
     }
     return false;
 }
 
 /* Reads the rows, and the keys if they matter. The block stays empty if none of them is wanted. */
-static bool read_rows(struct question *question, int64_t id, const struct block_head *head)
+static bool read_rows(struct block_query *query, int64_t id, const struct block_head *head)
 {
-    struct block *block = &question->blocks->block;
-    bool is_wanted = sieve_passes(&question->sieve, &(struct keys){0});
+    struct block *block = &query->blocks->block;
+    bool is_wanted = key_filter_passes(&query->wanted_keys, &(struct keys){0});
     block_clear(block);
-    if ((!is_wanted || may_be_elsewhere(question->blocks, head)) &&
-        !read_column(question, id, COLUMN_KEYS))
+    if ((!is_wanted || may_be_elsewhere(query->blocks, head)) &&
+        !read_column(query, id, BLOCK_KEYS))
         return false;
     for (size_t i = 0, count = block_entries(block); !is_wanted && i < count; i++) {
         struct keys keys = block_keys_at(block, i);
-        is_wanted = sieve_passes(&question->sieve, &keys);
+        is_wanted = key_filter_passes(&query->wanted_keys, &keys);
     }
-    return !is_wanted || read_column(question, id, COLUMN_ROWS);
+    return !is_wanted || read_column(query, id, BLOCK_ROWS);
 }
 
 /* Most blocks have no entry that needs its group, so they are read at the first that does. */
-static bool read_groups(struct question *question, int64_t id, size_t position,
-                        struct block_cursor *cursor, struct entry *entry)
+static bool read_groups(struct block_query *query, int64_t id, size_t position,
+                        struct block_cursor *cursor, struct block_entry *entry)
 {
     if (entry->group.data)
         return true;
-    if (!read_column(question, id, COLUMN_GROUPS))
+    if (!read_column(query, id, BLOCK_GROUPS))
         return false;
-    *cursor = block_begin(&question->blocks->block);
+    *cursor = block_begin(&query->blocks->block);
     for (size_t i = 0; i <= position; i++)
         block_next(cursor, entry);
-    return entry->group.data || block_file_fail(&question->blocks->file, SQLITE_CORRUPT, NULL);
+    return entry->group.data || block_file_fail(&query->blocks->file, SQLITE_CORRUPT, NULL);
 }
 
-static bool is_too_old(const struct question *question, double ended_s)
+static bool is_too_old(const struct block_query *query, double ended_s)
 {
-    return !question->still_wanted &&
-           (ended_s == -INFINITY || ended_s < question->floor_s - END_ERROR_S);
+    return !query->still_wanted && (ended_s == -INFINITY || ended_s < query->floor_s - END_ERROR_S);
 }
 
 static double end_of(const struct summary_row *row)
@@ -111,20 +110,20 @@ static double end_of(const struct summary_row *row)
 }
 
 /* A load generator's line may be good for a summary, and yet no record. */
-static bool offer_record(struct question *question, struct text line, const struct summary_row *row)
+static bool offer_record(struct block_query *query, struct text line, const struct summary_row *row)
 {
-    const struct filter *filter = question->scan.filter;
+    const struct filter *filter = query->scan.filter;
     if (!filter_may_pass_line(filter, line))
         return true;
     struct record *record = record_new();
     enum error error = record ? record_json_read(record, line) : ERROR_NO_MEMORY;
     bool ok = error != ERROR_NO_MEMORY;
     if (!error && (!filter_needs_record(filter) || filter_passes_record(filter, record))) {
-        ok = question->visit_record ? question->visit_record(question->context, record)
-                                    : question->visit_row(question->context, row);
-        if (question->still_wanted) {
-            question->still_wanted--;
-            question->floor_s = fmin(question->floor_s, end_of(row));
+        ok = query->visit_record ? query->visit_record(query->context, record)
+                                 : query->visit_row(query->context, row);
+        if (query->still_wanted) {
+            query->still_wanted--;
+            query->floor_s = fmin(query->floor_s, end_of(row));
         }
     }
     record_release(record);
@@ -133,26 +132,26 @@ static bool offer_record(struct question *question, struct text line, const stru
 
 static bool offer_requests(struct block_scan *scan, int64_t id, const struct block_head *head)
 {
-    struct question *question = (struct question *)scan;
-    struct block_source *blocks = question->blocks;
-    bool needs_record = question->visit_record || filter_needs_record(scan->filter);
+    struct block_query *query = (struct block_query *)scan;
+    struct block_source *blocks = query->blocks;
+    bool needs_record = query->visit_record || filter_needs_record(scan->filter);
     struct summary_row row;
-    struct entry entry;
-    scan->is_done = is_too_old(question, head->ended_s);
-    if (scan->is_done || (head->requests && !read_rows(question, id, head)))
+    struct block_entry entry;
+    scan->is_done = is_too_old(query, head->ended_s);
+    if (scan->is_done || (head->requests && !read_rows(query, id, head)))
         return false;
     struct block_cursor cursor = block_begin(&blocks->block);
     for (size_t position = 0; head->requests && block_next(&cursor, &entry); position++) {
-        if (!entry.row.data || !sieve_passes(&question->sieve, &entry.keys))
+        if (!entry.row.data || !key_filter_passes(&query->wanted_keys, &entry.keys))
             continue;
-        if (!row_bytes_read(&row, entry.row))
+        if (!row_bytes_read(&row, &(struct unpacker){entry.row, false}))
             return block_file_fail(&blocks->file, SQLITE_CORRUPT, NULL);
         if (!filter_passes_row(scan->filter, &row) || is_elsewhere(blocks, &entry, &row))
             continue;
-        if (!needs_record ? !question->visit_row(question->context, &row)
-                          : !is_too_old(question, end_of(&row)) &&
-                                !(read_groups(question, id, position, &cursor, &entry) &&
-                                  offer_record(question, group_bytes_line(entry.group), &row)))
+        if (!needs_record ? !query->visit_row(query->context, &row)
+                          : !is_too_old(query, end_of(&row)) &&
+                                !(read_groups(query, id, position, &cursor, &entry) &&
+                                  offer_record(query, group_bytes_line(entry.group), &row)))
             return false;
     }
     return true;
@@ -161,17 +160,17 @@ static bool offer_requests(struct block_scan *scan, int64_t id, const struct blo
 static bool block_rows(struct source *source, const struct filter *filter, row_visitor *visit,
                        void *context)
 {
-    return ask(source, &(struct question){.scan = {.filter = filter, .visit = offer_requests},
-                                          .visit_row = visit,
-                                          .context = context,
-                                          .still_wanted = SIZE_MAX});
+    return ask(source, &(struct block_query){.scan = {.filter = filter, .visit = offer_requests},
+                                             .visit_row = visit,
+                                             .context = context,
+                                             .still_wanted = SIZE_MAX});
 }
 
 static bool block_records(struct source *source, const struct filter *filter, size_t limit,
                           record_visitor *visit, void *context)
 {
     return ask(source,
-               &(struct question){
+               &(struct block_query){
                    .scan = {.filter = filter, .newest_first = true, .visit = offer_requests},
                    .visit_record = visit,
                    .context = context,
@@ -180,20 +179,20 @@ static bool block_records(struct source *source, const struct filter *filter, si
 }
 
 /* Takes the group. */
-static bool add_to_trace(struct question *question, struct span_group *group)
+static bool add_to_trace(struct block_query *query, struct span_group *group)
 {
-    struct kept_trace *trace = question->context;
-    const struct trace_id *id = &question->scan.filter->trace_id;
+    struct kept_trace *trace = query->context;
+    const struct trace_id *id = &query->scan.filter->trace_id;
     if (memcmp(span_group_trace_id(group), id, sizeof(*id)) != 0) {
         span_group_release(group);
         return true;
     }
-    question->trace_spans += group->span_count;
-    question->trace_bytes += group->bytes;
-    question->scan.is_done = question->trace_spans > question->blocks->max_trace_spans ||
-                             question->trace_bytes > MAX_TRACE_BYTES;
-    trace->lost_spans |= question->scan.is_done;
-    if (!question->scan.is_done && queue_push(&trace->groups, group))
+    query->trace_spans += group->span_count;
+    query->trace_bytes += group->bytes;
+    query->scan.is_done =
+        query->trace_spans > query->blocks->max_trace_spans || query->trace_bytes > MAX_TRACE_BYTES;
+    trace->lost_spans |= query->scan.is_done;
+    if (!query->scan.is_done && queue_push(&trace->groups, group))
         return true;
     span_group_release(group);
     return false;
@@ -201,19 +200,19 @@ static bool add_to_trace(struct question *question, struct span_group *group)
 
 static bool offer_spans(struct block_scan *scan, int64_t id, const struct block_head *head)
 {
-    struct question *question = (struct question *)scan;
-    struct entry entry;
-    if (!read_rows(question, id, head))
+    struct block_query *query = (struct block_query *)scan;
+    struct block_entry entry;
+    if (!read_rows(query, id, head))
         return false;
-    struct block_cursor cursor = block_begin(&question->blocks->block);
+    struct block_cursor cursor = block_begin(&query->blocks->block);
     for (size_t position = 0; block_next(&cursor, &entry); position++) {
-        if (!sieve_passes(&question->sieve, &entry.keys) || entry.marks & ENTRY_DELETED ||
-            (question->blocks->only_kept_spans && !(entry.marks & ENTRY_KEPT)))
+        if (!key_filter_passes(&query->wanted_keys, &entry.keys) || entry.marks & ENTRY_DELETED ||
+            (query->blocks->only_kept_spans && !(entry.marks & ENTRY_KEPT)))
             continue;
         struct span_group *group;
-        if (!read_groups(question, id, position, &cursor, &entry) ||
+        if (!read_groups(query, id, position, &cursor, &entry) ||
             group_bytes_read(&group, entry.group) == ERROR_NO_MEMORY ||
-            (group && !add_to_trace(question, group)))
+            (group && !add_to_trace(query, group)))
             return false;
     }
     return true;
@@ -224,8 +223,8 @@ static bool block_trace(struct source *source, const struct trace_id *id, struct
     struct filter filter = FILTER_ALL;
     filter.trace_id = *id;
     return trace_id_is_zero(id) ||
-           ask(source, &(struct question){.scan = {.filter = &filter, .visit = offer_spans},
-                                          .context = trace});
+           ask(source, &(struct block_query){.scan = {.filter = &filter, .visit = offer_spans},
+                                             .context = trace});
 }
 
 static bool count_row(void *context, const struct summary_row *row)
@@ -238,9 +237,9 @@ static bool count_row(void *context, const struct summary_row *row)
 
 static bool count_block(struct block_scan *scan, int64_t id, const struct block_head *head)
 {
-    struct question *question = (struct question *)scan;
-    struct extent *extent = question->context;
-    if (may_be_elsewhere(question->blocks, head))
+    struct block_query *query = (struct block_query *)scan;
+    struct extent *extent = query->context;
+    if (may_be_elsewhere(query->blocks, head))
         return offer_requests(scan, id, head);
     extent->requests += head->requests;
     if (head->first_s <= head->last_s) {
@@ -253,7 +252,7 @@ static bool count_block(struct block_scan *scan, int64_t id, const struct block_
 static bool block_extent(struct source *source, struct extent *extent)
 {
     return ask(source,
-               &(struct question){
+               &(struct block_query){
                    .scan = {.filter = &FILTER_ALL, .newest_first = true, .visit = count_block},
                    .visit_row = count_row,
                    .context = extent,

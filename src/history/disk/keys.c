@@ -59,7 +59,7 @@ struct keys keys_of_line(struct text line, const struct summary_row *row)
                        row->labels[LABEL_SESSION]);
 }
 
-struct sieve sieve_of(const struct filter *filter)
+struct key_filter key_filter_of(const struct filter *filter)
 {
     struct trace_id trace;
     struct span_id span, none = {0};
@@ -67,7 +67,7 @@ struct sieve sieve_of(const struct filter *filter)
         trace = (struct trace_id){0};
     if (!hex_decode(span.bytes, sizeof(span), filter->any_id))
         span = none;
-    return (struct sieve){
+    return (struct key_filter){
         .all = keys_of_ids(&filter->trace_id, &filter->span_id, &none, filter->request_id,
                            filter->labels[LABEL_SESSION]),
         .any = keys_of_ids(&trace, &span, &none, filter->any_id, NO_TEXT),

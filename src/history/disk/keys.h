@@ -25,28 +25,28 @@ struct keys keys_of_record(const struct record *record);
 struct keys keys_of_line(struct text line, const struct summary_row *row);
 
 /* What a filter asks of the keys: each of `all` that is not 0, and if it has any, one of `any`. */
-struct sieve {
+struct key_filter {
     struct keys all, any;
 };
 
-struct sieve sieve_of(const struct filter *filter);
+struct key_filter key_filter_of(const struct filter *filter);
 
-static inline bool shares_span(const uint32_t *has, const uint32_t *wants)
+static inline bool key_filter_has_span(const uint32_t *has, const uint32_t *wants)
 {
     return wants[KEY_SPAN] == has[KEY_SPAN] || wants[KEY_SPAN] == has[KEY_SERVER_SPAN];
 }
 
 /* False only if the keys are of no request that passes the filter. */
-static inline bool sieve_passes(const struct sieve *sieve, const struct keys *keys)
+static inline bool key_filter_passes(const struct key_filter *filter, const struct keys *keys)
 {
-    const uint32_t *has = keys->of, *all = sieve->all.of, *any = sieve->any.of;
+    const uint32_t *has = keys->of, *all = filter->all.of, *any = filter->any.of;
     return (!all[KEY_TRACE] || all[KEY_TRACE] == has[KEY_TRACE]) &&
            (!all[KEY_REQUEST] || all[KEY_REQUEST] == has[KEY_REQUEST]) &&
            (!all[KEY_SESSION] || all[KEY_SESSION] == has[KEY_SESSION]) &&
-           (!all[KEY_SPAN] || shares_span(has, all)) &&
+           (!all[KEY_SPAN] || key_filter_has_span(has, all)) &&
            (!any[KEY_REQUEST] || any[KEY_REQUEST] == has[KEY_REQUEST] ||
             (any[KEY_TRACE] && any[KEY_TRACE] == has[KEY_TRACE]) ||
-            (any[KEY_SPAN] && shares_span(has, any)));
+            (any[KEY_SPAN] && key_filter_has_span(has, any)));
 }
 
 /* Borrowed items by key, of which several may share one. Zeroed, it is empty. */
