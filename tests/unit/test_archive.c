@@ -33,7 +33,7 @@ static struct rig {
     size_t count;
     size_t engine_spans[TRACES];
 
-    struct change changes[MAX_BATCH];
+    struct archive_change changes[MAX_BATCH];
     struct deletion deletions[MAX_BATCH];
     struct batch batch;
 } rig;
@@ -94,9 +94,9 @@ static void add_request(void)
     record->unix_offset_ns =
         (int64_t)(rig.now_s * 1e9) - record->end_ns - (int64_t)dice_below(&dice, SECOND_NS);
     struct content content = {.input_messages = strdup("[]")};
-    rig.changes[rig.batch.change_count++] =
-        (struct change){record_retain(record),
-                        record->kept ? span_group_of_record(record, &content, 2) : NULL, false};
+    rig.changes[rig.batch.change_count++] = (struct archive_change){
+        record_retain(record), record->kept ? span_group_of_record(record, &content, 2) : NULL,
+        false};
     content_fini(&content);
     rig.requests[rig.count++].record = record;
 }
@@ -106,7 +106,7 @@ static void add_engine_span(void)
     size_t trace = dice_below(&dice, TRACES);
     struct engine_span span = {trace_of(trace), .body = TEXT("{}")};
     rig.changes[rig.batch.change_count++] =
-        (struct change){.spans = span_group_of_engine_span(&span)};
+        (struct archive_change){.spans = span_group_of_engine_span(&span)};
     rig.engine_spans[trace]++;
 }
 
@@ -116,7 +116,8 @@ static void amend_request(void)
     struct request *request = &rig.requests[rig.count - 1 - dice_below(&dice, 500) % rig.count];
     struct record *amended = record_copy(request->record);
     amended->tokens.output = (int64_t)dice_below(&dice, 1000);
-    rig.changes[rig.batch.change_count++] = (struct change){record_retain(amended), NULL, true};
+    rig.changes[rig.batch.change_count++] =
+        (struct archive_change){record_retain(amended), NULL, true};
     record_release(request->record);
     request->record = amended;
 }
@@ -154,7 +155,7 @@ static struct filter any_filter(void)
     for (size_t i = dice_below(&dice, 3); i > 0; i--) {
         size_t choice = dice_below(&dice, 10);
         if (choice < ARRAY_COUNT(times))
-            *times[choice] = arrival_s_of(record);
+            *times[choice] = block_arrival_s(record);
         else if (choice == 3)
             filter.request_id = record->request_id;
         else if (choice == 4)

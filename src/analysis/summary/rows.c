@@ -13,7 +13,7 @@ bool rows_add(struct rows *rows, const struct summary_row *row)
         for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
             kept.values[measure] = NAN;
     }
-    rows->bytes.max_bytes = SIZE_MAX / 2;
+    rows->bytes.max_bytes = SIZE_MAX / 4;
     row_bytes_write(&rows->bytes, &kept);
     if (rows->bytes.error)
         return false;
