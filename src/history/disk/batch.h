@@ -1,7 +1,7 @@
 /* What has gathered for the disk, and how it is applied. */
 #pragma once
 
-#include "retention.h"
+#include "block_writer.h"
 
 /* It holds a reference to each. */
 struct archive_change {

@@ -1,4 +1,4 @@
-#include "retention.h"
+#include "block_writer.h"
 
 #include <errno.h>
 #include <limits.h>
