@@ -11,13 +11,13 @@
 struct allowance {
     size_t max_bytes;
     size_t small_bytes;   /* a holder of no more than this is not counted, and never refused */
-    bool lets_one_exceed; /* nor is the only holder refused */
+    bool lets_one_exceed; /* a holder may exceed the limit while there is no other */
     atomic_size_t used_bytes;
     atomic_size_t refusals;
 };
 
-/* One holder goes from `held_bytes` to `wanted_bytes`. False, and counted, unless that leaves
- * `spared_bytes` for others. */
+/* Raises one holder's share from `held_bytes` to `wanted_bytes`. Returns false, and counts a
+ * refusal, if that would leave less than `spared_bytes` for the others. */
 MUST_CHECK bool allowance_grow(struct allowance *allowance, size_t held_bytes, size_t wanted_bytes,
                                size_t spared_bytes);
 void allowance_shrink(struct allowance *allowance, size_t held_bytes, size_t kept_bytes);

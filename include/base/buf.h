@@ -16,7 +16,7 @@ struct buf {
     enum error error;
 };
 
-/* Every buffer starts as this. A zeroed one may be read and finished, but not written. */
+/* Every buffer starts as this. A zeroed one may be read or given to buf_fini, but not written. */
 #define BUF(ceiling) ((struct buf){.max_bytes = (ceiling)})
 #define BUF_WITHIN(ceiling, shared) ((struct buf){.max_bytes = (ceiling), .allowance = (shared)})
 
@@ -30,7 +30,8 @@ MUST_CHECK static inline bool buf_reserve(struct buf *buf, size_t extra)
     return extra < buf->capacity - buf->len || buf_grow(buf, extra);
 }
 
-/* For a writer whose own source has failed. The first error stays, and NO_ERROR does nothing. */
+/* Sets the error, for a writer that failed elsewhere. The first error stays, and NO_ERROR does
+ * nothing. */
 static inline void buf_fail(struct buf *buf, enum error error)
 {
     if (!buf->error)

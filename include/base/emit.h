@@ -1,5 +1,5 @@
-/* Writes JSON. A key or an item brings its own comma, so nothing is ever taken back. Inline, so
- * that a literal key folds into a copy of constant length. */
+/* Writes JSON. emit_key and emit_item write the comma before a value where one is needed. They are
+ * inline, so that a literal key becomes a copy of constant length. */
 #pragma once
 
 #include "base/buf.h"
@@ -8,7 +8,7 @@
 
 /* Quoted and escaped; bytes that are not UTF-8 become U+FFFD. Absent text is null. */
 void emit_string(struct buf *out, struct text text);
-/* A spelling that reads back as the same number; null if not finite. */
+/* Enough digits to read back as the same number; null if not finite. */
 void emit_double(struct buf *out, double value);
 /* These two write null for UNKNOWN. */
 void emit_count(struct buf *out, int64_t count);
@@ -36,7 +36,8 @@ EMIT_INLINE struct buf *emit_key(struct buf *out, const char *key)
     size_t len = strlen(key);
     if (buf_reserve(emit_item(out), len + 3)) {
         char *at = mempcpy(out->data + out->len, "\"", 1);
-        at = mempcpy(mempcpy(at, key, len), "\":", 2);
+        at = mempcpy(at, key, len);
+        at = mempcpy(at, "\":", 2);
         out->len = (size_t)(at - out->data);
     }
     return out;

@@ -14,8 +14,14 @@ enum error {
 
 static inline const char *error_message(enum error error)
 {
-    return error == ERROR_NO_MEMORY   ? "out of memory"
-           : error == ERROR_NO_ROOM   ? "no room"
-           : error == ERROR_TOO_LARGE ? "too large"
-                                      : "corrupt";
+    switch (error) {
+    case ERROR_NO_MEMORY:
+        return "out of memory";
+    case ERROR_NO_ROOM:
+        return "no room";
+    case ERROR_TOO_LARGE:
+        return "too large";
+    default:
+        return "corrupt";
+    }
 }

@@ -17,5 +17,6 @@ struct phrase phrase_count(int64_t count);
 /* "1 token", "4,096 tokens". */
 struct phrase phrase_counted(int64_t count, const char *noun);
 struct phrase phrase_percent(double ratio);
-/* A generated id is cut short. A client's own may differ from the next only at its end. */
+/* Shortens an id that tracecar generated. A client's own id is left whole, because two of those
+ * may differ only at the end. */
 struct text phrase_short_id(struct text id);

@@ -1,4 +1,4 @@
-/* Reads JSON in place, without allocating or recursing. A value is the text that spells it.
+/* Reads JSON in place, without allocating or recursing. A value is its text in the input.
  *
  * Each call checks the level it walks and only steps over what is nested, so any depth costs the
  * same. It accepts what engines and clients really send and jansson refuses: \u0000, lone
@@ -23,12 +23,13 @@ struct skim_cursor skim_array(struct text value);
 bool skim_next_member(struct skim_cursor *cursor, struct text *key, struct text *value);
 bool skim_next_element(struct skim_cursor *cursor, struct text *value);
 
-/* The same in two steps, for a reader that may know a value without reading it. The first two stop
- * before the value, which is then taken, or opened as skim_array(skim_rest(cursor)). */
+/* The same in two steps, for a reader that can skip a value which it has seen before. The
+ * skim_reach calls stop before the value. Then either take it with skim_take, or enter it with
+ * skim_array(skim_rest(cursor)). */
 bool skim_reach_member(struct skim_cursor *cursor, struct text *key);
 bool skim_reach_element(struct skim_cursor *cursor);
 bool skim_take(struct skim_cursor *cursor, struct text *value);
-/* Goes on after an array that was so opened, once it has no more elements. */
+/* Moves `cursor` past an array that was entered in that way and has been read to its end. */
 void skim_leave_array(struct skim_cursor *cursor, const struct skim_cursor *array);
 
 static inline struct text skim_rest(const struct skim_cursor *cursor)
@@ -50,7 +51,7 @@ struct skim_order {
     struct skim_known_key {
         char spelling[30]; /* from the end of the value before it to the start of its own */
         uint8_t len;
-        uint8_t field; /* the count of the fields if it is none of them */
+        uint8_t field; /* its index, or the number of fields if it is not wanted */
     } keys[80];
 };
 

@@ -13,10 +13,10 @@ struct deletions *deletions_new(struct stash *stash);
 /* Accepts NULL. */
 void deletions_free(struct deletions *deletions);
 
-/* Lists the trace. Until deletions_unlock nobody else is between a look-up and what follows from
- * it, so the caller can then remove the trace from every holder for good. */
+/* Records the deletion, and locks out every other thread until deletions_unlock. Meanwhile the
+ * caller removes the trace from memory, disk and export, and no span of it can slip in. */
 void deletions_lock_and_add(struct deletions *deletions, const struct trace_id *id);
 /* Marks the group, which may be NULL, if it belongs to a deleted trace. No deletion happens until
- * deletions_unlock, so the caller can hand it to the holders meanwhile. */
+ * deletions_unlock, so the caller can store and export the group meanwhile. */
 void deletions_lock_and_check(struct deletions *deletions, struct span_group *group);
 void deletions_unlock(struct deletions *deletions);

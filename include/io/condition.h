@@ -23,7 +23,7 @@ static inline bool condition_wait_until(pthread_cond_t *condition, pthread_mutex
     return pthread_cond_timedwait(condition, lock, &until) == 0;
 }
 
-/* False, leaving the thread to itself, if it has not ended by then. */
+/* Detaches the thread and returns false if it has not ended by then. */
 static inline bool thread_join_until(pthread_t thread, int64_t until_ns)
 {
     struct timespec until = clock_timespec(until_ns + clock_unix_offset_ns());

@@ -28,14 +28,14 @@ struct jobs {
     bool is_ending;
 };
 
-/* False with errno set. jobs_fini is due either way, and sees those still waiting through. */
+/* False with errno set. Call jobs_fini either way, and first runs the jobs still waiting. */
 MUST_CHECK bool jobs_init(struct jobs *jobs, struct loop *loop, const char *name);
 void jobs_fini(struct jobs *jobs);
 
 void jobs_submit(struct jobs *jobs, struct job *job);
-/* Of an job with `on_done`, which then does not follow. Waits if it is running. */
+/* For a job with `on_done`, which is then not called. Waits if the job is running. */
 void jobs_cancel(struct jobs *jobs, struct job *job);
-/* For any thread that has done an job's work itself: has `on_done` follow on the loop. */
+/* For any thread that has done a job's work itself. The loop then calls `on_done`. */
 void jobs_report_done(struct jobs *jobs, struct job *job);
 /* Calls `on_done` for those that are done, as the loop does by itself while it runs. */
 void jobs_collect(struct jobs *jobs);

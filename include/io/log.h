@@ -7,8 +7,7 @@ void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* For a program that serves. From now on a thread writes the lines, so that no caller waits for a
  * full pipe or a stuck disk. Lines that find its queue full are dropped, and counted in a later
- * one.
- */
+ * line. */
 void log_start_writer(void);
 /* Waits for the queued lines to be written, but for a second at most. */
 void log_flush(void);

@@ -45,8 +45,8 @@ struct wakeup {
 
 struct loop {
     int epoll_fd;
-    /* When this turn began. A stop may have come since, so a measurement, or a deadline that
-     * someone else must meet, starts from the clock instead. */
+    /* When this turn began. The process may have been paused since, so read the clock instead
+     * to start a measurement, or a deadline that a peer must meet. */
     int64_t now_ns;
     struct timers timers;
     TAILQ_HEAD(, task) tasks;
@@ -57,7 +57,7 @@ struct loop {
     bool has_just_caught_up;
 };
 
-/* False with errno set. loop_fini is due either way. */
+/* False with errno set. Call loop_fini either way. */
 MUST_CHECK bool loop_init(struct loop *loop);
 void loop_fini(struct loop *loop);
 void loop_turn(struct loop *loop);
@@ -69,7 +69,7 @@ void loop_unwatch(struct loop *loop, struct watch *watch);
 void loop_defer(struct loop *loop, struct task *task);
 void loop_cancel(struct loop *loop, struct task *task);
 
-/* False with errno set. wakeup_fini is due either way. */
+/* False with errno set. Call wakeup_fini either way. */
 MUST_CHECK bool wakeup_init(struct wakeup *wakeup, struct loop *loop,
                             void (*on_wake)(struct wakeup *));
 void wakeup_fini(struct wakeup *wakeup);

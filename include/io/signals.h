@@ -13,8 +13,8 @@ struct signals {
     bool stopping;
 };
 
-/* Call it before any thread starts. A parent also stops when its terminal closes, as the engine
- * alone would have. */
+/* Call it before any thread starts. With `is_parent`, tracecar runs the engine as its child, and
+ * also stops when its terminal closes, as the engine would have done alone. */
 void signals_block(struct signals *signals, bool is_parent);
 /* Returns the signal, or -1 if none came in time. Once `stopping` is set it does not wait. */
 int signals_wait(struct signals *signals, int64_t ns);

@@ -8,7 +8,7 @@ struct timer {
     int64_t due_ns; /* 0 while not armed */
     struct timer *child;
     struct timer *next;
-    struct timer *previous; /* the elder sibling, or the parent of a first child */
+    struct timer *previous; /* the previous sibling, or the parent of a first child */
 };
 
 struct timers {

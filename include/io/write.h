@@ -1,3 +1,4 @@
+/* Writing to a descriptor that may take only a part at a time. */
 #pragma once
 
 #include "base/text.h"

@@ -8,7 +8,8 @@ static size_t counted(const struct allowance *allowance, size_t bytes)
 bool allowance_grow(struct allowance *allowance, size_t held_bytes, size_t wanted_bytes,
                     size_t spared_bytes)
 {
-    size_t own = counted(allowance, held_bytes), more = counted(allowance, wanted_bytes) - own;
+    size_t own = counted(allowance, held_bytes);
+    size_t more = counted(allowance, wanted_bytes) - own;
     if (!more)
         return true;
     size_t used = allowance->used_bytes;

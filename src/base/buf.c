@@ -28,7 +28,7 @@ bool buf_grow(struct buf *buf, size_t extra)
     size_t capacity = buf->capacity ? 2 * buf->capacity : FIRST_CAPACITY;
     if (capacity <= buf->len + extra)
         capacity = buf->len + extra + 1;
-    /* Room beyond the ceiling would be used without asking. */
+    /* buf_reserve checks only the capacity, so that must not exceed the ceiling. */
     if (capacity > max_bytes)
         capacity = max_bytes + 1;
     if (!allowance_grow(buf->allowance, buf->capacity, capacity, 0)) {
@@ -53,14 +53,17 @@ static char *write_digits(char *end, uint64_t value)
     tens "0" tens "1" tens "2" tens "3" tens "4" tens "5" tens "6" tens "7" tens "8" tens "9"
     static const char pairs[] =
         ROW("0") ROW("1") ROW("2") ROW("3") ROW("4") ROW("5") ROW("6") ROW("7") ROW("8") ROW("9");
-    for (; value >= 100; value /= 100)
-        memcpy(end -= 2, pairs + 2 * (value % 100), 2);
+    for (; value >= 100; value /= 100) {
+        end -= 2;
+        memcpy(end, pairs + 2 * (value % 100), 2);
+    }
     *--end = (char)('0' + value % 10);
     if (value >= 10)
         *--end = (char)('0' + value / 10);
     return end;
 }
 
+/* Returns the magnitude. */
 static uint64_t add_sign(struct buf *buf, int64_t value)
 {
     if (value >= 0)
@@ -143,7 +146,7 @@ char *buf_take(struct buf *buf)
 {
     char *string = buf_string(buf);
     if (string) {
-        /* What is taken is often kept, and counted by its length. */
+        /* Callers often keep the string and account for its length, so free the spare capacity. */
         char *fitted = realloc(string, buf->len + 1);
         string = fitted ? fitted : string;
         buf->data = NULL;

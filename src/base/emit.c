@@ -10,8 +10,8 @@ static inline bool is_plain(char c)
     return (signed char)c >= ' ' && c != '"' && c != '\\';
 }
 
-/* Whether any of eight bytes is not plain. A borrow can only raise a false alarm after a true one.
- */
+/* Whether any of eight bytes is not plain. A subtraction can borrow from the next byte and flag it
+ * wrongly, but only if its own byte is flagged rightly, so the answer is exact. */
 static inline bool has_special(const char *at)
 {
     const uint64_t ones = UINT64_C(0x0101010101010101);
@@ -84,7 +84,7 @@ void emit_string(struct buf *out, struct text text)
 
 void emit_double(struct buf *out, double value)
 {
-    /* Most are whole numbers or whole nanoseconds, which need no search for a spelling. */
+    /* Most are whole numbers or whole nanoseconds, which can be written without printf. */
     int64_t whole = value > 0 && value < 1e15 ? (int64_t)value : -1;
     int64_t ns = value >= 1e-4 && value < 1e6 ? (int64_t)(value * 1e9 + 0.5) : -1;
     if (whole > 0 && (double)whole == value) {
@@ -95,13 +95,13 @@ void emit_double(struct buf *out, double value)
         buf_add_seconds(out, ns);
         return;
     }
-    char spelling[32] = "null";
+    char digits[32] = "null";
     if (isfinite(value)) {
-        snprintf(spelling, sizeof(spelling), "%.15g", value);
-        if (strtod(spelling, NULL) != value)
-            snprintf(spelling, sizeof(spelling), "%.17g", value);
+        snprintf(digits, sizeof(digits), "%.15g", value);
+        if (strtod(digits, NULL) != value)
+            snprintf(digits, sizeof(digits), "%.17g", value);
     }
-    buf_puts(out, spelling);
+    buf_puts(out, digits);
 }
 
 void emit_count(struct buf *out, int64_t count)

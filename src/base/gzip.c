@@ -8,9 +8,10 @@ enum {
     STEP_BYTES = 16 * 1024
 };
 
-/* Runs `step` until the input ends. Only an inflater has any left at Z_STREAM_END: the next
- * member. */
-static enum error pump(z_stream *stream, int (*step)(z_stream *, int), int flush, struct buf *out)
+/* Runs `step`, which is deflate or inflate, until the input ends. Input that is left at
+ * Z_STREAM_END is the next member of a gzip file. */
+static enum error run_to_end(z_stream *stream, int (*step)(z_stream *, int), int flush,
+                             struct buf *out)
 {
     for (;;) {
         char piece[STEP_BYTES];
@@ -32,7 +33,7 @@ enum error gzip_compress(struct buf *out, struct text plain)
     z_stream stream = {.next_in = (const Bytef *)plain.data, .avail_in = (uInt)plain.len};
     if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY) != Z_OK)
         return ERROR_NO_MEMORY;
-    enum error error = pump(&stream, deflate, Z_FINISH, out);
+    enum error error = run_to_end(&stream, deflate, Z_FINISH, out);
     deflateEnd(&stream);
     return error;
 }
@@ -42,7 +43,7 @@ static enum error inflate_whole(struct buf *out, struct text packed, int window)
     z_stream stream = {.next_in = (const Bytef *)packed.data, .avail_in = (uInt)packed.len};
     if (inflateInit2(&stream, window) != Z_OK)
         return ERROR_NO_MEMORY;
-    enum error error = pump(&stream, inflate, Z_NO_FLUSH, out);
+    enum error error = run_to_end(&stream, inflate, Z_NO_FLUSH, out);
     inflateEnd(&stream);
     return error;
 }

@@ -36,7 +36,7 @@ static inline size_t quote_offset(const char *at)
     return zero_bytes ? (size_t)__builtin_ctzll(zero_bytes) / 8 : 8;
 }
 
-/* Most strings are keys, too short to repay a call to memchr. */
+/* Most strings are keys, so short that a call to memchr would cost more. */
 static inline const char *find_quote(const char *at, const char *end)
 {
     for (int step = 0; step < SHORT_STRING_BYTES / 8 && end - at >= 8; step++, at += 8) {
@@ -288,7 +288,7 @@ bool skim_fields(struct text object, const struct skim_field *fields, size_t cou
     struct skim_cursor cursor = skim_object(object);
     struct text key, value;
     char scratch[MAX_NAME_BYTES + 4];
-    /* Most keys are not wanted, and their length shows it. */
+    /* A bit for each wanted length rules out most other keys without comparing them. */
     uint64_t lengths = 0;
     for (size_t i = 0; i < count; i++)
         lengths |= UINT64_C(1) << fields[i].name.len % 64;
@@ -297,7 +297,9 @@ bool skim_fields(struct text object, const struct skim_field *fields, size_t cou
     while (next_member(&cursor, &key, &value)) {
         struct text name =
             may_escape ? unquote(key, scratch) : (struct text){key.data + 1, key.len - 2};
-        for (size_t i = 0; lengths >> name.len % 64 & 1 && i < count; i++) {
+        if (!(lengths & UINT64_C(1) << name.len % 64))
+            continue;
+        for (size_t i = 0; i < count; i++) {
             if (text_equals(name, fields[i].name))
                 *fields[i].value = value.data[0] == 'n' ? NO_TEXT : value;
         }
@@ -326,7 +328,8 @@ static bool learn_key(struct skim_cursor *cursor, const struct skim_field *field
     if (!reach_member(cursor, &key))
         return false;
     struct text name = unquote(key, scratch);
-    for (known->field = 0; known->field < count && !text_equals(name, fields[known->field].name);)
+    known->field = 0;
+    while (known->field < count && !text_equals(name, fields[known->field].name))
         known->field++;
     size_t len = (size_t)(cursor->at - start);
     known->len = len <= sizeof(known->spelling) ? (uint8_t)len : 0;
@@ -340,15 +343,18 @@ bool skim_fields_in_order(struct text object, const struct skim_field *fields, s
     clear_fields(fields, count);
     struct skim_cursor cursor = skim_object(object);
     struct skim_known_key *known = order->keys, *last = known + ARRAY_COUNT(order->keys) - 1;
-    for (; !cursor.done; known += known < last) {
+    while (!cursor.done) {
         if (!reach_known_key(&cursor, known) && !learn_key(&cursor, fields, count, known))
             break;
         const char *value = cursor.at;
-        if (!(cursor.at = skip_value(value, cursor.end)))
+        cursor.at = skip_value(value, cursor.end);
+        if (!cursor.at)
             fail(&cursor);
         else if (known->field < count)
             *fields[known->field].value =
                 *value == 'n' ? NO_TEXT : (struct text){value, (size_t)(cursor.at - value)};
+        if (known < last)
+            known++;
     }
     if (cursor.failed)
         clear_fields(fields, count);
@@ -415,7 +421,7 @@ static inline bool read_plain_decimal(struct text value, uint64_t *digits, size_
 
 bool skim_number(struct text value, double *number)
 {
-    /* Both sides are exact, so the quotient is rounded as strtod would round it. */
+    /* The dividend and the divisor are exact doubles, so the quotient is what strtod would give. */
     uint64_t digits;
     size_t decimals;
     if (read_plain_decimal(value, &digits, &decimals) && digits <= (uint64_t)max_count) {
@@ -452,10 +458,11 @@ int64_t skim_nanoseconds(struct text value)
     /* A double cannot hold the nanoseconds of a Unix time. */
     uint64_t ns;
     size_t decimals;
-    if (read_plain_decimal(value, &ns, &decimals) && decimals <= 9)
-        return __builtin_mul_overflow(ns, (uint64_t)powers_of_ten[9 - decimals], &ns) || ns >> 62
-                   ? -1
-                   : (int64_t)ns;
+    if (read_plain_decimal(value, &ns, &decimals) && decimals <= 9) {
+        if (__builtin_mul_overflow(ns, (uint64_t)powers_of_ten[9 - decimals], &ns))
+            return -1;
+        return ns < UINT64_C(1) << 62 ? (int64_t)ns : -1;
+    }
     double seconds;
     if (!skim_number(value, &seconds) || seconds < 0 || seconds * 1e9 >= 0x1p62)
         return -1;

@@ -99,8 +99,12 @@ size_t text_char_len(struct text text)
 size_t text_utf8_len(struct text text)
 {
     size_t at = 0;
-    for (size_t len = 1; len && at < text.len; at += len)
-        len = (signed char)text.data[at] >= 0 ? 1 : text_char_len(text_after(text, at));
+    while (at < text.len) {
+        size_t len = (signed char)text.data[at] >= 0 ? 1 : text_char_len(text_after(text, at));
+        if (!len)
+            break;
+        at += len;
+    }
     return at;
 }
 

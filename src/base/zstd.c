@@ -3,7 +3,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-static enum error pump(ZSTD_DCtx *context, ZSTD_inBuffer input, struct buf *out)
+static enum error decompress_frames(ZSTD_DCtx *context, ZSTD_inBuffer input, struct buf *out)
 {
     for (;;) {
         char piece[16 * KIB];
@@ -25,7 +25,7 @@ enum error zstd_inflate(struct buf *out, struct text packed)
     ZSTD_DCtx *context = ZSTD_createDCtx();
     if (!context)
         return ERROR_NO_MEMORY;
-    enum error error = pump(context, (ZSTD_inBuffer){packed.data, packed.len, 0}, out);
+    enum error error = decompress_frames(context, (ZSTD_inBuffer){packed.data, packed.len, 0}, out);
     ZSTD_freeDCtx(context);
     return error;
 }

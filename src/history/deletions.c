@@ -21,8 +21,8 @@ struct deletions {
     struct stash *stash;
     pthread_rwlock_t lock;
     struct deleted_trace *traces; /* oldest first */
-    /* The latest deletion that is not listed, for lack of room. It may have been of any trace, so
-     * it counts for all. */
+    /* The latest deletion that did not fit in the table. Its trace id is forgotten, so it applies
+     * to every trace. */
     struct deleted_trace unlisted;
 };
 
@@ -56,7 +56,7 @@ static struct deleted_trace *find(const struct deletions *deletions, const struc
 }
 
 /* False if memory ran out. */
-static bool list(struct deletions *deletions, const struct deleted_trace *deletion)
+static bool add_trace(struct deletions *deletions, const struct deleted_trace *deletion)
 {
     struct deleted_trace *trace = malloc(sizeof(*trace));
     if (!trace)
@@ -81,7 +81,7 @@ void deletions_lock_and_add(struct deletions *deletions, const struct trace_id *
         remove_trace(deletions, deletions->traces);
     }
     struct deleted_trace deletion = {*id, clock_now_ns(), clock_unix_ns(), {0}};
-    if (!list(deletions, &deletion))
+    if (!add_trace(deletions, &deletion))
         deletions->unlisted = deletion;
 }
 
@@ -89,13 +89,17 @@ static bool is_deleted(const struct deletions *deletions, const struct span_grou
 {
     const struct trace_id *id = span_group_trace_id(group);
     const struct deleted_trace *deletion = find(deletions, id);
-    if (group->record)
-        return group->record->arrival_ns <= (deletion ? deletion : &deletions->unlisted)->at_ns;
+    if (group->record) {
+        int64_t deleted_at_ns = deletion ? deletion->at_ns : deletions->unlisted.at_ns;
+        return group->record->arrival_ns <= deleted_at_ns;
+    }
+    if (!deletion)
+        return false;
 
-    /* An engine's span does not say which request it is of, and its clock may differ from ours. So
-     * it is kept only if a later request has come, and it began later too. */
-    return deletion && (stash_latest_arrival_ns(deletions->stash, id) <= deletion->at_ns ||
-                        group->engine_span->start_unix_ns <= deletion->at_unix_ns);
+    /* An engine's span does not name its request, and the engine's clock may differ from ours. So
+     * the span is kept only if both it and some request of its trace began after the deletion. */
+    return stash_latest_arrival_ns(deletions->stash, id) <= deletion->at_ns ||
+           group->engine_span->start_unix_ns <= deletion->at_unix_ns;
 }
 
 void deletions_lock_and_check(struct deletions *deletions, struct span_group *group)

@@ -29,7 +29,7 @@ static const char *const environment_bundles[] = {
 static struct ca_store trust;
 static char found_bundle[PATH_MAX];
 
-static const char *variable(const char *name)
+static const char *nonempty_env(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
@@ -67,9 +67,9 @@ static const char *bundle_of_environment(void)
     return *found_bundle ? found_bundle : NULL;
 }
 
-static void look(void)
+static void find_store(void)
 {
-    trust = (struct ca_store){variable("SSL_CERT_FILE"), variable("SSL_CERT_DIR")};
+    trust = (struct ca_store){nonempty_env("SSL_CERT_FILE"), nonempty_env("SSL_CERT_DIR")};
     if (trust.bundle || trust.folder)
         return;
     trust.bundle = bundle_of_system();
@@ -82,6 +82,6 @@ static void look(void)
 struct ca_store ca_store_of_host(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, look);
+    pthread_once(&once, find_store);
     return trust;
 }

@@ -10,7 +10,7 @@
 static const size_t reserve_bytes = 4 * MIB;
 static _Atomic(void *) reserve;
 
-bool curl_memory_is_backed(void)
+bool curl_memory_hold_reserve(void)
 {
     if (reserve)
         return true;
@@ -20,48 +20,49 @@ bool curl_memory_is_backed(void)
     return fresh != NULL;
 }
 
-static void spend_reserve(void)
+static void free_reserve(void)
 {
     free(atomic_exchange(&reserve, NULL));
 }
 
-static void *backed_malloc(size_t size)
+static void *malloc_with_reserve(size_t size)
 {
     void *memory = malloc(size);
     if (memory)
         return memory;
-    spend_reserve();
+    free_reserve();
     return malloc(size);
 }
 
-static void *backed_calloc(size_t count, size_t size)
+static void *calloc_with_reserve(size_t count, size_t size)
 {
     void *memory = calloc(count, size);
     if (memory)
         return memory;
-    spend_reserve();
+    free_reserve();
     return calloc(count, size);
 }
 
-static void *backed_realloc(void *old, size_t size)
+static void *realloc_with_reserve(void *old, size_t size)
 {
     void *memory = realloc(old, size);
     if (memory || !size)
         return memory;
-    spend_reserve();
+    free_reserve();
     return realloc(old, size);
 }
 
-static char *backed_strdup(const char *string)
+static char *strdup_with_reserve(const char *string)
 {
     size_t size = strlen(string) + 1;
-    char *copy = backed_malloc(size);
+    char *copy = malloc_with_reserve(size);
     return copy ? memcpy(copy, string, size) : NULL;
 }
 
 bool curl_memory_init(void)
 {
-    return curl_memory_is_backed() &&
-           curl_global_init_mem(CURL_GLOBAL_DEFAULT, backed_malloc, free, backed_realloc,
-                                backed_strdup, backed_calloc) == CURLE_OK;
+    return curl_memory_hold_reserve() &&
+           curl_global_init_mem(CURL_GLOBAL_DEFAULT, malloc_with_reserve, free,
+                                realloc_with_reserve, strdup_with_reserve,
+                                calloc_with_reserve) == CURLE_OK;
 }

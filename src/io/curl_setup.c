@@ -6,7 +6,8 @@ bool curl_setup_handle(CURL *easy, const char *ca_file)
 {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
-    /* Or ending a transfer would wait for its name lookup, and hold up the whole thread. */
+    /* Without this, ending a transfer would wait for its name lookup, and hold up the whole thread.
+     */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
     /* Both are set: beside a bundle, libcurl's built-in folder would add to what is trusted, and

@@ -12,7 +12,7 @@ static void move_to(struct job *job, struct job_list *list)
         TAILQ_INSERT_TAIL(list, job, order);
 }
 
-/* Holds the lock before and after. */
+/* Called with the lock held, which it releases while the job runs. */
 static void run_one(struct jobs *jobs, struct job *job)
 {
     bool reports = job->on_done != NULL;

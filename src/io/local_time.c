@@ -110,7 +110,8 @@ char *local_time_format(double unix_s, char out[LOCAL_TIME_TEXT_BYTES])
     return out;
 }
 
-/* Zones change their offsets on a quarter of an hour, and rows come mostly in order. */
+/* The last answer is cached: a zone changes its offset only on a quarter of an hour, and callers
+ * mostly ask in order of time. */
 int64_t local_time_zone_offset(int64_t unix_s)
 {
     static _Thread_local int64_t known_quarter = INT64_MIN, offset_s;

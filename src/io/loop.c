@@ -10,7 +10,8 @@ enum {
     MAX_CATCH_UP_TURNS = 512,
 };
 
-static const int64_t absence_ns = 100 * MILLISECOND_NS;
+/* A longer time between two turns may mean that the process was paused. */
+static const int64_t min_pause_ns = 100 * MILLISECOND_NS;
 
 bool loop_init(struct loop *loop)
 {
@@ -71,11 +72,14 @@ static int wait_ms(const struct loop *loop)
         return -1;
     int64_t wait_ns = loop->timers.earliest->due_ns - loop->now_ns;
     int64_t rounded_up_ms = (wait_ns + MILLISECOND_NS - 1) / MILLISECOND_NS;
-    return wait_ns <= 0 ? 0 : rounded_up_ms > MAX_WAIT_MS ? MAX_WAIT_MS : (int)rounded_up_ms;
+    if (wait_ns <= 0)
+        return 0;
+    return rounded_up_ms > MAX_WAIT_MS ? MAX_WAIT_MS : (int)rounded_up_ms;
 }
 
-/* After an absence, such as a SIGSTOP, what came in the meantime is read before any deadline is
- * judged. That takes until a wait has brought all that was ready. */
+/* After a pause, such as a SIGSTOP, timers wait until the input that arrived meanwhile has been
+ * read, so that a peer which answered in time is not timed out. It has all been read once
+ * epoll_wait returns less than a full batch. */
 static bool is_catching_up(struct loop *loop, int64_t since_last_turn_ns)
 {
     bool saw_all = loop->batch_count >= 0 && loop->batch_count < LOOP_BATCH;
@@ -84,7 +88,7 @@ static bool is_catching_up(struct loop *loop, int64_t since_last_turn_ns)
         loop->has_just_caught_up = true;
         return true;
     }
-    if (since_last_turn_ns > absence_ns && !loop->has_just_caught_up)
+    if (since_last_turn_ns > min_pause_ns && !loop->has_just_caught_up)
         loop->catch_up_turns = MAX_CATCH_UP_TURNS;
     loop->has_just_caught_up = false;
     return loop->catch_up_turns > 0;
@@ -103,8 +107,8 @@ void loop_turn(struct loop *loop)
     }
 
     struct timer *timer;
-    bool judges = !is_catching_up(loop, loop->now_ns - last_turn_ns);
-    while (judges && (timer = loop->timers.earliest) && timer->due_ns <= loop->now_ns) {
+    bool runs_timers = !is_catching_up(loop, loop->now_ns - last_turn_ns);
+    while (runs_timers && (timer = loop->timers.earliest) && timer->due_ns <= loop->now_ns) {
         timers_disarm(&loop->timers, timer);
         timer->on_due(timer);
     }

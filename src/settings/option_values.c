@@ -5,13 +5,13 @@
 #include "base/quantity.h"
 #include "settings/settings.h"
 
-static const struct unit no_units[] = {{"", 1}, {NULL, 0}};
-static const struct unit size_units[] = {
+static const struct quantity_unit no_units[] = {{"", 1}, {NULL, 0}};
+static const struct quantity_unit size_units[] = {
     {"", 1},     {"B", 1},    {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"kB", 1e3},
     {"MB", 1e6}, {"GB", 1e9}, {"K", 0x1p10},   {"M", 0x1p20},   {"G", 0x1p30},   {NULL, 0}};
 
 static const struct {
-    const struct unit *units;
+    const struct quantity_unit *units;
     double maximum;
     const char *base_unit;
     const char *expected;

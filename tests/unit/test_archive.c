@@ -25,7 +25,7 @@ struct request {
 static struct rig {
     char path[32];
     struct data_dir_config config;
-    struct shelf shelf;
+    struct block_writer writer;
     struct history *history;
     double now_s;
 
@@ -43,7 +43,7 @@ static int set_up(void **state UNUSED)
     char problem[512];
     rig = (struct rig){.path = "/tmp/tracecar-test-XXXXXX", .now_s = 1.8e9};
     rig.config = (struct data_dir_config){.path = mkdtemp(rig.path), .max_bytes = GIB};
-    rig.shelf.dir = data_dir_open(&rig.config);
+    rig.writer.dir = data_dir_open(&rig.config);
     rig.history = history_new();
     /* It is opened before there is a file to read. */
     return !history_add(rig.history, archive_source_open(rig.path, problem, sizeof(problem)));
@@ -58,8 +58,8 @@ static int remove_file(const char *path, const struct stat *status UNUSED, int k
 static int tear_down(void **state UNUSED)
 {
     history_free(rig.history);
-    shelf_close(&rig.shelf);
-    data_dir_close(rig.shelf.dir);
+    block_writer_close(&rig.writer);
+    data_dir_close(rig.writer.dir);
     for (size_t i = 0; i < rig.count; i++)
         record_release(rig.requests[i].record);
     return nftw(rig.path, remove_file, 4, FTW_DEPTH);
@@ -136,8 +136,9 @@ static void write_batch(double seconds_to_next)
 {
     rig.batch.changes = rig.changes;
     rig.batch.deletions = rig.deletions;
-    assert_true(shelf_prepare(&rig.shelf) && batch_write(&rig.batch, &rig.shelf, rig.now_s) &&
-                shelf_tidy(&rig.shelf, rig.now_s));
+    assert_true(block_writer_prepare(&rig.writer));
+    assert_true(batch_write(&rig.batch, &rig.writer, rig.now_s));
+    assert_true(block_writer_enforce_limits(&rig.writer, rig.now_s));
     for (size_t i = 0; i < rig.batch.change_count; i++) {
         record_release(rig.changes[i].record);
         span_group_release(rig.changes[i].spans);
@@ -241,10 +242,14 @@ TEST(any_history_gives_the_answers_of_a_plain_list)
     for (int round = 0; round < 80; round++) {
         for (size_t left = dice_below(&dice, round % 12 ? 40 : MAX_BATCH - 1); left; left--) {
             size_t choice = dice_below(&dice, 100);
-            (choice < 70   ? add_request
-             : choice < 84 ? add_engine_span
-             : choice < 98 ? amend_request
-                           : delete_trace)();
+            if (choice < 70)
+                add_request();
+            else if (choice < 84)
+                add_engine_span();
+            else if (choice < 98)
+                amend_request();
+            else
+                delete_trace();
         }
         write_batch(0.3);
         assert_int_equal(extent_now().requests, rig.count);
@@ -262,8 +267,8 @@ static void add_steadily(size_t batches, size_t each, double seconds_between)
         for (size_t i = 0; i < each; i++)
             add_request();
         write_batch(seconds_between);
-        assert_in_range(shelf_bytes(&rig.shelf), 0,
-                        data_dir_allowance(rig.shelf.dir, DATA_HISTORY));
+        assert_in_range(block_writer_bytes(&rig.writer), 0,
+                        data_dir_allowance(rig.writer.dir, DATA_HISTORY));
     }
 }
 
@@ -283,11 +288,11 @@ static void assert_only_the_newest_stay(size_t at_least, size_t at_most, size_t 
     }
 }
 
-TEST(a_trickle_is_joined_into_full_blocks)
+TEST(small_blocks_are_merged_into_full_ones)
 {
     double blocks;
     add_steadily(520, 2, 0.3);
-    assert_true(block_file_ask(&rig.shelf.file, "SELECT count(*) FROM blocks", &blocks, 1));
+    assert_true(block_file_ask(&rig.writer.file, "SELECT count(*) FROM blocks", &blocks, 1));
     assert_int_equal(blocks, 4 + 8);
     check_question(&FILTER_ALL, 2000);
 }
@@ -297,7 +302,7 @@ TEST(content_begins_past_the_page_that_rows_share)
     double least;
     add_steadily(3, 1, 0.3);
     assert_true(block_file_ask(
-        &rig.shelf.file, "SELECT min(length(keys) + length(rows) + length(padding)) FROM blocks",
+        &rig.writer.file, "SELECT min(length(keys) + length(rows) + length(padding)) FROM blocks",
         &least, 1));
     assert_int_equal(least, PAGE_BYTES);
 }
@@ -319,8 +324,8 @@ TEST(size_is_kept_to_and_shared_with_the_spool)
     add_steadily(40, 400, 2);
     size_t kept = (size_t)extent_now().requests;
     assert_only_the_newest_stay(4000, 15000, 400);
-    data_dir_account(rig.shelf.dir, DATA_SPOOL, MIB / 2);
-    for (int i = 0; i < 100 && shelf_bytes(&rig.shelf) > MIB / 2; i++)
+    data_dir_account(rig.writer.dir, DATA_SPOOL, MIB / 2);
+    for (int i = 0; i < 100 && block_writer_bytes(&rig.writer) > MIB / 2; i++)
         write_batch(0);
     add_steadily(5, 400, 2);
     assert_only_the_newest_stay(kept / 4, kept / 2, 400);
@@ -370,7 +375,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_RIG(any_history_gives_the_answers_of_a_plain_list),
-        WITH_RIG(a_trickle_is_joined_into_full_blocks),
+        WITH_RIG(small_blocks_are_merged_into_full_ones),
         WITH_RIG(content_begins_past_the_page_that_rows_share),
         WITH_RIG(retention_is_overstayed_by_a_tenth_at_most),
         WITH_RIG(size_is_kept_to_and_shared_with_the_spool),

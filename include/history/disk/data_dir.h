@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/units.h"
 
-/* Of all that is in the directory. Raise it when an earlier release would misread any of it. */
+/* The version of the files' format. Raise it when an earlier release would misread any of them. */
 #define DATA_FORMAT 1
 
 struct data_dir_config {
@@ -23,7 +23,7 @@ enum data_user {
 
 /* For a reader, which needs no lock. False after writing why, with the path, to `problem`. */
 MUST_CHECK bool data_dir_check(const char *path, char *problem, size_t problem_bytes);
-/* Whether a file of this name in a data directory is its own, and so no request log. */
+/* Whether this is the name of one of a data directory's own files, and so not of a request log. */
 bool data_dir_owns(const char *name);
 
 /* Makes the directory if need be, and locks it. Borrows `config`. Logs the cause of any failure. */
@@ -33,8 +33,8 @@ void data_dir_close(struct data_dir *dir);
 
 /* The rest are for any thread. */
 const struct data_dir_config *data_dir_config(const struct data_dir *dir);
-/* Makes the file, for its owner alone, unless it exists. The caller frees the path; NULL with
- * errno on failure. */
+/* Creates the file with mode 0600, unless it exists. Returns its path, which the caller frees, or
+ * NULL with errno set. */
 MUST_CHECK char *data_dir_make_file(const struct data_dir *dir, const char *name);
 
 /* Says how much a user's files now take. */

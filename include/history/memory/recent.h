@@ -4,7 +4,7 @@
 #include "record/record.h"
 
 struct recent_stats {
-    size_t added; /* ever */
+    size_t added; /* since the start */
     size_t replaced;
 };
 

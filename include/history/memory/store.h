@@ -28,7 +28,7 @@ void store_amend(struct store *store, const struct record *record, struct record
                  size_t span_count);
 /* Adds the trace's groups, retained, if it is known. False if memory ran out. */
 MUST_CHECK bool store_get(struct store *store, const struct trace_id *id, struct queue *groups);
-/* Whether the trace has turned spans away at one of its limits. */
+/* Whether the trace has dropped spans because it reached a limit. */
 bool store_lost_spans(struct store *store, const struct trace_id *id);
 void store_delete(struct store *store, const struct trace_id *id);
 struct store_stats store_stats(struct store *store);

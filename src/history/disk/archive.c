@@ -13,8 +13,8 @@ enum {
     MAX_DELETIONS = 65536
 };
 
-/* Well within the second that a kill may cost, and long enough to fill blocks. */
-static const int64_t gather_ns = 300 * MILLISECOND_NS;
+/* A kill may cost at most a second of history. This is well within that, yet fills blocks. */
+static const int64_t write_interval_ns = 300 * MILLISECOND_NS;
 
 struct archive_counts {
     size_t written, queued;
@@ -24,13 +24,13 @@ struct archive_counts {
 
 struct archive {
     pthread_t thread;
-    struct shelf shelf; /* the thread's own */
+    struct block_writer writer; /* only the thread uses it */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct buf changes;   /* an array of struct archive_change */
     size_t change_bytes;  /* the memory that they hold */
-    struct buf deletions; /* of struct deletion, until they are on the disk */
+    struct buf deletions; /* an array of struct deletion; each stays until it has been applied */
     struct archive_counts counts;
     bool failing;
     bool stopping;
@@ -42,11 +42,12 @@ struct archive {
 
 const char *archive_dir_path(const struct archive *archive)
 {
-    return data_dir_config(archive->shelf.dir)->path;
+    return data_dir_config(archive->writer.dir)->path;
 }
 
-/* With the lock held. `cause` is NULL when all is well again. */
-static void report(struct archive *archive, const char *cause)
+/* Logs only when writing starts or stops failing. `cause` is NULL after a success. The caller holds
+ * the lock. */
+static void log_health(struct archive *archive, const char *cause)
 {
     if (cause && !archive->failing)
         log_line("history is being lost: cannot write %s/" HISTORY_FILE ": %s",
@@ -70,22 +71,25 @@ static struct entry_counts release_changes(struct buf *changes)
     return counted;
 }
 
-/* Keeps the first problem. What is too old must go even if nothing new can be written. */
-static bool write_and_tidy(struct shelf *shelf, struct batch *batch, char *problem)
+/* After a false, `problem` has the cause of the first failure. */
+static bool write_batch(struct block_writer *writer, struct batch *batch, char *problem)
 {
     double now_s = seconds_of(clock_unix_ns());
-    bool is_ready = shelf_prepare(shelf);
-    bool ok = is_ready && batch_write(batch, shelf, now_s) && shelf_tidy(shelf, now_s);
-    memcpy(problem, shelf->file.problem, sizeof(shelf->file.problem));
-    if (!ok && is_ready && !shelf->file.is_damaged)
-        (void)!shelf_tidy(shelf, now_s);
+    bool is_open = block_writer_prepare(writer);
+    bool ok = is_open && batch_write(batch, writer, now_s);
+    if (ok)
+        ok = block_writer_enforce_limits(writer, now_s);
+    memcpy(problem, writer->file.problem, sizeof(writer->file.problem));
+    /* Expired blocks must be removed even if nothing new can be written. */
+    if (!ok && is_open && !writer->file.is_damaged)
+        (void)!block_writer_enforce_limits(writer, now_s);
     return ok;
 }
 
 /* Called with the lock held, which it gives up while it writes. */
-static void write_what_waits(struct archive *archive)
+static void write_queued(struct archive *archive)
 {
-    struct shelf *shelf = &archive->shelf;
+    struct block_writer *writer = &archive->writer;
     struct buf changes = archive->changes, deletions = BUF(GIB);
     size_t lost_before = archive->counts.lost.requests;
     archive->changes = BUF(MAX_QUEUE_BYTES);
@@ -99,11 +103,11 @@ static void write_what_waits(struct archive *archive)
                           .change_count = ITEM_COUNT(changes, archive_change),
                           .deletions = ITEMS(deletions, deletion),
                           .deletion_count = ITEM_COUNT(deletions, deletion)};
-    char problem[sizeof(shelf->file.problem)] = "out of memory";
-    bool ok = !deletions.error && write_and_tidy(shelf, &batch, problem);
+    char problem[sizeof(writer->file.problem)] = "out of memory";
+    bool ok = !deletions.error && write_batch(writer, &batch, problem);
     struct entry_counts taken = release_changes(&changes);
-    size_t bytes = shelf_bytes(shelf);
-    data_dir_account(shelf->dir, DATA_HISTORY, bytes);
+    size_t bytes = block_writer_bytes(writer);
+    data_dir_account(writer->dir, DATA_HISTORY, bytes);
 
     pthread_mutex_lock(&archive->lock);
     struct archive_counts *counts = &archive->counts;
@@ -115,11 +119,13 @@ static void write_what_waits(struct archive *archive)
     counts->written += batch.written.requests;
     counts->lost.requests += taken.requests - batch.written.requests;
     counts->lost.other_spans += taken.other_spans - batch.written.other_spans;
-    if (!ok || (batch.written.requests && counts->lost.requests == lost_before))
-        report(archive, ok ? NULL : problem);
+    if (!ok)
+        log_health(archive, problem);
+    else if (batch.written.requests && counts->lost.requests == lost_before)
+        log_health(archive, NULL);
 }
 
-static bool is_pressing(const struct archive *archive)
+static bool should_write_now(const struct archive *archive)
 {
     return archive->stopping || archive->change_bytes >= MAX_QUEUE_BYTES / 16;
 }
@@ -130,20 +136,40 @@ static void *run(void *argument)
     pthread_setname_np(pthread_self(), "archive");
     pthread_mutex_lock(&archive->lock);
     for (bool is_last = false; !is_last;) {
-        int64_t due_ns = clock_now_ns() + gather_ns;
+        int64_t due_ns = clock_now_ns() + write_interval_ns;
         is_last = archive->stopping;
-        write_what_waits(archive);
-        while (!is_pressing(archive) &&
+        write_queued(archive);
+        while (!should_write_now(archive) &&
                condition_wait_until(&archive->changed, &archive->lock, due_ns))
             continue;
     }
     pthread_mutex_unlock(&archive->lock);
-    shelf_close(&archive->shelf);
+    block_writer_close(&archive->writer);
     pthread_mutex_lock(&archive->lock);
     archive->stopped = true;
     pthread_cond_broadcast(&archive->changed);
     pthread_mutex_unlock(&archive->lock);
     return NULL;
+}
+
+static bool may_recover_from(int failure)
+{
+    return failure == SQLITE_FULL || failure == SQLITE_IOERR || failure == SQLITE_BUSY;
+}
+
+static bool start_writing(struct archive *archive)
+{
+    struct block_writer *writer = &archive->writer;
+    if (!block_writer_prepare(writer) && !may_recover_from(writer->file.failure)) {
+        log_line("--data-dir: cannot use %s/" HISTORY_FILE ": %s; it was left as it is",
+                 archive_dir_path(archive), writer->file.problem);
+        return false;
+    }
+    if (pthread_create(&archive->thread, NULL, run, archive) != 0) {
+        log_line("--data-dir: out of threads");
+        return false;
+    }
+    return true;
 }
 
 struct archive *archive_start(struct data_dir *dir)
@@ -154,21 +180,15 @@ struct archive *archive_start(struct data_dir *dir)
         return NULL;
     }
     *archive = (struct archive){
-        .shelf.dir = dir,
+        .writer.dir = dir,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changes = BUF(MAX_QUEUE_BYTES),
         .deletions = BUF(MAX_DELETIONS * sizeof(struct deletion)),
     };
     condition_init(&archive->changed);
-    int failure = shelf_prepare(&archive->shelf) ? SQLITE_OK : archive->shelf.file.failure;
-    if (failure && failure != SQLITE_FULL && failure != SQLITE_IOERR && failure != SQLITE_BUSY)
-        log_line("--data-dir: cannot use %s/" HISTORY_FILE ": %s; it was left as it is",
-                 archive_dir_path(archive), archive->shelf.file.problem);
-    else if (pthread_create(&archive->thread, NULL, run, archive) == 0)
+    if (start_writing(archive))
         return archive;
-    else
-        log_line("--data-dir: out of threads");
-    shelf_close(&archive->shelf);
+    block_writer_close(&archive->writer);
     free(archive);
     return NULL;
 }
@@ -210,7 +230,7 @@ bool archive_stop(struct archive *archive, int64_t deadline_ns)
     return true;
 }
 
-/* A refusal does not outlast the shortage. */
+/* Clears the buffer's error, so that a later item is accepted once there is room again. */
 static bool append(struct buf *array, const void *item, size_t bytes)
 {
     pack_bytes(array, item, bytes);
@@ -224,7 +244,7 @@ static void enqueue(struct archive *archive, struct archive_change change)
     struct entry_counts counted = {0};
     entry_counts_add(&counted, &change);
     pthread_mutex_lock(&archive->lock);
-    bool was_pressing = is_pressing(archive);
+    bool was_due = should_write_now(archive);
     if (archive->change_bytes < MAX_QUEUE_BYTES &&
         append(&archive->changes, &change, sizeof(change))) {
         if (change.record)
@@ -234,9 +254,9 @@ static void enqueue(struct archive *archive, struct archive_change change)
         archive->counts.queued += counted.requests;
     } else {
         entry_counts_add(&archive->counts.lost, &change);
-        report(archive, "the disk is not keeping up");
+        log_health(archive, "the disk is not keeping up");
     }
-    if (!was_pressing && is_pressing(archive))
+    if (!was_due && should_write_now(archive))
         pthread_cond_signal(&archive->changed);
     pthread_mutex_unlock(&archive->lock);
 }

@@ -5,7 +5,7 @@
 struct writing {
     struct block_scan scan;
     struct batch *batch;
-    struct shelf *shelf;
+    struct block_writer *writer;
     double now_s;
     struct key_map deletions;  /* by trace */
     struct key_map amendments; /* records, by span */
@@ -78,7 +78,7 @@ static bool note_if_touched(struct block_scan *scan, int64_t id, const struct bl
 {
     struct writing *writing = (struct writing *)scan;
     (void)head;
-    if (!block_file_read_column(&writing->shelf->file, id, BLOCK_KEYS, &writing->old))
+    if (!block_file_read_column(&writing->writer->file, id, BLOCK_KEYS, &writing->old))
         return false;
     for (size_t i = 0, count = block_entries(&writing->old); i < count; i++) {
         struct keys keys = block_keys_at(&writing->old, i);
@@ -92,7 +92,7 @@ static bool note_if_touched(struct block_scan *scan, int64_t id, const struct bl
 
 static bool rewrite(struct writing *writing, int64_t id)
 {
-    struct block_file *file = &writing->shelf->file;
+    struct block_file *file = &writing->writer->file;
     struct block_entry entry;
     if (!block_file_read(file, id, &writing->old))
         return false;
@@ -111,7 +111,8 @@ static bool rewrite(struct writing *writing, int64_t id)
         span_group_release(group);
     }
     writing->block.head = writing->old.head;
-    return shelf_replace(writing->shelf, id, &writing->block, writing->batch->deletion_count);
+    return block_writer_replace(writing->writer, id, &writing->block,
+                                writing->batch->deletion_count);
 }
 
 static bool change_old_blocks(struct writing *writing)
@@ -125,7 +126,7 @@ static bool change_old_blocks(struct writing *writing)
         return true;
     if (!key_map_init(&writing->deletions, batch->deletion_count) ||
         !key_map_init(&writing->amendments, amendment_count))
-        return block_file_fail(&writing->shelf->file, SQLITE_NOMEM, NULL);
+        return block_file_fail(&writing->writer->file, SQLITE_NOMEM, NULL);
 
     for (size_t i = 0; i < batch->deletion_count; i++)
         key_map_add(&writing->deletions, KEY_OF(batch->deletions[i].id), &batch->deletions[i]);
@@ -138,7 +139,7 @@ static bool change_old_blocks(struct writing *writing)
         filter.since_s = fmin(filter.since_s, block_arrival_s(record));
     }
     writing->scan = (struct block_scan){.filter = &filter, .visit = note_if_touched};
-    bool ok = block_file_scan(&writing->shelf->file, &writing->scan);
+    bool ok = block_file_scan(&writing->writer->file, &writing->scan);
     writing->scan.filter = NULL;
     for (struct unpacker ids = {buf_text(&writing->touched), false}; ok && ids.rest.len;)
         ok = rewrite(writing, (int64_t)unpack_number(&ids));
@@ -149,7 +150,7 @@ static bool change_old_blocks(struct writing *writing)
 static bool ends_block(const struct writing *writing, size_t next)
 {
     const struct batch *batch = writing->batch;
-    size_t max_bytes = writing->shelf->max_block_bytes;
+    size_t max_bytes = writing->writer->max_block_bytes;
     return next == batch->change_count || block_bytes(&writing->block) >= max_bytes ||
            (batch->changes[next].spans && batch->changes[next].spans->bytes >= max_bytes) ||
            (block_entries(&writing->block) >= BLOCK_ENTRIES &&
@@ -173,9 +174,9 @@ static bool add_new_blocks(struct writing *writing)
         if (!ends_block(writing, i + 1))
             continue;
         bool is_empty = !block_entries(&writing->block) && !block_error(&writing->block);
-        if (is_empty || shelf_append(writing->shelf, &writing->block, writing->now_s))
+        if (is_empty || block_writer_append(writing->writer, &writing->block, writing->now_s))
             batch->written = counted;
-        else if (writing->shelf->file.failure == SQLITE_TOOBIG)
+        else if (writing->writer->file.failure == SQLITE_TOOBIG)
             ok = false;
         else
             return false;
@@ -185,9 +186,10 @@ static bool add_new_blocks(struct writing *writing)
     return ok;
 }
 
-bool batch_write(struct batch *batch, struct shelf *shelf, double now_s)
+bool batch_write(struct batch *batch, struct block_writer *writer, double now_s)
 {
-    struct writing writing = {.batch = batch, .shelf = shelf, .now_s = now_s, .touched = BUF(GIB)};
+    struct writing writing = {
+        .batch = batch, .writer = writer, .now_s = now_s, .touched = BUF(GIB)};
     block_init(&writing.old);
     block_init(&writing.block);
     batch->has_deleted = change_old_blocks(&writing);

@@ -39,4 +39,4 @@ struct batch {
 };
 
 /* False if any of it was lost. */
-MUST_CHECK bool batch_write(struct batch *batch, struct shelf *shelf, double now_s);
+MUST_CHECK bool batch_write(struct batch *batch, struct block_writer *writer, double now_s);

@@ -11,232 +11,301 @@
 #include "io/clock.h"
 #include "io/log.h"
 
-/* The log's index, the format file, and pages that are only partly used. */
-#define SLACK_BYTES (64 * KIB)
+/* For the write-ahead log's index, the directory's small files, and partly used pages. */
+#define OVERHEAD_BYTES (64 * KIB)
 
-static const int64_t max_tidy_ns = 200 * MILLISECOND_NS;
+static const int64_t max_enforcing_ns = 200 * MILLISECOND_NS;
 static const double max_block_span_s = 600;
 
-static size_t file_bytes(const struct shelf *shelf, const char *suffix)
+static size_t file_bytes(const struct block_writer *writer, const char *suffix)
 {
     char path[PATH_MAX];
     struct stat status;
-    snprintf(path, sizeof(path), "%s%s", shelf->path, suffix);
+    snprintf(path, sizeof(path), "%s%s", writer->path, suffix);
     return stat(path, &status) == 0 ? (size_t)status.st_size : 0;
 }
 
-size_t shelf_bytes(const struct shelf *shelf)
+size_t block_writer_bytes(const struct block_writer *writer)
 {
-    return shelf->path
-               ? file_bytes(shelf, "") + file_bytes(shelf, "-wal") + file_bytes(shelf, "-shm")
-               : 0;
+    if (!writer->path)
+        return 0;
+    return file_bytes(writer, "") + file_bytes(writer, "-wal") + file_bytes(writer, "-shm");
 }
 
-/* Removing takes room too, so history that had filled its disk could never recover. It stops
- * growing short of that, but does not shrink for others, nor go for a disk that they have filled.
- */
-static void measure_room(struct shelf *shelf)
+/* Stop growing before the disk is full, because removing a block needs room too. Never delete
+ * history because another program has filled the disk. */
+static void measure_room(struct block_writer *writer)
 {
     struct statvfs disk;
-    size_t allowed = data_dir_allowance(shelf->dir, DATA_HISTORY), room = allowed;
-    if (statvfs(shelf->path, &disk) == 0 && disk.f_bavail * disk.f_frsize >= SLACK_BYTES) {
-        size_t on_disk = shelf_bytes(shelf) + disk.f_bavail * disk.f_frsize;
-        room = MIN(allowed, on_disk - MIN(on_disk / 4, 64 * MIB));
+    size_t allowed = data_dir_allowance(writer->dir, DATA_HISTORY);
+    size_t room = allowed;
+    if (statvfs(writer->path, &disk) == 0 && disk.f_bavail * disk.f_frsize >= OVERHEAD_BYTES) {
+        size_t reachable = block_writer_bytes(writer) + disk.f_bavail * disk.f_frsize;
+        size_t left_free = MIN(reachable / 4, 64 * MIB);
+        room = MIN(allowed, reachable - left_free);
     }
-    shelf->max_log_bytes = MIN(room / 4, 16 * MIB);
-    shelf->max_block_bytes = MIN(room / 8, BLOCK_BYTES);
-    size_t apart = shelf->max_log_bytes + SLACK_BYTES;
-    shelf->max_file_bytes = MIN(MAX(room, file_bytes(shelf, "") + apart), allowed) - apart;
+    writer->max_wal_bytes = MIN(room / 4, 16 * MIB);
+    writer->max_block_bytes = MIN(room / 8, BLOCK_BYTES);
+
+    size_t reserved = writer->max_wal_bytes + OVERHEAD_BYTES;
+    size_t present = file_bytes(writer, "") + reserved;
+    writer->max_file_bytes = MIN(MAX(room, present), allowed) - reserved;
 }
 
-bool shelf_prepare(struct shelf *shelf)
+static bool open_file(struct block_writer *writer)
 {
-    if (shelf->file.is_damaged)
-        return block_file_fail(&shelf->file, SQLITE_CORRUPT, NULL);
-    if (!shelf->path && !(shelf->path = data_dir_make_file(shelf->dir, HISTORY_FILE)))
-        return block_file_fail(&shelf->file, errno == ENOSPC ? SQLITE_FULL : SQLITE_CANTOPEN,
+    if (!writer->path)
+        writer->path = data_dir_make_file(writer->dir, HISTORY_FILE);
+    if (!writer->path)
+        return block_file_fail(&writer->file, errno == ENOSPC ? SQLITE_FULL : SQLITE_CANTOPEN,
                                strerror(errno));
-    if (!shelf->file.db) {
-        if (!block_file_open(&shelf->file, shelf->path, FILE_WRITTEN))
-            return false;
-        shelf->log_holds_removed = true;
-    }
-    /* SQLite would go on writing where nobody will look. */
+    /* The last writer may have been killed between a removal and its checkpoint. */
+    writer->wal_has_removed_data = true;
+    return block_file_open(&writer->file, writer->path, FILE_WRITTEN);
+}
+
+bool block_writer_prepare(struct block_writer *writer)
+{
+    if (writer->file.is_damaged)
+        return block_file_fail(&writer->file, SQLITE_CORRUPT, NULL);
+    if (!writer->file.db && !open_file(writer))
+        return false;
+    /* SQLite would go on writing to a file that no reader can find. */
     int has_moved = 0;
-    sqlite3_file_control(shelf->file.db, NULL, SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    sqlite3_file_control(writer->file.db, NULL, SQLITE_FCNTL_HAS_MOVED, &has_moved);
     if (has_moved)
-        return block_file_fail(&shelf->file, SQLITE_IOERR,
+        return block_file_fail(&writer->file, SQLITE_IOERR,
                                "it was moved or removed; restart tracecar to begin another");
-    measure_room(shelf);
+    measure_room(writer);
     return true;
 }
 
-static bool empty_log(struct shelf *shelf, bool is_patient)
+/* Without `waits_for_readers`, a reader that prevents the checkpoint is not a failure. */
+static bool checkpoint(struct block_writer *writer, bool waits_for_readers)
 {
-    bool ok = block_file_checkpoint(&shelf->file, is_patient);
-    shelf->log_holds_removed &= !ok;
-    return ok || (!is_patient && shelf->file.failure == SQLITE_BUSY);
+    if (!block_file_checkpoint(&writer->file, waits_for_readers))
+        return !waits_for_readers && writer->file.failure == SQLITE_BUSY;
+    writer->wal_has_removed_data = false;
+    return true;
 }
 
-/* Before each change. Readers hold the log up, and are waited for only at its limit. */
-static bool make_room_in_log(struct shelf *shelf)
+/* Call it before each change. It waits for readers only when the log is close to its limit. */
+static bool make_room_in_wal(struct block_writer *writer)
 {
-    size_t bytes = file_bytes(shelf, "-wal");
-    return bytes < shelf->max_log_bytes / 4 ||
-           empty_log(shelf, bytes > shelf->max_log_bytes / 4 * 3);
+    size_t bytes = file_bytes(writer, "-wal");
+    if (bytes < writer->max_wal_bytes / 4)
+        return true;
+    return checkpoint(writer, bytes > writer->max_wal_bytes / 4 * 3);
 }
 
-struct usage {
+struct file_usage {
     size_t file_bytes, used_bytes;
-    int64_t oldest_id; /* 0 if it is empty */
+    int64_t oldest_id; /* 0 if there is no block */
     double oldest_s;
 };
 
-static bool measure_usage(struct shelf *shelf, struct usage *usage)
+static bool measure_usage(struct block_writer *writer, struct file_usage *usage)
 {
+    struct block_file *file = &writer->file;
     double pages = 0, free_pages = 0, oldest[2] = {0};
-    bool ok = block_file_ask(&shelf->file, "PRAGMA page_count", &pages, 1) &&
-              block_file_ask(&shelf->file, "PRAGMA freelist_count", &free_pages, 1) &&
-              block_file_ask(&shelf->file,
-                             "SELECT id, ended_s FROM blocks ORDER BY ended_s LIMIT 1", oldest, 2);
-    *usage = (struct usage){(size_t)pages * PAGE_BYTES, (size_t)(pages - free_pages) * PAGE_BYTES,
-                            (int64_t)oldest[0], oldest[1]};
-    return ok;
-}
-
-static bool remove_block(struct shelf *shelf, int64_t id)
-{
-    bool ok = make_room_in_log(shelf) && block_file_remove(&shelf->file, id, id);
-    shelf->log_holds_removed = true;
-    return ok;
-}
-
-static void tell_of_small_disk(struct shelf *shelf)
-{
-    size_t allowed = data_dir_allowance(shelf->dir, DATA_HISTORY);
-    if (shelf->told_of_small_disk ||
-        shelf->max_file_bytes + shelf->max_log_bytes + SLACK_BYTES >= allowed)
-        return;
-    shelf->told_of_small_disk = true;
-    log_line("the disk of %s has no room for --max-data-size, so the oldest history goes sooner",
-             shelf->path);
-}
-
-/* A file that is over its limit is shelf_tidy's to shrink: here it only must not grow. */
-static bool make_room(struct shelf *shelf, size_t bytes)
-{
-    struct usage usage;
-    while (measure_usage(shelf, &usage)) {
-        if (!usage.oldest_id ||
-            usage.used_bytes + bytes <= MAX(shelf->max_file_bytes, usage.file_bytes))
-            return make_room_in_log(shelf);
-        tell_of_small_disk(shelf);
-        if (!remove_block(shelf, usage.oldest_id))
-            break;
-    }
-    return false;
-}
-
-/* They stay as they are if this fails, which costs only room. */
-static void join_loose(struct shelf *shelf)
-{
-    struct block_file *file = &shelf->file;
-    struct block joined, piece;
-    int64_t first_id = shelf->loose.first_id, last_id = shelf->loose.last_id;
-    size_t bytes;
-    bool ok = first_id < last_id;
-    memset(&shelf->loose, 0, sizeof(shelf->loose));
-    block_init(&joined);
-    block_init(&piece);
-    for (int64_t id = first_id; ok && id <= last_id; id++) {
-        ok = block_file_read(file, id, &piece);
-        block_add_block(&joined, &piece);
-    }
-    if (ok && block_entries(&joined) && block_file_pack(file, &joined, &bytes) &&
-        make_room_in_log(shelf) && block_file_run(file, "BEGIN IMMEDIATE") &&
-        !(block_file_remove(file, first_id, last_id) &&
-          block_file_put(file, &joined.head, &first_id) && block_file_run(file, "COMMIT")))
-        sqlite3_exec(file->db, "ROLLBACK", NULL, NULL, NULL);
-    block_fini(&joined);
-    block_fini(&piece);
-}
-
-static double retention_s(const struct shelf *shelf)
-{
-    int64_t retention_ns = data_dir_config(shelf->dir)->retention_ns;
-    return retention_ns ? seconds_of(retention_ns) : INFINITY;
-}
-
-bool shelf_append(struct shelf *shelf, const struct block *block, double now_s)
-{
-    bool is_loose =
-        block_entries(block) < BLOCK_ENTRIES / 2 && block_bytes(block) < shelf->max_block_bytes / 2;
-    /* A block goes with its newest entry, so its span is how long the oldest may overstay. */
-    if (!is_loose || shelf->loose.entries >= BLOCK_ENTRIES ||
-        shelf->loose.bytes >= shelf->max_block_bytes ||
-        now_s - shelf->loose.began_s > fmin(retention_s(shelf) / 10, max_block_span_s))
-        join_loose(shelf);
-
-    size_t bytes;
-    int64_t id = 0;
-    if (!block_file_pack(&shelf->file, block, &bytes))
+    if (!block_file_ask(file, "PRAGMA page_count", &pages, 1))
         return false;
-    if (bytes > shelf->max_file_bytes / 2)
-        return block_file_fail(&shelf->file, SQLITE_TOOBIG,
-                               "a request is too large for --max-data-size, or for the disk");
-    if (!make_room(shelf, bytes) || !block_file_put(&shelf->file, &block->head, &id))
+    if (!block_file_ask(file, "PRAGMA freelist_count", &free_pages, 1))
         return false;
-    if (!is_loose)
-        return true;
-    if (!shelf->loose.entries || id < shelf->loose.first_id) {
-        shelf->loose.first_id = id;
-        shelf->loose.began_s = now_s;
-    }
-    shelf->loose.last_id = id;
-    shelf->loose.entries += block_entries(block);
-    shelf->loose.bytes += MAX(block_bytes(block), bytes);
+    if (!block_file_ask(file, "SELECT id, ended_s FROM blocks ORDER BY ended_s LIMIT 1", oldest, 2))
+        return false;
+    *usage = (struct file_usage){.file_bytes = (size_t)pages * PAGE_BYTES,
+                                 .used_bytes = (size_t)(pages - free_pages) * PAGE_BYTES,
+                                 .oldest_id = (int64_t)oldest[0],
+                                 .oldest_s = oldest[1]};
     return true;
 }
 
-bool shelf_replace(struct shelf *shelf, int64_t id, const struct block *block, bool is_deletion)
+static bool remove_block(struct block_writer *writer, int64_t id)
 {
-    size_t bytes;
-    if (!block_entries(block) && !block_error(block))
-        return remove_block(shelf, id);
-    bool ok = block_file_pack(&shelf->file, block, &bytes) && make_room_in_log(shelf) &&
-              block_file_put(&shelf->file, &block->head, &id);
-    shelf->log_holds_removed |= is_deletion;
+    if (!make_room_in_wal(writer))
+        return false;
+    writer->wal_has_removed_data = true;
+    return block_file_remove(&writer->file, id, id);
+}
+
+static void warn_of_small_disk(struct block_writer *writer)
+{
+    size_t allowed = data_dir_allowance(writer->dir, DATA_HISTORY);
+    if (writer->warned_of_small_disk ||
+        writer->max_file_bytes + writer->max_wal_bytes + OVERHEAD_BYTES >= allowed)
+        return;
+    writer->warned_of_small_disk = true;
+    log_line("the disk of %s has no room for --max-data-size, so the oldest history goes sooner",
+             writer->path);
+}
+
+/* This only keeps the file from growing past its limit. One that is already too large is shrunk by
+ * block_writer_enforce_limits. */
+static bool make_room(struct block_writer *writer, size_t bytes)
+{
+    for (;;) {
+        struct file_usage usage;
+        if (!measure_usage(writer, &usage))
+            return false;
+        if (!usage.oldest_id ||
+            usage.used_bytes + bytes <= MAX(writer->max_file_bytes, usage.file_bytes))
+            return make_room_in_wal(writer);
+        warn_of_small_disk(writer);
+        if (!remove_block(writer, usage.oldest_id))
+            return false;
+    }
+}
+
+static bool read_unmerged(struct block_writer *writer, struct block *merged)
+{
+    struct block small;
+    bool ok = true;
+    block_init(&small);
+    for (int64_t id = writer->unmerged.first_id; ok && id <= writer->unmerged.last_id; id++) {
+        ok = block_file_read(&writer->file, id, &small);
+        block_add_block(merged, &small);
+    }
+    block_fini(&small);
     return ok;
 }
 
-bool shelf_tidy(struct shelf *shelf, double now_s)
+/* Leaves its transaction open if it fails. */
+static bool replace_unmerged(struct block_writer *writer, const struct block *merged)
 {
-    int64_t deadline_ns = clock_now_ns() + max_tidy_ns;
-    struct usage usage;
-    bool ok = true;
-    while (ok && clock_now_ns() < deadline_ns && (ok = measure_usage(shelf, &usage))) {
-        size_t free_bytes = usage.file_bytes - usage.used_bytes;
-        if (usage.oldest_id && (usage.oldest_s < now_s - retention_s(shelf) ||
-                                usage.used_bytes > shelf->max_file_bytes))
-            ok = remove_block(shelf, usage.oldest_id);
-        else if (free_bytes && (usage.file_bytes > shelf->max_file_bytes ||
-                                free_bytes > usage.used_bytes + shelf->max_block_bytes))
-            ok = make_room_in_log(shelf) &&
-                 block_file_run(&shelf->file, "PRAGMA incremental_vacuum(16)");
-        else
-            break;
-        /* Only then does the file itself shrink. */
-        shelf->log_holds_removed = true;
-    }
-    return ok && (!shelf->log_holds_removed || empty_log(shelf, false));
+    struct block_file *file = &writer->file;
+    int64_t id = writer->unmerged.first_id;
+    size_t bytes;
+    if (!block_file_pack(file, merged, &bytes))
+        return false;
+    if (!make_room_in_wal(writer))
+        return false;
+    if (!block_file_run(file, "BEGIN IMMEDIATE"))
+        return false;
+    if (!block_file_remove(file, writer->unmerged.first_id, writer->unmerged.last_id))
+        return false;
+    if (!block_file_put(file, &merged->head, &id))
+        return false;
+    return block_file_run(file, "COMMIT");
 }
 
-void shelf_close(struct shelf *shelf)
+/* If this fails, the small blocks stay as they are, which costs only room. */
+static void merge_small_blocks(struct block_writer *writer)
 {
-    if (shelf->file.db && !shelf->file.is_damaged) {
-        join_loose(shelf);
-        empty_log(shelf, false);
+    struct block merged;
+    block_init(&merged);
+    bool has_several = writer->unmerged.first_id < writer->unmerged.last_id;
+    if (has_several && read_unmerged(writer, &merged) && block_entries(&merged)) {
+        if (!replace_unmerged(writer, &merged))
+            sqlite3_exec(writer->file.db, "ROLLBACK", NULL, NULL, NULL);
     }
-    block_file_close(&shelf->file);
-    free(shelf->path);
+    block_fini(&merged);
+    memset(&writer->unmerged, 0, sizeof(writer->unmerged));
+}
+
+static double retention_s(const struct block_writer *writer)
+{
+    int64_t retention_ns = data_dir_config(writer->dir)->retention_ns;
+    return retention_ns ? seconds_of(retention_ns) : INFINITY;
+}
+
+/* A block expires with its newest entry. So the time that a block spans is how long its oldest
+ * entry can outlive --retention, and has to be limited as well as its size. */
+static bool is_merge_due(const struct block_writer *writer, double now_s)
+{
+    return writer->unmerged.entries >= BLOCK_ENTRIES ||
+           writer->unmerged.bytes >= writer->max_block_bytes ||
+           now_s - writer->unmerged.began_s > fmin(retention_s(writer) / 10, max_block_span_s);
+}
+
+bool block_writer_append(struct block_writer *writer, const struct block *block, double now_s)
+{
+    bool is_small = block_entries(block) < BLOCK_ENTRIES / 2 &&
+                    block_bytes(block) < writer->max_block_bytes / 2;
+    if (!is_small || is_merge_due(writer, now_s))
+        merge_small_blocks(writer);
+
+    size_t bytes;
+    int64_t id = 0;
+    if (!block_file_pack(&writer->file, block, &bytes))
+        return false;
+    if (bytes > writer->max_file_bytes / 2)
+        return block_file_fail(&writer->file, SQLITE_TOOBIG,
+                               "a request is too large for --max-data-size, or for the disk");
+    if (!make_room(writer, bytes))
+        return false;
+    if (!block_file_put(&writer->file, &block->head, &id))
+        return false;
+    if (!is_small)
+        return true;
+    if (!writer->unmerged.entries || id < writer->unmerged.first_id) {
+        writer->unmerged.first_id = id;
+        writer->unmerged.began_s = now_s;
+    }
+    writer->unmerged.last_id = id;
+    writer->unmerged.entries += block_entries(block);
+    writer->unmerged.bytes += MAX(block_bytes(block), bytes);
+    return true;
+}
+
+bool block_writer_replace(struct block_writer *writer, int64_t id, const struct block *block,
+                          bool is_deletion)
+{
+    size_t bytes;
+    if (!block_entries(block) && !block_error(block))
+        return remove_block(writer, id);
+    if (!block_file_pack(&writer->file, block, &bytes))
+        return false;
+    if (!make_room_in_wal(writer))
+        return false;
+    writer->wal_has_removed_data |= is_deletion;
+    return block_file_put(&writer->file, &block->head, &id);
+}
+
+/* Free pages are kept for new blocks, unless the file is over its limit or mostly empty. */
+static bool should_shrink(const struct block_writer *writer, const struct file_usage *usage)
+{
+    size_t free_bytes = usage->file_bytes - usage->used_bytes;
+    return free_bytes && (usage->file_bytes > writer->max_file_bytes ||
+                          free_bytes > usage->used_bytes + writer->max_block_bytes);
+}
+
+static bool shrink(struct block_writer *writer)
+{
+    if (!make_room_in_wal(writer))
+        return false;
+    /* The file itself shrinks only at the next checkpoint. */
+    writer->wal_has_removed_data = true;
+    return block_file_run(&writer->file, "PRAGMA incremental_vacuum(16)");
+}
+
+bool block_writer_enforce_limits(struct block_writer *writer, double now_s)
+{
+    int64_t deadline_ns = clock_now_ns() + max_enforcing_ns;
+    while (clock_now_ns() < deadline_ns) {
+        struct file_usage usage;
+        if (!measure_usage(writer, &usage))
+            return false;
+        bool is_expired = usage.oldest_s < now_s - retention_s(writer);
+        bool ok;
+        if (usage.oldest_id && (is_expired || usage.used_bytes > writer->max_file_bytes))
+            ok = remove_block(writer, usage.oldest_id);
+        else if (should_shrink(writer, &usage))
+            ok = shrink(writer);
+        else
+            break;
+        if (!ok)
+            return false;
+    }
+    return !writer->wal_has_removed_data || checkpoint(writer, false);
+}
+
+void block_writer_close(struct block_writer *writer)
+{
+    if (writer->file.db && !writer->file.is_damaged) {
+        merge_small_blocks(writer);
+        checkpoint(writer, false);
+    }
+    block_file_close(&writer->file);
+    free(writer->path);
 }

@@ -1,42 +1,45 @@
-/* The history file as its one writer keeps it: within its size and age, in blocks that are large
- * enough to compress well, and with no trace of what was removed. Each change is a transaction.
- * After a false, `file.problem` says why. */
+/* The one writer of the history file. It keeps the file within its size and age, merges small
+ * blocks so that they compress well, and leaves no copy of what it removes. Each change is a
+ * transaction. When a call returns false, `file.problem` says why. */
 #pragma once
 
 #include "block_file.h"
 #include "history/disk/data_dir.h"
 
-struct shelf {
+struct block_writer {
     struct data_dir *dir;
     struct block_file file;
     char *path;
-    bool log_holds_removed; /* the write-ahead log may still have what the database has not */
-    bool told_of_small_disk;
+    bool wal_has_removed_data; /* the write-ahead log may still hold a copy of it */
+    bool warned_of_small_disk;
 
-    /* What the limit and the disk now allow. */
+    /* What --max-data-size and the disk allow at present. */
     size_t max_file_bytes;
-    size_t max_log_bytes;
+    size_t max_wal_bytes;
     size_t max_block_bytes;
 
-    /* The small blocks at the end, which will be joined. */
+    /* The small blocks at the end of the file, which will be merged into one. */
     struct {
         int64_t first_id, last_id;
         size_t entries, bytes;
         double began_s;
-    } loose;
+    } unmerged;
 };
 
-/* Opens the file unless it is open, and looks at how much room there is. One that has shown damage
- * is not written again. */
-MUST_CHECK bool shelf_prepare(struct shelf *shelf);
-void shelf_close(struct shelf *shelf);
+/* Call it before each round of changes. It opens the file if need be, and measures the room that is
+ * left. It fails for a file that has shown damage, so that the file is not written again. */
+MUST_CHECK bool block_writer_prepare(struct block_writer *writer);
+void block_writer_close(struct block_writer *writer);
 
-/* Removes the oldest to make room. Fails with SQLITE_TOOBIG if the block is too large by itself. */
-MUST_CHECK bool shelf_append(struct shelf *shelf, const struct block *block, double now_s);
-/* An empty block removes the old one. */
-MUST_CHECK bool shelf_replace(struct shelf *shelf, int64_t id, const struct block *block,
-                              bool is_deletion);
-/* Applies the retention and the size limit, for a fraction of a second at most. */
-MUST_CHECK bool shelf_tidy(struct shelf *shelf, double now_s);
-/* Of all its files. */
-size_t shelf_bytes(const struct shelf *shelf);
+/* Removes the oldest blocks to make room. Fails with SQLITE_TOOBIG if this one could never fit. */
+MUST_CHECK bool block_writer_append(struct block_writer *writer, const struct block *block,
+                                    double now_s);
+/* An empty block removes the old one. With `is_deletion`, the old one is also cleared from the
+ * write-ahead log. */
+MUST_CHECK bool block_writer_replace(struct block_writer *writer, int64_t id,
+                                     const struct block *block, bool is_deletion);
+/* Applies --retention and the size limit. It stops after a fraction of a second, and the next call
+ * does the rest. */
+MUST_CHECK bool block_writer_enforce_limits(struct block_writer *writer, double now_s);
+/* The size of the database with its write-ahead log. */
+size_t block_writer_bytes(const struct block_writer *writer);

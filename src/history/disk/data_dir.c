@@ -27,13 +27,14 @@ struct data_dir {
 static int open_in(const char *path, const char *name, int flags)
 {
     char file[PATH_MAX];
-    errno = ENAMETOOLONG;
-    if (snprintf(file, sizeof(file), "%s/%s", path, name) >= (int)sizeof(file))
+    if (snprintf(file, sizeof(file), "%s/%s", path, name) >= (int)sizeof(file)) {
+        errno = ENAMETOOLONG;
         return -1;
+    }
     return open(file, flags | O_CLOEXEC, 0600);
 }
 
-/* An empty file is of a directory that was begun on a full disk. */
+/* An empty file is accepted: it is left when the directory was made on a full disk. */
 static bool check_format(int fd, const char *path, char *problem, size_t problem_bytes)
 {
     char line[64];
@@ -77,7 +78,7 @@ bool data_dir_owns(const char *name)
            fnmatch("*.db-*", name, 0) == 0;
 }
 
-/* A process's own lock, which the engine and its keeper do not inherit. */
+/* An fcntl lock belongs to this process, so that children such as the engine do not inherit it. */
 static bool take_lock(int fd, const char *path)
 {
     struct flock lock = {.l_type = F_WRLCK};
@@ -93,12 +94,12 @@ static bool take_lock(int fd, const char *path)
     return false;
 }
 
-static bool claim(struct data_dir *dir)
+static bool create_and_lock(struct data_dir *dir)
 {
     char problem[512], *path = dir->config->path;
     for (size_t len = strlen(path); len > 1 && path[len - 1] == '/'; len--)
         path[len - 1] = '\0';
-    make_parents(path);
+    paths_make_parents(path);
     if (mkdir(path, 0700) == 0 || errno == EEXIST)
         dir->format_fd = open_in(path, FORMAT_FILE, O_RDWR | O_CREAT);
     if (dir->format_fd < 0) {
@@ -122,7 +123,7 @@ struct data_dir *data_dir_open(const struct data_dir_config *config)
     if (!dir)
         return NULL;
     *dir = (struct data_dir){.config = config, .format_fd = -1};
-    if (claim(dir))
+    if (create_and_lock(dir))
         return dir;
     data_dir_close(dir);
     return NULL;

@@ -60,7 +60,7 @@ static bool open_file(struct request_log *log)
     char *path = log->config.path;
     int fd = STDOUT_FILENO;
     if (strcmp(path, "-") != 0) {
-        make_parents(path);
+        paths_make_parents(path);
         fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
         if (fd < 0)
             return false;

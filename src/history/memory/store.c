@@ -8,28 +8,28 @@
 #include "base/pool.h"
 
 enum {
-    /* The allocator's headers, and the slack in a trace's list, for each group. */
+    /* For each group: the allocator's headers, and the unused capacity of its trace's list. */
     GROUP_OVERHEAD_BYTES = 96
 };
 
-struct trace {
+struct stored_trace {
     struct trace_id id;
     struct queue groups;
     size_t span_count;
     size_t bytes;
     bool lost_spans;
-    TAILQ_ENTRY(trace) age;
+    TAILQ_ENTRY(stored_trace) age;
     UT_hash_handle hh;
 };
 
-TAILQ_HEAD(trace_list, trace);
+TAILQ_HEAD(trace_list, stored_trace);
 
-static struct pool trace_pool = POOL_OF(struct trace);
+static struct pool trace_pool = POOL_OF(struct stored_trace);
 
 struct store {
     struct store_config config;
     pthread_mutex_t lock;
-    struct trace *by_id;
+    struct stored_trace *by_id;
     struct trace_list by_age;
     struct store_stats stats;
 };
@@ -45,7 +45,8 @@ struct store *store_new(const struct store_config *config)
     return store;
 }
 
-static void move_out(struct store *store, struct trace *trace, struct trace_list *removed)
+/* The caller frees `removed` after it has released the lock. */
+static void move_out(struct store *store, struct stored_trace *trace, struct trace_list *removed)
 {
     MAP_DELETE(store->by_id, trace);
     TAILQ_REMOVE(&store->by_age, trace, age);
@@ -56,7 +57,7 @@ static void move_out(struct store *store, struct trace *trace, struct trace_list
 
 static void free_traces(struct trace_list *traces)
 {
-    for (struct trace *trace = TAILQ_FIRST(traces), *next; trace; trace = next) {
+    for (struct stored_trace *trace = TAILQ_FIRST(traces), *next; trace; trace = next) {
         next = TAILQ_NEXT(trace, age);
         span_groups_release(&trace->groups);
         pool_return(&trace_pool, trace);
@@ -73,19 +74,22 @@ void store_free(struct store *store)
     free(store);
 }
 
-static struct trace *find(struct store *store, const struct trace_id *id)
+static struct stored_trace *find(struct store *store, const struct trace_id *id)
 {
-    struct trace *trace;
+    struct stored_trace *trace;
     HASH_FIND(hh, store->by_id, id, sizeof(*id), trace);
     return trace;
 }
 
-static struct trace *find_or_add(struct store *store, const struct trace_id *id)
+static struct stored_trace *find_or_add(struct store *store, const struct trace_id *id)
 {
-    struct trace *trace = find(store, id);
-    if (trace || !(trace = pool_take(&trace_pool)))
+    struct stored_trace *trace = find(store, id);
+    if (trace)
         return trace;
-    *trace = (struct trace){.id = *id, .bytes = sizeof(*trace)};
+    trace = pool_take(&trace_pool);
+    if (!trace)
+        return NULL;
+    *trace = (struct stored_trace){.id = *id, .bytes = sizeof(*trace)};
     HASH_ADD(hh, store->by_id, id, sizeof(*id), trace);
     if (!MAP_ADDED(trace->hh)) {
         pool_return(&trace_pool, trace);
@@ -97,11 +101,13 @@ static struct trace *find_or_add(struct store *store, const struct trace_id *id)
     return trace;
 }
 
-static bool append(struct store *store, struct trace *trace, struct span_group *group)
+static bool append(struct store *store, struct stored_trace *trace, struct span_group *group)
 {
     size_t bytes = group->bytes + GROUP_OVERHEAD_BYTES;
     if (trace->span_count + group->span_count > store->config.max_trace_spans ||
-        trace->bytes + bytes > store->config.max_bytes || !queue_push(&trace->groups, group))
+        trace->bytes + bytes > store->config.max_bytes)
+        return false;
+    if (!queue_push(&trace->groups, group))
         return false;
     span_group_retain(group);
     trace->span_count += group->span_count;
@@ -126,7 +132,7 @@ void store_add(struct store *store, struct span_group *group)
     if (!store->config.max_bytes || span_group_is_deleted(group))
         return;
     pthread_mutex_lock(&store->lock);
-    struct trace *trace = find_or_add(store, span_group_trace_id(group));
+    struct stored_trace *trace = find_or_add(store, span_group_trace_id(group));
     if (!trace || !append(store, trace, group)) {
         store->stats.dropped_spans += group->span_count;
         if (trace)
@@ -140,7 +146,7 @@ void store_add(struct store *store, struct span_group *group)
 }
 
 /* Returns the group that was replaced, or NULL. */
-static struct span_group *replace(struct store *store, struct trace *trace, size_t position,
+static struct span_group *replace(struct store *store, struct stored_trace *trace, size_t position,
                                   struct record *amended, size_t span_count)
 {
     struct span_group *old = queue_at(&trace->groups, position);
@@ -165,7 +171,7 @@ void store_amend(struct store *store, const struct record *record, struct record
     struct trace_list removed = TAILQ_HEAD_INITIALIZER(removed);
     struct span_group *replaced = NULL;
     pthread_mutex_lock(&store->lock);
-    struct trace *trace = find(store, &record->trace_id);
+    struct stored_trace *trace = find(store, &record->trace_id);
     for (size_t i = trace ? trace->groups.count : 0; i-- > 0;) {
         const struct span_group *group = queue_at(&trace->groups, i);
         if (group->record == record) {
@@ -183,7 +189,7 @@ bool store_get(struct store *store, const struct trace_id *id, struct queue *gro
 {
     bool ok = true;
     pthread_mutex_lock(&store->lock);
-    struct trace *trace = find(store, id);
+    struct stored_trace *trace = find(store, id);
     for (size_t i = 0; ok && trace && i < trace->groups.count; i++) {
         ok = queue_push(groups, queue_at(&trace->groups, i));
         if (ok)
@@ -196,7 +202,7 @@ bool store_get(struct store *store, const struct trace_id *id, struct queue *gro
 bool store_lost_spans(struct store *store, const struct trace_id *id)
 {
     pthread_mutex_lock(&store->lock);
-    struct trace *trace = find(store, id);
+    struct stored_trace *trace = find(store, id);
     bool lost = trace && trace->lost_spans;
     pthread_mutex_unlock(&store->lock);
     return lost;
@@ -206,7 +212,7 @@ void store_delete(struct store *store, const struct trace_id *id)
 {
     struct trace_list removed = TAILQ_HEAD_INITIALIZER(removed);
     pthread_mutex_lock(&store->lock);
-    struct trace *trace = find(store, id);
+    struct stored_trace *trace = find(store, id);
     for (size_t i = 0; trace && i < trace->groups.count; i++)
         span_group_mark_deleted(queue_at(&trace->groups, i));
     if (trace)

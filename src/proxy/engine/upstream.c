@@ -75,7 +75,7 @@ struct link *upstream_call(struct upstream *upstream, const struct upstream_requ
 {
     struct link *link = NULL;
     errno = 0;
-    if (curl_memory_is_backed())
+    if (curl_memory_hold_reserve())
         link = request && !handler->give_body ? take_link(upstream, request->expects_stream)
                                               : link_new(upstream, request != NULL);
     if (link && link_start(link, request, handler))
