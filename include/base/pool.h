@@ -1,16 +1,17 @@
-/* Objects of one size that outlive their request. Left to malloc they would be scattered among
- * the short-lived ones, which would then keep landing on memory that has left the cache. */
+/* A slab allocator for objects of one size that outlive their request. With plain malloc they would
+ * be scattered among short-lived blocks, and each new request would be given memory that is no
+ * longer in the processor's cache. */
 #pragma once
 
 #include <pthread.h>
 #include <stddef.h>
 
-/* For any thread, and for objects far smaller than a 64 KiB slab. It keeps the memory of its
- * busiest moment. */
+/* Thread-safe. Objects must be far smaller than a slab of 64 KiB. Slabs are never freed, so a pool
+ * stays at its peak size. */
 struct pool {
     size_t object_bytes;
     pthread_mutex_t lock;
-    struct spare *spares;
+    struct pool_free_object *free_list;
 };
 
 #define POOL_OF(type)                                                   \
@@ -18,6 +19,6 @@ struct pool {
         .object_bytes = sizeof(type), .lock = PTHREAD_MUTEX_INITIALIZER \
     }
 
-/* Uninitialised; NULL if there is no memory. */
+/* Returns an uninitialised object, or NULL if memory ran out. */
 void *pool_take(struct pool *pool);
 void pool_return(struct pool *pool, void *object);

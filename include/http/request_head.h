@@ -24,7 +24,7 @@ struct request_head {
     /* What it leaves of the connection's memory for the response's headers: at most, and whatever
      * the client has sent after it. */
     size_t response_room_bytes;
-    size_t sure_response_room_bytes;
+    size_t guaranteed_response_room_bytes;
     const char *defect;
 
     int64_t content_length; /* UNKNOWN if not stated */

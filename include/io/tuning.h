@@ -1,16 +1,17 @@
-/* What is asked of malloc and of the scheduler. Either may decline. */
+/* Settings for malloc and the scheduler. They are hints, so failures are ignored. */
 #pragma once
 
 #include "base/units.h"
 
 enum {
-    OWN_PAGES_BYTES = 128 * KIB /* a block this large goes back to the system when it is freed */
+    /* A block this large has its own mapping, which goes back to the system when it is freed. */
+    TUNING_MMAP_THRESHOLD_BYTES = 128 * KIB
 };
 
-/* Has memory given back after a burst. Before any other thread starts. */
+/* Makes malloc give memory back after a burst. Call it before any other thread starts. */
 void tuning_malloc(void);
-/* Lets this thread cut in when it wakes, with no larger share of the processor. Linux 6.12 and
- * later. */
+/* Gives this thread a short time slice, so that it preempts others when it wakes but gets no larger
+ * share of the processor. It takes effect from Linux 6.12. */
 void tuning_for_latency(void);
-/* For a thread that can wait: when it wakes, it takes the core from nobody. */
+/* Keeps this thread from preempting others when it wakes. */
 void tuning_for_background(void);

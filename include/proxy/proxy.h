@@ -23,19 +23,23 @@ struct proxy_config {
     struct observer_config observer;
     struct sampler sampler;
     bool tracing_disabled;
-    bool records_unsampled; /* their spans may yet be kept */
+    bool records_unsampled; /* because tail sampling may still keep their spans */
     enum host_policy host_policy;
     bool awaits_engine; /* every request gets a 503 until proxy_admit */
 
-    atomic_bool join_engine_spans;    /* may be turned on until then */
-    struct pinned_query pinned_query; /* and this may be set, as may the observer's `undo` */
-    bool drops_remote_scheme; /* the engine trusts tracecar's X-Forwarded-Proto, but not theirs */
+    /* These two, and the observer's `undo`, may still be set until proxy_admit. */
+    atomic_bool join_engine_spans;
+    struct pinned_query pinned_query;
+
+    /* Removes X-Forwarded-Proto from remote callers' requests. The engine trusts that header from
+     * tracecar's address, and would not have trusted it from theirs. */
+    bool drops_remote_scheme;
     char *generate_id_prefix;
 
     size_t engine_slots;
     size_t max_queued;
     size_t max_body_bytes;
-    bool limits_every_body; /* and not only those that have to be held */
+    bool limits_every_body; /* otherwise the limit is only for bodies that must be buffered */
     size_t max_buffered_bytes;
     size_t max_sessions;
     bool explain_cache;
@@ -57,6 +61,7 @@ struct proxy_stats {
 /* Borrows its arguments, and fills in the port if it was 0. Logs the cause of any failure. */
 struct proxy *proxy_start(struct proxy_config *config, struct stash *stash,
                           struct record_sink sink);
+/* Starts forwarding requests, if `awaits_engine` was set. */
 void proxy_admit(struct proxy *proxy);
 /* Stops accepting, and cuts whatever is still running at the drain timeout. Does not wait. */
 void proxy_drain(struct proxy *proxy);

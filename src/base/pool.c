@@ -8,7 +8,7 @@
 
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 
-/* A slab would hide an object's leak, or its use after release. */
+/* A slab would hide leaks and use after free from the sanitizer. */
 void *pool_take(struct pool *pool)
 {
     return malloc(pool->object_bytes);
@@ -26,15 +26,15 @@ enum {
     SLAB_BYTES = 64 * 1024
 };
 
-struct spare {
-    struct spare *next;
+struct pool_free_object {
+    struct pool_free_object *next;
 };
 
-static void add_spare(struct pool *pool, void *object)
+static void add_free_object(struct pool *pool, void *object)
 {
-    struct spare *spare = object;
-    spare->next = pool->spares;
-    pool->spares = spare;
+    struct pool_free_object *entry = object;
+    entry->next = pool->free_list;
+    pool->free_list = entry;
 }
 
 static void add_slab(struct pool *pool)
@@ -43,18 +43,18 @@ static void add_slab(struct pool *pool)
     if (!slab)
         return;
     for (size_t n = SLAB_BYTES / pool->object_bytes; n > 1; n--)
-        add_spare(pool, slab + (n - 1) * pool->object_bytes);
-    add_spare(pool, slab);
+        add_free_object(pool, slab + (n - 1) * pool->object_bytes);
+    add_free_object(pool, slab);
 }
 
 void *pool_take(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    if (!pool->spares)
+    if (!pool->free_list)
         add_slab(pool);
-    struct spare *object = pool->spares;
+    struct pool_free_object *object = pool->free_list;
     if (object)
-        pool->spares = object->next;
+        pool->free_list = object->next;
     pthread_mutex_unlock(&pool->lock);
     return object;
 }
@@ -62,7 +62,7 @@ void *pool_take(struct pool *pool)
 void pool_return(struct pool *pool, void *object)
 {
     pthread_mutex_lock(&pool->lock);
-    add_spare(pool, object);
+    add_free_object(pool, object);
     pthread_mutex_unlock(&pool->lock);
 }
 

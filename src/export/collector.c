@@ -13,7 +13,8 @@
 
 enum {
     DEADLINE_CHECK_MS = 100,
-    UPLOAD_BUFFER_BYTES = OWN_PAGES_BYTES - 4 * KIB, /* libcurl allocates it for each batch */
+    UPLOAD_BUFFER_BYTES =
+        TUNING_MMAP_THRESHOLD_BYTES - 4 * KIB, /* libcurl allocates it for each batch */
 };
 
 static const size_t max_answer_bytes = 4 * MIB;

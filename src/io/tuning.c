@@ -9,13 +9,13 @@ enum {
     MAX_SLACK_BYTES = 2 * MIB
 };
 
-/* Left alone, glibc raises both limits with each large block that is freed. Such blocks then come
- * from the heap, where one small neighbour keeps them from being given back. */
+/* By default, glibc raises both thresholds whenever a large block is freed. Large blocks then come
+ * from the heap, where one small live neighbour keeps them from being given back. */
 void tuning_malloc(void)
 {
-    mallopt(M_MMAP_THRESHOLD, OWN_PAGES_BYTES);
+    mallopt(M_MMAP_THRESHOLD, TUNING_MMAP_THRESHOLD_BYTES);
     mallopt(M_TRIM_THRESHOLD, MAX_SLACK_BYTES);
-    /* Each of libcurl's buffers would first have to merge whatever these bins hold. */
+    /* Turns the fast bins off: malloc would consolidate them before each of libcurl's buffers. */
     mallopt(M_MXFAST, 0);
 }
 

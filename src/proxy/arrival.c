@@ -1,4 +1,4 @@
-/* What the client's side tells an exchange, from its head to its end. */
+/* Handles the events of the client's side for an exchange, from the request's head to its end. */
 #include <stdlib.h>
 
 #include "exchange.h"
@@ -8,9 +8,9 @@
 static struct engine_view engine_view_of(const struct proxy_config *config,
                                          const struct request_head *head)
 {
-    struct text host = config->host_policy == HOST_PRESERVED
-                           ? request_head_find(head, TEXT("host"), NULL)
-                           : NO_TEXT;
+    struct text host = NO_TEXT;
+    if (config->host_policy == HOST_PRESERVED)
+        host = request_head_find(head, TEXT("host"), NULL);
     return (struct engine_view){host.data ? host : text_of(config->upstream.authority),
                                 host.data != NULL, text_of(config->upstream.path_prefix)};
 }
@@ -38,7 +38,7 @@ static struct exchange *exchange_new(struct exchange_host *host, struct client *
         (struct ticket){.record = exchange->recording.record, .mailbox = &host->mailbox};
     reply_init(&exchange->reply, client, head, &exchange->task);
     relay_init(exchange);
-    ebb_note_opened(&host->ebb);
+    heap_trim_note_opened(&host->heap_trim);
     return exchange;
 }
 
@@ -55,7 +55,7 @@ static bool on_head(struct exchange_host *host, struct client *client,
     client->exchange = exchange;
 
     struct recording *recording = &exchange->recording;
-    correlate(recording, head, &exchange->fields);
+    correlate_request(recording, head, &exchange->fields);
     struct forwarding forwarding = {
         .is_inference = recording->record->type != REQUEST_OTHER,
         .host_policy = host->config->host_policy,
@@ -69,7 +69,9 @@ static bool on_head(struct exchange_host *host, struct client *client,
 
     if (!request_head_check(head, host->config->front.max_header_bytes, &refusal))
         return exchange_refuse(exchange, refusal);
-    return has_memory ? upload_begin(exchange, head) : exchange_refuse(exchange, OUT_OF_MEMORY);
+    if (!has_memory)
+        return exchange_refuse(exchange, OUT_OF_MEMORY);
+    return upload_begin(exchange, head);
 }
 
 static void on_ready(struct exchange *exchange)
@@ -110,10 +112,16 @@ static void on_end(struct exchange *exchange)
     reply_fini(&exchange->reply);
     recording_fini(&exchange->recording);
     buf_fini(&exchange->fields);
-    ebb_note_closed(&exchange->host->ebb);
+    heap_trim_note_closed(&exchange->host->heap_trim);
     free(exchange);
 }
 
 const struct request_handler arrival_handler = {
-    on_head, upload_add, upload_end, on_ready, on_upgrade, exchange_fail, on_end,
+    .on_head = on_head,
+    .on_upload = upload_add,
+    .on_upload_end = upload_end,
+    .on_ready = on_ready,
+    .on_upgrade = on_upgrade,
+    .on_failure = exchange_fail,
+    .on_end = on_end,
 };

@@ -6,122 +6,122 @@
 #include "io/tuning.h"
 
 enum {
-    MIN_LENT_BYTES = 32 * KIB,
+    MIN_POOLED_BYTES = 32 * KIB,
     MAX_KEPT_BYTES = 64 * MIB,
 };
 
 static const int64_t keep_ns = 2 * SECOND_NS;
 
-/* Written over the start of the buffer. */
-struct spare {
+/* The header of an unused buffer, written over the start of that buffer. */
+struct pooled_buffer {
     struct job job;
-    TAILQ_ENTRY(spare) order;
+    TAILQ_ENTRY(pooled_buffer) order;
     size_t capacity;
     int64_t since_ns;
 };
 
-static void free_spare(struct job *job)
+static void free_buffer(struct job *job)
 {
-    free(OWNER_OF(job, struct spare, job));
+    free(OWNER_OF(job, struct pooled_buffer, job));
 }
 
-static void unlist(struct spares *spares, struct spare *spare)
+static void remove_buffer(struct body_pool *pool, struct pooled_buffer *buffer)
 {
-    TAILQ_REMOVE(&spares->all, spare, order);
-    spares->bytes -= spare->capacity;
+    TAILQ_REMOVE(&pool->all, buffer, order);
+    pool->bytes -= buffer->capacity;
 }
 
-/* Unmapping takes about a millisecond for every 10 MB. */
-static void drop_oldest(struct spares *spares, int64_t used_before_ns)
+/* The job thread frees them, because unmapping takes about a millisecond for every 10 MB. */
+static void drop_oldest(struct body_pool *pool, int64_t used_before_ns)
 {
-    struct spare *spare;
-    while ((spare = TAILQ_LAST(&spares->all, spare_list)) &&
-           (spare->since_ns <= used_before_ns || spares->bytes > MAX_KEPT_BYTES)) {
-        unlist(spares, spare);
-        jobs_submit(spares->jobs, &spare->job);
+    struct pooled_buffer *buffer;
+    while ((buffer = TAILQ_LAST(&pool->all, pooled_buffer_list)) &&
+           (buffer->since_ns <= used_before_ns || pool->bytes > MAX_KEPT_BYTES)) {
+        remove_buffer(pool, buffer);
+        jobs_submit(pool->jobs, &buffer->job);
     }
 }
 
 static void on_expiry(struct timer *timer)
 {
-    struct spares *spares = OWNER_OF(timer, struct spares, expiry);
-    drop_oldest(spares, spares->loop->now_ns - keep_ns);
-    if (spares->bytes)
-        timers_arm(&spares->loop->timers, timer, spares->loop->now_ns + keep_ns);
+    struct body_pool *pool = OWNER_OF(timer, struct body_pool, expiry);
+    drop_oldest(pool, pool->loop->now_ns - keep_ns);
+    if (pool->bytes)
+        timers_arm(&pool->loop->timers, timer, pool->loop->now_ns + keep_ns);
 }
 
-void spares_init(struct spares *spares, struct loop *loop, struct jobs *jobs)
+void body_pool_init(struct body_pool *pool, struct loop *loop, struct jobs *jobs)
 {
-    *spares = (struct spares){.loop = loop, .jobs = jobs, .expiry.on_due = on_expiry};
-    TAILQ_INIT(&spares->all);
+    *pool = (struct body_pool){.loop = loop, .jobs = jobs, .expiry.on_due = on_expiry};
+    TAILQ_INIT(&pool->all);
 }
 
-void spares_fini(struct spares *spares)
+void body_pool_fini(struct body_pool *pool)
 {
-    jobs_collect(spares->jobs); /* for shared bodies that are on their way back */
-    drop_oldest(spares, INT64_MAX);
-    timers_disarm(&spares->loop->timers, &spares->expiry);
+    jobs_collect(pool->jobs); /* takes back the shared bodies that another thread released */
+    drop_oldest(pool, INT64_MAX);
+    timers_disarm(&pool->loop->timers, &pool->expiry);
 }
 
-bool spares_lend(struct spares *spares, struct buf *buf, size_t bytes)
+bool body_pool_lend(struct body_pool *pool, struct buf *buf, size_t bytes)
 {
-    if (bytes < MIN_LENT_BYTES)
+    if (bytes < MIN_POOLED_BYTES)
         return buf_reserve(buf, bytes);
-    size_t capacity = OWN_PAGES_BYTES;
+    size_t capacity = TUNING_MMAP_THRESHOLD_BYTES;
     while (capacity <= bytes)
         capacity *= 2;
-    struct spare *spare;
-    TAILQ_FOREACH(spare, &spares->all, order) {
-        if (spare->capacity > bytes && spare->capacity <= capacity) {
-            unlist(spares, spare);
-            buf->data = (char *)spare;
-            buf->capacity = spare->capacity;
+    struct pooled_buffer *buffer;
+    TAILQ_FOREACH(buffer, &pool->all, order) {
+        if (buffer->capacity > bytes && buffer->capacity <= capacity) {
+            remove_buffer(pool, buffer);
+            buf->data = (char *)buffer;
+            buf->capacity = buffer->capacity;
             return true;
         }
     }
     return buf_reserve(buf, capacity <= buf->max_bytes ? capacity - 1 : bytes);
 }
 
-void spares_take_back(struct spares *spares, struct buf *buf)
+void body_pool_take_back(struct body_pool *pool, struct buf *buf)
 {
-    if (buf->capacity < OWN_PAGES_BYTES) {
+    if (buf->capacity < TUNING_MMAP_THRESHOLD_BYTES) {
         buf_fini(buf);
         return;
     }
-    struct spare *spare = (struct spare *)(void *)buf->data;
-    *spare = (struct spare){
-        .job.run = free_spare, .capacity = buf->capacity, .since_ns = spares->loop->now_ns};
+    struct pooled_buffer *buffer = (struct pooled_buffer *)(void *)buf->data;
+    *buffer = (struct pooled_buffer){
+        .job.run = free_buffer, .capacity = buf->capacity, .since_ns = pool->loop->now_ns};
     *buf = BUF(buf->max_bytes);
-    if (spare->capacity > MAX_KEPT_BYTES / 2) {
-        jobs_submit(spares->jobs, &spare->job);
+    if (buffer->capacity > MAX_KEPT_BYTES / 2) {
+        jobs_submit(pool->jobs, &buffer->job);
         return;
     }
-    TAILQ_INSERT_HEAD(&spares->all, spare, order);
-    spares->bytes += spare->capacity;
-    drop_oldest(spares, INT64_MIN);
-    if (!spares->expiry.due_ns)
-        on_expiry(&spares->expiry);
+    TAILQ_INSERT_HEAD(&pool->all, buffer, order);
+    pool->bytes += buffer->capacity;
+    drop_oldest(pool, INT64_MIN);
+    if (!pool->expiry.due_ns)
+        on_expiry(&pool->expiry);
 }
 
 struct shared_body {
     atomic_uint references;
-    struct spares *spares;
+    struct body_pool *pool;
     struct buf buf;
-    struct job coming_back;
+    struct job return_job;
 };
 
 static void free_shared_body(struct job *job)
 {
-    struct shared_body *body = OWNER_OF(job, struct shared_body, coming_back);
-    spares_take_back(body->spares, &body->buf);
+    struct shared_body *body = OWNER_OF(job, struct shared_body, return_job);
+    body_pool_take_back(body->pool, &body->buf);
     free(body);
 }
 
-struct shared_body *shared_body_new(struct spares *spares, struct buf *buf)
+struct shared_body *shared_body_new(struct body_pool *pool, struct buf *buf)
 {
     struct shared_body *body = malloc(sizeof(*body));
     if (body) {
-        *body = (struct shared_body){1, spares, *buf, {.on_done = free_shared_body}};
+        *body = (struct shared_body){1, pool, *buf, {.on_done = free_shared_body}};
         *buf = BUF(buf->max_bytes);
     }
     return body;
@@ -141,15 +141,15 @@ struct text shared_body_text(const struct shared_body *body)
 void shared_body_release(struct shared_body *body)
 {
     if (body && --body->references == 0)
-        free_shared_body(&body->coming_back);
+        free_shared_body(&body->return_job);
 }
 
 void shared_body_release_elsewhere(struct shared_body *body)
 {
     if (--body->references)
         return;
-    if (body->buf.capacity < OWN_PAGES_BYTES) /* which touches nothing of the worker's */
-        free_shared_body(&body->coming_back);
+    if (body->buf.capacity < TUNING_MMAP_THRESHOLD_BYTES) /* too small for the worker's pool */
+        free_shared_body(&body->return_job);
     else
-        jobs_report_done(body->spares->jobs, &body->coming_back);
+        jobs_report_done(body->pool->jobs, &body->return_job);
 }

@@ -1,4 +1,5 @@
-/* An attempt's ids: read from its head or minted, and told to both sides. */
+/* A request's ids: reads them from its head or generates them, and writes the headers that pass
+ * them to the engine and to the client. */
 #include "http/fields.h"
 #include "io/random.h"
 #include "recording.h"
@@ -74,7 +75,8 @@ static void send_context(struct buf *fields, const struct trace_context *context
     buf_fail(fields, tracestate->error);
 }
 
-/* As many whole members as fit; the threshold, if it is ours, is in the first. */
+/* Keeps as many whole members as fit. A sampling threshold that we set is in the first member, so
+ * it is never cut off. */
 static struct text keep_tracestate(struct record *record, struct text list)
 {
     if (list.len > MAX_LABEL_BYTES) {
@@ -98,10 +100,10 @@ static void continue_trace(struct record *record, const struct proxy_config *con
                            struct buf *fields)
 {
     bool is_probe = record->route && record->type == REQUEST_OTHER;
-    struct sampling sampling =
-        is_probe && !(parent && parent->flags & TRACE_FLAG_SAMPLED)
-            ? NOT_SAMPLED
-            : sampler_decide(&config->sampler, &record->trace_id, parent, tracestate);
+    bool parent_is_sampled = parent && parent->flags & TRACE_FLAG_SAMPLED;
+    struct sampling sampling = NOT_SAMPLED;
+    if (!is_probe || parent_is_sampled)
+        sampling = sampler_decide(&config->sampler, &record->trace_id, parent, tracestate);
     record->recorded = sampling.sampled || config->records_unsampled;
     record->trace_flags |= sampling.sampled ? TRACE_FLAG_SAMPLED : 0;
 
@@ -138,8 +140,8 @@ static void read_trace_context(struct record *record, const struct request_head 
     mint_span_id(&record->server_span_id);
     mint_span_id(&record->engine_span_id);
 
-    /* With no span of ours in between, the engine's parent is the caller's or none: one made up
-     * here would overrule the engine's own sampler. */
+    /* With tracing disabled, the engine gets the caller's context or none. A context that we made
+     * up would overrule the engine's own sampler. */
     if (!config->tracing_disabled)
         continue_trace(record, config, has_parent ? &parent : NULL, buf_text(&tracestate), fields);
     else if (has_parent)
@@ -170,7 +172,8 @@ static void read_session(struct record *record, const struct request_head *head,
     identity_read_head(record, config, head);
 }
 
-void correlate(struct recording *recording, const struct request_head *head, struct buf *fields)
+void correlate_request(struct recording *recording, const struct request_head *head,
+                       struct buf *fields)
 {
     struct record *record = recording->record;
     record->http_version = text_is(head->version, "HTTP/1.0") ? "1.0" : "1.1";
@@ -218,7 +221,8 @@ void correlate_turn(struct recording *recording, const struct recording *connect
     record->http_version = from->http_version;
 }
 
-/* The spans of an engine that loses traceparent carry only this id, so it must then be unique. */
+/* If the engine drops traceparent, its spans carry only the request id. For the join, the stash
+ * therefore makes that id unique. */
 void correlate_for_engine(struct recording *recording, struct buf *fields)
 {
     const struct proxy_config *config = recording->recorder->config;

@@ -28,23 +28,25 @@ static bool call_engine(struct exchange *exchange, struct buf *target, struct fa
     return exchange->link || exchange->tunnel;
 }
 
-/* A slot means that the engine has room only if all of the engine's work has one. */
-static void note_load(struct exchange *exchange)
+/* Holding a slot proves that the engine has room only if all of the engine's work holds one. So
+ * this counts work without a slot, and notes whether this request may still wait in the engine. */
+static void add_load(struct exchange *exchange)
 {
     struct slots *slots = exchange->host->traffic->slots;
     struct record *record = exchange->recording.record;
     if (!slots || record->type == REQUEST_OTHER)
         return;
     if (record->waited_for_slot) {
-        enum crowding crowding = slots_crowding(slots, record->dispatch_ns);
-        record->slot_was_doubtful = crowding == ENGINE_OVERRUN;
-        exchange->recording.shared_the_engine = crowding == ENGINE_SHARED;
+        enum slots_occupancy occupancy = slots_occupancy(slots, record->dispatch_ns);
+        record->slot_was_doubtful = occupancy == SLOTS_OVERSUBSCRIBED;
+        exchange->recording.shared_the_engine = occupancy == SLOTS_SHARED;
     }
     exchange->unslotted_load = record->waited_for_slot ? record->choices_per_prompt - 1 : 1;
     slots_add_load(slots, exchange->unslotted_load);
 }
 
-/* The target for the engine, which is `room` if it is not the client's. */
+/* Returns the client's target if it goes unchanged. Otherwise writes the new one into `room`, and
+ * returns that. */
 static struct buf *target_for_engine(struct exchange *exchange, struct buf *room)
 {
     const struct proxy_config *config = exchange->host->config;
@@ -65,7 +67,7 @@ static struct buf *target_for_engine(struct exchange *exchange, struct buf *room
 static void dispatch(struct exchange *exchange, int64_t now_ns)
 {
     exchange->recording.record->dispatch_ns = now_ns;
-    note_load(exchange);
+    add_load(exchange);
     exchange_enter(exchange, EXCHANGE_CALLING);
     correlate_for_engine(&exchange->recording, &exchange->fields);
 
@@ -82,13 +84,13 @@ static void dispatch(struct exchange *exchange, int64_t now_ns)
 static void ask_for_slot(struct exchange *exchange)
 {
     struct record *record = exchange->recording.record;
-    enum admission admission = slots_enter(exchange->host->traffic->slots, &exchange->ticket);
-    record->waited_for_slot = admission != QUEUE_FULL;
-    if (admission != QUEUE_FULL)
+    enum slots_admission admission = slots_enter(exchange->host->traffic->slots, &exchange->ticket);
+    record->waited_for_slot = admission != SLOTS_QUEUE_FULL;
+    if (admission != SLOTS_QUEUE_FULL)
         correlate_take_turn(&exchange->recording);
-    if (admission == ADMITTED)
+    if (admission == SLOTS_ADMITTED)
         dispatch(exchange, record->received_ns);
-    else if (admission == QUEUED)
+    else if (admission == SLOTS_QUEUED)
         exchange_enter(exchange, EXCHANGE_QUEUED);
     else
         exchange_fail(exchange, failure_of(FAILURE_QUEUE_FULL,

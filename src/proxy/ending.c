@@ -17,6 +17,14 @@ static bool shows_wait_in_engine(const struct record *record)
     return start_ns - load_ns - record->dispatch_ns > overhead_ns;
 }
 
+/* Includes a pause that is still going on at the record's end. */
+static int64_t total_blocked_ns(const struct recording *recording)
+{
+    if (!recording->paused_since_ns)
+        return recording->blocked_ns;
+    return recording->blocked_ns + recording->record->end_ns - recording->paused_since_ns;
+}
+
 static void publish(struct recording *recording, bool body_complete,
                     const struct interruption *interruption)
 {
@@ -29,9 +37,7 @@ static void publish(struct recording *recording, bool body_complete,
     record->end_ns = clock_now_ns();
 
     if (record->engine_status)
-        record->client_blocked_ns =
-            recording->blocked_ns +
-            (recording->paused_since_ns ? record->end_ns - recording->paused_since_ns : 0);
+        record->client_blocked_ns = total_blocked_ns(recording);
     struct ending ending = {recording->relayed_status, body_complete, interruption};
     outcome_settle(record, recording->observer, ending, &content);
     if (recording->shared_the_engine && shows_wait_in_engine(record))

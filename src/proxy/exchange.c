@@ -34,12 +34,26 @@ static void assert_invariants(const struct exchange *exchange)
                                           !exchange->counted_bytes && !exchange->silence.due_ns));
 }
 
+bool exchange_buffer_body(struct exchange *exchange, struct text bytes)
+{
+    exchange->counted_bytes += bytes.len;
+    exchange->host->traffic->buffered_bytes += bytes.len;
+    buf_add(&exchange->body, bytes);
+    return !exchange->body.error;
+}
+
+void exchange_await_upload(struct exchange *exchange, enum awaited awaited)
+{
+    if (exchange->client->awaited != AWAIT_READER)
+        client_await(exchange->client, awaited);
+}
+
 void exchange_release_body(struct exchange *exchange)
 {
     if (exchange->counted_bytes)
         exchange->host->traffic->buffered_bytes -= exchange->counted_bytes;
     exchange->counted_bytes = 0;
-    spares_take_back(&exchange->host->spares, &exchange->body);
+    body_pool_take_back(&exchange->host->body_pool, &exchange->body);
     shared_body_release(exchange->shared_body);
     exchange->shared_body = NULL;
 }
@@ -57,7 +71,7 @@ void exchange_begin_diagnosis(struct exchange *exchange)
     if (!diagnoser || (type != REQUEST_CHAT && type != REQUEST_TEXT_COMPLETION) ||
         !observer_request_may_reach(recording->observer, exchange->body.len, MIN_PROMPT_BODY_BYTES))
         return;
-    exchange->shared_body = shared_body_new(&exchange->host->spares, &exchange->body);
+    exchange->shared_body = shared_body_new(&exchange->host->body_pool, &exchange->body);
     struct lent_body body = {0};
     if (exchange->shared_body)
         body = (struct lent_body){shared_body_text(exchange->shared_body), release_lent_body,
@@ -76,7 +90,7 @@ static void leave_slots(struct exchange *exchange)
 
 /* How long the engine may go on with a request whose call has been closed. Most notice at their
  * next write, and before the first one by polling. */
-static int64_t run_on_ns(const struct record *record)
+static int64_t work_after_cancel_ns(const struct record *record)
 {
     const struct engine *engine = engine_of_record(record);
     if (engine->works_after_cancel_ns)
@@ -84,8 +98,9 @@ static int64_t run_on_ns(const struct record *record)
     return record->first_output_ns ? 0 : 5 * SECOND_NS;
 }
 
-/* Before the slot is given up, so that its next holder knows what it follows. */
-static void settle_load(const struct exchange *exchange, bool was_cut)
+/* Must come before the slot is released, so that its next holder sees any work that this request
+ * has left running in the engine. */
+static void remove_load(const struct exchange *exchange, bool was_cut)
 {
     struct slots *slots = exchange->host->traffic->slots;
     const struct record *record = exchange->recording.record;
@@ -93,12 +108,12 @@ static void settle_load(const struct exchange *exchange, bool was_cut)
         return;
     if (record->outcome == OUTCOME_OK && record->slot_was_doubtful)
         slots_note_served(slots);
-    else if (record->outcome != OUTCOME_OK && was_cut && run_on_ns(record))
-        slots_note_abandoned(slots, record->end_ns + run_on_ns(record));
+    else if (record->outcome != OUTCOME_OK && was_cut && work_after_cancel_ns(record))
+        slots_note_abandoned(slots, record->end_ns + work_after_cancel_ns(record));
     slots_add_load(slots, -exchange->unslotted_load);
 }
 
-static void let_go(struct exchange *exchange)
+static void release_resources(struct exchange *exchange)
 {
     bool was_cut = exchange->link != NULL;
     link_close(exchange->link);
@@ -109,10 +124,10 @@ static void let_go(struct exchange *exchange)
     exchange->turns = NULL;
     timers_disarm(&exchange->host->loop->timers, &exchange->silence);
     exchange_release_body(exchange);
-    /* A client may read nothing until it has sent all. */
+    /* Some clients read no response until they have sent the whole body, so keep reading it. */
     if (exchange->client->is_uploading)
         client_resume(exchange->client);
-    settle_load(exchange, was_cut);
+    remove_load(exchange, was_cut);
     leave_slots(exchange);
 }
 
@@ -127,7 +142,7 @@ void exchange_enter(struct exchange *exchange, enum exchange_state state)
     else if (state == EXCHANGE_CALLING)
         recording_enter_phase(&exchange->recording, outcome_phase(record), record->dispatch_ns);
     else if (state == EXCHANGE_FINISHED)
-        let_go(exchange);
+        release_resources(exchange);
     assert_invariants(exchange);
 }
 
@@ -157,8 +172,8 @@ void exchange_fail(struct exchange *exchange, struct failure failure)
     bool was_uploading = exchange->state == EXCHANGE_UPLOADING && !exchange->client->suspended;
     if (exchange->state == EXCHANGE_READING)
         jobs_cancel(&exchange->host->jobs, &exchange->reading);
-    /* Another worker may write to a waiting ticket's record, so that comes before publishing. A
-     * holder keeps its slot until the engine's call is closed. */
+    /* Another worker may write to the record of a waiting ticket, so leave the queue before
+     * publishing. A request that holds a slot keeps it until the call to the engine is closed. */
     if (exchange->state == EXCHANGE_QUEUED)
         leave_slots(exchange);
     if (can_answer && !exchange->recording.published)
@@ -176,7 +191,7 @@ void exchange_fail(struct exchange *exchange, struct failure failure)
     if (failure.cuts) {
         reply_abort(reply);
     } else if (was_uploading) {
-        client_linger(exchange->client);
+        client_close_lingering(exchange->client);
     } else {
         reply_end(reply, REPLY_BROKEN);
         exchange_wake(exchange);

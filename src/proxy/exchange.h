@@ -1,8 +1,6 @@
 /* One HTTP attempt, from its head to its last byte.
- *
- * arrival.c and upload.c take the request in, dispatch.c sends it on, relay.c brings the response
- * back, and exchange.c has what all need: the states, and the way out of them when something fails.
- */
+ * arrival.c and upload.c receive the request, dispatch.c sends it to the engine, and relay.c
+ * relays the response. exchange.c has the state changes and the handling of failures. */
 #pragma once
 
 #include "body_pool.h"
@@ -21,7 +19,7 @@ struct traffic {
     atomic_bool engine_unreachable;
 };
 
-/* What a worker lends to its exchanges. */
+/* The resources of one worker, which its exchanges borrow. */
 struct exchange_host {
     const struct proxy_config *config;
     struct traffic *traffic;
@@ -30,15 +28,15 @@ struct exchange_host {
     struct upstream *remote_upstream; /* for callers that are not on loopback; may be the same */
     struct slot_mailbox mailbox;
     struct jobs jobs;
-    struct spares spares;
-    struct ebb ebb;
+    struct body_pool body_pool;
+    struct heap_trim heap_trim;
 };
 
 enum exchange_state {
     EXCHANGE_UPLOADING,
-    EXCHANGE_READING, /* an job has its large body */
+    EXCHANGE_READING, /* the job thread is parsing its large body */
     EXCHANGE_QUEUED,
-    EXCHANGE_CALLING, /* the engine has it */
+    EXCHANGE_CALLING, /* the request has been sent to the engine */
     EXCHANGE_TUNNELING,
     EXCHANGE_FINISHED, /* nothing more from the engine; the client may still be reading */
 };
@@ -55,13 +53,13 @@ struct exchange {
     const char *method;
     struct buf fields; /* for the engine */
     struct buf body;
-    struct shared_body *shared_body; /* in its place, once the diagnosis reads it too */
+    struct shared_body *shared_body; /* replaces `body` once the diagnosis reads it too */
     size_t counted_bytes;            /* of the body, against --max-buffered-size */
     int64_t stated_bytes;            /* or UNKNOWN */
     bool has_body;
     bool may_pass_body;
-    bool engine_awaits_body;
-    bool call_may_be_over;
+    bool engine_awaits_body; /* the call is paused until more of the body arrives */
+    bool call_may_be_over;   /* the engine sent something during that pause */
     bool wants_websocket;
     size_t response_room_bytes;
     struct engine_view engine_view;
@@ -72,9 +70,9 @@ struct exchange {
     struct turns *turns;
     struct timer silence;
     int64_t last_heard_ns;
-    int64_t bytes_to_come; /* of a body whose length is stated, else UNKNOWN */
-    size_t fresh_bytes;    /* of the body, read in this turn of the loop */
-    bool awaits_lull;      /* the socket has not been empty since the first output */
+    int64_t remaining_bytes; /* of a body whose length is stated, else UNKNOWN */
+    size_t unchecked_bytes;  /* of the response, read since the last check for a backlog */
+    bool has_backlog;        /* the socket has not been empty since the first output */
     bool body_ended;
     const char *head_defect;
     struct reply reply;
@@ -86,22 +84,29 @@ struct exchange {
 /* exchange.c. Entering EXCHANGE_FINISHED closes whatever is open at the engine, and gives up the
  * slot. */
 void exchange_enter(struct exchange *exchange, enum exchange_state state);
-/* In any state. Publishes the record unless it is out, finishes, and tells the client: with an
- * answer if none has begun, or else by breaking the response. */
+/* May be called in any state. Publishes the record if that is still to do, finishes the exchange,
+ * and tells the client: with an error response if none has begun, or else by breaking the response.
+ */
 void exchange_fail(struct exchange *exchange, struct failure failure);
-/* The same, for a request that is still arriving. Always false, so that the connection closes. */
+/* As exchange_fail, for a request that is still arriving. Returns false, which a request handler
+ * returns in turn to close the connection. */
 bool exchange_refuse(struct exchange *exchange, struct failure failure);
+/* Appends to `body`, and counts the bytes against --max-buffered-size. False if memory ran out. */
+MUST_CHECK bool exchange_buffer_body(struct exchange *exchange, struct text bytes);
 void exchange_release_body(struct exchange *exchange);
-/* Once the engine has accepted the request, or the client has left it there. */
+/* As client_await, but a response that is waiting to be read keeps its deadline. */
+void exchange_await_upload(struct exchange *exchange, enum awaited awaited);
+/* Call it once the engine has accepted the request, or the client has left while the engine had it.
+ */
 void exchange_begin_diagnosis(struct exchange *exchange);
 
-/* Whether the body goes to the engine as it comes. `body` is then only what is on its way. */
+/* Whether the body is passed through as it arrives. `body` then holds only the unsent bytes. */
 static inline bool exchange_passes_body(const struct exchange *exchange)
 {
     return exchange->handler.give_body != NULL;
 }
 
-/* Has relay.c act on what has been noted, later in this turn of the loop. */
+/* Schedules relay.c to act on what the callbacks have noted, later in this turn of the loop. */
 static inline void exchange_wake(struct exchange *exchange)
 {
     loop_defer(exchange->host->loop, &exchange->task);
@@ -119,6 +124,10 @@ void dispatch_on_slot_granted(struct ticket *ticket);
 bool upload_begin(struct exchange *exchange, const struct request_head *head);
 bool upload_add(struct exchange *exchange, struct text bytes);
 bool upload_end(struct exchange *exchange);
+
+/* passthrough.c. False closes the connection. */
+bool passthrough_begin(struct exchange *exchange, struct text bytes);
+bool passthrough_add(struct exchange *exchange, struct text bytes);
 
 /* arrival.c */
 extern const struct request_handler arrival_handler;

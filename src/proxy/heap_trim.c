@@ -2,9 +2,9 @@
 
 #include <malloc.h>
 
-/* Trimming holds up whoever allocates, so it is not done for less. */
-static const size_t min_burst = 64;
-/* Long enough for idle connections to the engine to have gone too. */
+/* Trimming blocks every thread that allocates, so a smaller burst is not worth it. */
+static const size_t min_peak_exchanges = 64;
+/* Long enough for the burst's idle connections to the engine to have been closed too. */
 static const int64_t period_ns = 5 * SECOND_NS;
 
 static void trim(struct job *job)
@@ -15,44 +15,47 @@ static void trim(struct job *job)
 
 static void on_trimmed(struct job *job)
 {
-    OWNER_OF(job, struct ebb, trim)->is_trimming = false;
+    OWNER_OF(job, struct heap_trim, trim)->is_trimming = false;
 }
 
-static void look_later(struct ebb *ebb)
+static void schedule_check(struct heap_trim *heap_trim)
 {
-    if (ebb->peak >= min_burst && !ebb->look.due_ns)
-        timers_arm(&ebb->loop->timers, &ebb->look, ebb->loop->now_ns + period_ns);
+    if (heap_trim->peak >= min_peak_exchanges && !heap_trim->check.due_ns)
+        timers_arm(&heap_trim->loop->timers, &heap_trim->check,
+                   heap_trim->loop->now_ns + period_ns);
 }
 
-static void on_look(struct timer *timer)
+static void on_check(struct timer *timer)
 {
-    struct ebb *ebb = OWNER_OF(timer, struct ebb, look);
-    if (ebb->recent_peak <= ebb->peak / 4 && !ebb->is_trimming) {
-        ebb->peak = ebb->recent_peak;
-        ebb->is_trimming = true;
-        jobs_submit(ebb->jobs, &ebb->trim);
+    struct heap_trim *heap_trim = OWNER_OF(timer, struct heap_trim, check);
+    if (heap_trim->recent_peak <= heap_trim->peak / 4 && !heap_trim->is_trimming) {
+        heap_trim->peak = heap_trim->recent_peak;
+        heap_trim->is_trimming = true;
+        jobs_submit(heap_trim->jobs, &heap_trim->trim);
     }
-    ebb->recent_peak = ebb->open;
-    look_later(ebb);
+    heap_trim->recent_peak = heap_trim->open;
+    schedule_check(heap_trim);
 }
 
-void ebb_init(struct ebb *ebb, struct loop *loop, struct jobs *jobs)
+void heap_trim_init(struct heap_trim *heap_trim, struct loop *loop, struct jobs *jobs)
 {
-    *ebb = (struct ebb){.loop = loop,
-                        .jobs = jobs,
-                        .look.on_due = on_look,
-                        .trim = {.run = trim, .on_done = on_trimmed}};
+    *heap_trim = (struct heap_trim){.loop = loop,
+                                    .jobs = jobs,
+                                    .check.on_due = on_check,
+                                    .trim = {.run = trim, .on_done = on_trimmed}};
 }
 
-void ebb_note_opened(struct ebb *ebb)
+void heap_trim_note_opened(struct heap_trim *heap_trim)
 {
-    ebb->open++;
-    ebb->recent_peak = ebb->open > ebb->recent_peak ? ebb->open : ebb->recent_peak;
-    ebb->peak = ebb->open > ebb->peak ? ebb->open : ebb->peak;
-    look_later(ebb);
+    heap_trim->open++;
+    if (heap_trim->open > heap_trim->recent_peak)
+        heap_trim->recent_peak = heap_trim->open;
+    if (heap_trim->open > heap_trim->peak)
+        heap_trim->peak = heap_trim->open;
+    schedule_check(heap_trim);
 }
 
-void ebb_note_closed(struct ebb *ebb)
+void heap_trim_note_closed(struct heap_trim *heap_trim)
 {
-    ebb->open--;
+    heap_trim->open--;
 }

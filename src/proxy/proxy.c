@@ -26,7 +26,7 @@ struct proxy {
     struct traffic traffic;
     struct front_counts counts;
     atomic_bool draining;
-    atomic_bool cutting; /* a slot that is freed now starts nothing */
+    atomic_bool cutting; /* the drain timed out, so a freed slot starts no queued request */
     size_t worker_count;
     struct worker workers[];
 };
@@ -45,9 +45,12 @@ static void on_wake(struct wakeup *wakeup)
     struct worker *worker = OWNER_OF(wakeup, struct worker, wakeup);
     struct proxy *proxy = worker->proxy;
     struct slots *slots = proxy->traffic.slots;
-    struct ticket *ticket;
-    while (slots && !proxy->cutting && (ticket = slots_collect(slots, &worker->host.mailbox)))
+    while (slots && !proxy->cutting) {
+        struct ticket *ticket = slots_collect(slots, &worker->host.mailbox);
+        if (!ticket)
+            break;
         dispatch_on_slot_granted(ticket);
+    }
     if (proxy->draining && !worker->front.draining) {
         frontend_drain(&worker->front);
         listener_close(&worker->listener);
@@ -66,7 +69,8 @@ static void *run_worker(void *argument)
     return NULL;
 }
 
-/* False with errno set. worker_fini is due either way. */
+/* Returns false with errno set. It goes on after a failure, because the caller calls worker_fini
+ * either way, and that needs every member initialised. */
 static bool worker_init(struct worker *worker, struct proxy *proxy, struct proxy_config *config)
 {
     struct loop *loop = &worker->loop;
@@ -87,12 +91,12 @@ static bool worker_init(struct worker *worker, struct proxy *proxy, struct proxy
                                        ? upstream_new(loop, &config->upstream, true)
                                        : worker->host.upstream;
     bool ok = loop_init(loop) && worker->host.upstream && worker->host.remote_upstream;
-    ebb_init(&worker->host.ebb, loop, &worker->host.jobs);
-    spares_init(&worker->host.spares, loop, &worker->host.jobs);
+    heap_trim_init(&worker->host.heap_trim, loop, &worker->host.jobs);
+    body_pool_init(&worker->host.body_pool, loop, &worker->host.jobs);
     ok &= jobs_init(&worker->host.jobs, loop, "jobs");
     ok &= wakeup_init(&worker->wakeup, loop, on_wake);
-    return listener_open(&worker->listener, &worker->front, &config->listen, config->workers > 1) &&
-           ok;
+    ok &= listener_open(&worker->listener, &worker->front, &config->listen, config->workers > 1);
+    return ok;
 }
 
 static void worker_fini(struct worker *worker)
@@ -102,14 +106,14 @@ static void worker_fini(struct worker *worker)
     if (worker->host.remote_upstream != worker->host.upstream)
         upstream_free(worker->host.remote_upstream);
     upstream_free(worker->host.upstream);
-    spares_fini(&worker->host.spares);
+    body_pool_fini(&worker->host.body_pool);
     jobs_fini(&worker->host.jobs);
     wakeup_fini(&worker->wakeup);
     loop_fini(&worker->loop);
 }
 
-/* Workers share the port through SO_REUSEPORT, which would as silently share it with another
- * process. Binding once without it finds that out. */
+/* Workers share the port through SO_REUSEPORT, which would also silently share it with another
+ * process. Binding once without that option detects such a process. */
 static bool port_is_free(union address *address)
 {
     int fd = address_listen(address, false);
@@ -134,22 +138,35 @@ static bool start_workers(struct proxy *proxy, struct proxy_config *config)
     return true;
 }
 
+/* Returns false with errno set. proxy_free releases whatever was made. */
+static bool traffic_init(struct traffic *traffic, const struct proxy_config *config,
+                         struct stash *stash, struct record_sink sink)
+{
+    struct recorder *recorder = &traffic->recorder;
+    *recorder = (struct recorder){.config = config, .sink = sink, .stash = stash};
+    traffic->engine_starting = config->awaits_engine;
+    recorder->sessions = sessions_new(config->max_sessions);
+    if (!recorder->sessions)
+        return false;
+    if (config->explain_cache) {
+        recorder->diagnoser = diagnoser_start(config->max_fingerprint_bytes, sink);
+        if (!recorder->diagnoser)
+            return false;
+    }
+    if (config->engine_slots) {
+        traffic->slots = slots_new(config->engine_slots, config->max_queued);
+        if (!traffic->slots)
+            return false;
+    }
+    return true;
+}
+
 struct proxy *proxy_start(struct proxy_config *config, struct stash *stash, struct record_sink sink)
 {
     struct proxy *proxy = calloc(1, sizeof(*proxy) + config->workers * sizeof(struct worker));
-    if (proxy) {
-        struct traffic *traffic = &proxy->traffic;
-        traffic->recorder =
-            (struct recorder){config, sink, stash, sessions_new(config->max_sessions), NULL};
-        traffic->engine_starting = config->awaits_engine;
-        if (config->explain_cache)
-            traffic->recorder.diagnoser = diagnoser_start(config->max_fingerprint_bytes, sink);
-        if (config->engine_slots)
-            traffic->slots = slots_new(config->engine_slots, config->max_queued);
-        if (traffic->recorder.sessions && (traffic->slots || !config->engine_slots) &&
-            (traffic->recorder.diagnoser || !config->explain_cache) && start_workers(proxy, config))
-            return proxy;
-    }
+    if (proxy && traffic_init(&proxy->traffic, config, stash, sink) && start_workers(proxy, config))
+        return proxy;
+
     char address[ADDRESS_TEXT_BYTES];
     const char *cause = strerror(errno);
     address_format(&config->listen, address);

@@ -48,7 +48,7 @@ void recording_fini(struct recording *recording)
     buf_fini(&recording->request_id);
 }
 
-static void show(_Atomic int64_t *instant, int64_t at_ns)
+static void store_instant(_Atomic int64_t *instant, int64_t at_ns)
 {
     atomic_store_explicit(instant, at_ns, memory_order_relaxed);
 }
@@ -58,7 +58,7 @@ void recording_enter_phase(struct recording *recording, enum phase phase, int64_
     struct attempt *attempt = &recording->attempt;
     if (atomic_load_explicit(&attempt->phase, memory_order_relaxed) == phase)
         return;
-    show(&attempt->entered_ns[phase], at_ns);
+    store_instant(&attempt->entered_ns[phase], at_ns);
     atomic_store_explicit(&attempt->phase, phase, memory_order_release);
 }
 
@@ -71,12 +71,12 @@ struct text recording_observe(struct recording *recording, struct text bytes, in
     if (recording->diagnosis && record->first_output_ns)
         diagnosis_note_output(recording->diagnosis, record->first_output_ns);
     if (record->last_output_ns == now_ns)
-        show(&recording->attempt.last_output_ns, now_ns);
+        store_instant(&recording->attempt.last_output_ns, now_ns);
     if (record->first_output_ns)
         recording_enter_phase(recording, PHASE_DECODE, record->first_output_ns);
     else if (record->engine_start_ns)
         recording_enter_phase(recording, PHASE_PREFILL, record->engine_start_ns);
-    /* Clients act on the end mark, so the record has to be out before they see it. */
+    /* Clients act on the end mark, so the record must be published before they see it. */
     if (observer_saw_end_mark(recording->observer))
         ending_by_engine(recording, false);
     return bytes;
@@ -86,15 +86,15 @@ void recording_pause(struct recording *recording)
 {
     if (!recording->paused_since_ns)
         recording->paused_since_ns = clock_now_ns();
-    show(&recording->attempt.blocked_since_ns, recording->paused_since_ns);
+    store_instant(&recording->attempt.blocked_since_ns, recording->paused_since_ns);
 }
 
 void recording_resume(struct recording *recording)
 {
     int64_t now_ns = clock_now_ns(), blocked_ns = now_ns - recording->paused_since_ns;
     if (recording->attempt.last_output_ns)
-        show(&recording->attempt.last_output_ns, now_ns);
-    show(&recording->attempt.blocked_since_ns, 0);
+        store_instant(&recording->attempt.last_output_ns, now_ns);
+    store_instant(&recording->attempt.blocked_since_ns, 0);
     recording->blocked_ns += blocked_ns;
     recording->paused_since_ns = 0;
     if (recording->observer)

@@ -1,6 +1,6 @@
-/* One record in the making. It owns its correlation, so attempts that share a request id cannot be
- * confused. correlate.c gives it its ids, recording.c shows it the traffic, and ending.c decides
- * how it ended and publishes it. */
+/* The record of one request, while it is being written. Each recording has its own ids, so attempts
+ * that share a request id cannot be confused. correlate.c sets the ids, recording.c feeds the
+ * response to the observer, and ending.c decides the outcome and publishes the record. */
 #pragma once
 
 #include "cache/diagnosis.h"
@@ -34,27 +34,29 @@ struct recording {
 /* False if memory ran out. Otherwise it has to be opened, ended and finished, in that order. */
 MUST_CHECK bool recording_init(struct recording *recording, const struct recorder *recorder,
                                int64_t arrival_ns);
-/* Once correlated: lists inference as in flight, and starts observing it. False if memory ran out.
- */
+/* Call it after correlate_request. Lists an inference request as in flight, and starts observing
+ * it. False if memory ran out. */
 MUST_CHECK bool recording_open(struct recording *recording);
-/* In place of an ending, when nothing true can be said of it: there is no record. */
+/* Ends it without publishing a record, for when its figures cannot be trusted. */
 void recording_withdraw(struct recording *recording);
 void recording_fini(struct recording *recording);
 
 void recording_enter_phase(struct recording *recording, enum phase phase, int64_t at_ns);
 /* As observer_read_body. Publishes the record if the bytes hold the stream's end mark. */
 struct text recording_observe(struct recording *recording, struct text bytes, int64_t now_ns);
-/* The engine is not read between these two, for the sake of a slow client. */
+/* These mark the time in which the engine is not read because the client is slow. */
 void recording_pause(struct recording *recording);
 void recording_resume(struct recording *recording);
 
-/* Mints the trace context, span ids and request id, reads the session, and appends the trace
- * headers for the engine to `fields`. */
-void correlate(struct recording *recording, const struct request_head *head, struct buf *fields);
+/* Sets the trace context, span ids, request id and session, and appends the trace headers for the
+ * engine to `fields`. */
+void correlate_request(struct recording *recording, const struct request_head *head,
+                       struct buf *fields);
 /* The same for a turn on a WebSocket, whose spans go under the connection's. */
 void correlate_turn(struct recording *recording, const struct recording *connection,
                     const struct route *route, bool is_first);
-/* Once the request is sure not to be refused here: counts it as its session's next turn. */
+/* Counts the request as its session's next turn. Call it once tracecar can no longer refuse the
+ * request. */
 void correlate_take_turn(struct recording *recording);
 /* At dispatch: appends the X-Request-Id that the engine is to get. */
 void correlate_for_engine(struct recording *recording, struct buf *fields);

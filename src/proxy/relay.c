@@ -1,4 +1,4 @@
-/* The response's way from the engine to the client. */
+/* Relays the response from the engine to the client. */
 #include "base/prefetch.h"
 #include "exchange.h"
 #include "http/fields.h"
@@ -11,11 +11,13 @@ enum {
     LARGE_READ_BYTES = 1024, /* a smaller one did not fill libcurl's buffer */
 };
 
+/* Logs each change once. The plain load avoids an atomic write in the usual case. */
 static void note_reachable(struct traffic *traffic, const struct failure *failure)
 {
     bool unreachable = failure != NULL;
-    if (traffic->engine_unreachable != unreachable &&
-        atomic_exchange(&traffic->engine_unreachable, unreachable) != unreachable)
+    if (traffic->engine_unreachable == unreachable)
+        return;
+    if (atomic_exchange(&traffic->engine_unreachable, unreachable) != unreachable)
         log_line("%s", failure ? failure->message : "the engine is answering again");
 }
 
@@ -28,7 +30,8 @@ static void end_body(struct exchange *exchange, bool complete)
     exchange->body_ended = true;
 }
 
-/* Among many streams, one's state has left the cache by the time its next event comes. */
+/* With many streams open, an exchange has left the processor's cache by the time that its next
+ * event comes. */
 static void on_readable(struct call_handler *handler)
 {
     struct exchange *exchange = OWNER_OF(handler, struct exchange, handler);
@@ -39,7 +42,7 @@ static void on_readable(struct call_handler *handler)
     prefetch(exchange->client, offsetof(struct client, timer));
 }
 
-/* NULL if the response can be relayed. */
+/* Returns why the response cannot be relayed, or NULL if it can. */
 static const char *defect_of(const struct exchange *exchange, const struct response_head *head)
 {
     /* Only libmicrohttpd can send a 101. */
@@ -50,8 +53,9 @@ static const char *defect_of(const struct exchange *exchange, const struct respo
         return "the engine's response headers do not fit in --max-header-size";
     if (switches && !exchange->tunnel)
         return "the engine switched protocols without being asked";
-    return head->has_other_coding ? "the engine used a Transfer-Encoding that it was not asked for"
-                                  : NULL;
+    if (head->has_other_coding)
+        return "the engine used a Transfer-Encoding that it was not asked for";
+    return NULL;
 }
 
 static void start_reply(struct exchange *exchange, const struct response_head *head)
@@ -83,13 +87,13 @@ static void on_head(struct call_handler *handler, const struct response_head *he
         return;
     response_head_forward(head, &exchange->engine_view, fields);
 
-    exchange->bytes_to_come = head->content_length;
+    exchange->remaining_bytes = head->content_length;
     if (exchange->recording.observer) {
         struct text rest = buf_text(&head->fields), name, value;
         while (fields_next(&rest, &name, &value))
             observer_read_header(exchange->recording.observer, name, value);
         observer_begin_reply(exchange->recording.observer, head->status);
-        exchange->awaits_lull = true;
+        exchange->has_backlog = true;
         observer_note_backlog(exchange->recording.observer, true);
     }
     if (switches) {
@@ -114,17 +118,18 @@ static bool on_body(struct call_handler *handler, struct text bytes)
         return false;
     }
     exchange->last_heard_ns = clock_now_ns();
-    exchange->fresh_bytes += bytes.len;
-    if (exchange->bytes_to_come != UNKNOWN)
-        exchange->bytes_to_come -= (int64_t)bytes.len;
+    exchange->unchecked_bytes += bytes.len;
+    if (exchange->remaining_bytes != UNKNOWN)
+        exchange->remaining_bytes -= (int64_t)bytes.len;
     if (exchange->recording.observer)
         bytes = recording_observe(&exchange->recording, bytes, exchange->last_heard_ns);
-    if (!bytes.data) /* what was being edited is lost */
+    if (!bytes.data) /* memory ran out while the reply was being edited */
         buf_fail(&exchange->reply.pending, ERROR_NO_MEMORY);
     reply_add(&exchange->reply, bytes);
 
-    /* The client knows that this is the end, perhaps before libcurl says so. */
-    if (exchange->bytes_to_come == 0) {
+    /* The client can tell from Content-Length that this is the end, perhaps before libcurl reports
+     * it. */
+    if (exchange->remaining_bytes == 0) {
         end_body(exchange, true);
         ending_by_engine(&exchange->recording, true);
     }
@@ -157,15 +162,16 @@ static void on_done(struct call_handler *handler, const struct failure *failure)
     exchange_wake(exchange);
 }
 
-/* One write of the engine's can take many reads, and the time between those is ours. */
-static void look_for_lull(struct exchange *exchange)
+/* One write by the engine can take us many reads. Until the socket has been empty once, the time
+ * between reads is our delay, and must not be measured as the engine's. */
+static void check_backlog(struct exchange *exchange)
 {
-    if (exchange->awaits_lull && exchange->recording.record->first_output_ns) {
-        exchange->awaits_lull = exchange->fresh_bytes >= LARGE_READ_BYTES && exchange->link &&
+    if (exchange->has_backlog && exchange->recording.record->first_output_ns) {
+        exchange->has_backlog = exchange->unchecked_bytes >= LARGE_READ_BYTES && exchange->link &&
                                 !link_is_quiet(exchange->link);
-        observer_note_backlog(exchange->recording.observer, exchange->awaits_lull);
+        observer_note_backlog(exchange->recording.observer, exchange->has_backlog);
     }
-    exchange->fresh_bytes = 0;
+    exchange->unchecked_bytes = 0;
 }
 
 static void advance(struct task *task)
@@ -174,10 +180,10 @@ static void advance(struct task *task)
     struct reply *reply = &exchange->reply;
     if (exchange->head_defect && exchange->state != EXCHANGE_FINISHED)
         fail_on_head_defect(exchange);
-    look_for_lull(exchange);
+    check_backlog(exchange);
 
     enum flush_result flushed = reply_flush(reply);
-    if (flushed != FLUSHED) {
+    if (flushed != FLUSH_OK) {
         struct failure failure = flushed == FLUSH_CLIENT_LEFT ? CLIENT_LEFT : OUT_OF_MEMORY;
         failure.cuts = true;
         exchange_fail(exchange, failure);
@@ -220,6 +226,7 @@ void relay_init(struct exchange *exchange)
 {
     exchange->task.run = advance;
     exchange->silence.on_due = on_silence_check;
-    exchange->handler = (struct call_handler){on_readable, on_head, on_body, on_done, NULL};
-    exchange->bytes_to_come = UNKNOWN;
+    exchange->handler = (struct call_handler){
+        .on_readable = on_readable, .on_head = on_head, .on_body = on_body, .on_done = on_done};
+    exchange->remaining_bytes = UNKNOWN;
 }

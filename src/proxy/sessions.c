@@ -48,7 +48,7 @@ void sessions_free(struct sessions *sessions)
     free(sessions);
 }
 
-/* The session is left out of `by_use`. */
+/* The session that it returns is not in `by_use`: the caller appends it. */
 static struct session *find_or_add(struct sessions *sessions, struct text id)
 {
     struct session *session;

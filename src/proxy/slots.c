@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_ABANDONED = 64 /* while this many may be running, the engine counts as overrun */
+    MAX_ABANDONED = 64 /* while this many may be running, the engine counts as oversubscribed */
 };
 
 struct grant {
@@ -80,7 +80,7 @@ static void start_waiting(struct slots *slots, struct ticket *ticket)
     slots->waiting_count++;
 }
 
-/* Links to those that were given a slot while this ticket waited. */
+/* Adds span links to the requests that were given a slot while this ticket waited. */
 static void stop_waiting(struct slots *slots, struct ticket *ticket)
 {
     uint64_t first = ticket->grants_before;
@@ -99,17 +99,17 @@ static void hold(struct slots *slots, struct ticket *ticket, enum ticket_state s
     slots->holder_count++;
 }
 
-enum admission slots_enter(struct slots *slots, struct ticket *ticket)
+enum slots_admission slots_enter(struct slots *slots, struct ticket *ticket)
 {
-    enum admission admission = QUEUE_FULL;
+    enum slots_admission admission = SLOTS_QUEUE_FULL;
     pthread_mutex_lock(&slots->lock);
     if (slots->holder_count < slots->slot_count) {
         ticket->record->queued_behind = 0;
         hold(slots, ticket, TICKET_HOLDING);
-        admission = ADMITTED;
+        admission = SLOTS_ADMITTED;
     } else if (slots->waiting_count < slots->max_queued) {
         start_waiting(slots, ticket);
-        admission = QUEUED;
+        admission = SLOTS_QUEUED;
     }
     pthread_mutex_unlock(&slots->lock);
     return admission;
@@ -163,7 +163,7 @@ size_t slots_queued(struct slots *slots)
     return count;
 }
 
-enum crowding slots_crowding(struct slots *slots, int64_t now_ns)
+enum slots_occupancy slots_occupancy(struct slots *slots, int64_t now_ns)
 {
     size_t abandoned = 0;
     pthread_mutex_lock(&slots->lock);
@@ -172,8 +172,8 @@ enum crowding slots_crowding(struct slots *slots, int64_t now_ns)
     size_t load = slots->holder_count + (size_t)slots->unslotted_load + abandoned;
     pthread_mutex_unlock(&slots->lock);
     if (load > slots->slot_count || abandoned == MAX_ABANDONED)
-        return ENGINE_OVERRUN;
-    return load > 1 ? ENGINE_SHARED : ENGINE_TO_ITSELF;
+        return SLOTS_OVERSUBSCRIBED;
+    return load > 1 ? SLOTS_SHARED : SLOTS_SOLE_USER;
 }
 
 void slots_add_load(struct slots *slots, int64_t change)

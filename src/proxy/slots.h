@@ -29,35 +29,35 @@ struct ticket {
     TAILQ_ENTRY(ticket) mail;
 };
 
-enum admission {
-    ADMITTED,
-    QUEUED,
-    QUEUE_FULL,
+enum slots_admission {
+    SLOTS_ADMITTED,
+    SLOTS_QUEUED,
+    SLOTS_QUEUE_FULL,
 };
 
 struct slots *slots_new(size_t slot_count, size_t max_queued);
 void slots_free(struct slots *slots);
 
-/* These three note in the ticket's record whom it waited behind. */
-enum admission slots_enter(struct slots *slots, struct ticket *ticket);
+/* slots_enter and slots_leave note in a waiting ticket's record which requests it waited behind. */
+enum slots_admission slots_enter(struct slots *slots, struct ticket *ticket);
 /* The next ticket that has been given a slot, or NULL. */
 struct ticket *slots_collect(struct slots *slots, struct slot_mailbox *mailbox);
-/* In any state. */
+/* Releases the ticket's slot or its place in the queue, if it has either. */
 void slots_leave(struct slots *slots, struct ticket *ticket);
 
 size_t slots_queued(struct slots *slots);
 
-enum crowding {
-    ENGINE_TO_ITSELF,
-    ENGINE_SHARED,
-    ENGINE_OVERRUN, /* it may have more requests than slots, so one may wait there unseen */
+enum slots_occupancy {
+    SLOTS_SOLE_USER,
+    SLOTS_SHARED,
+    SLOTS_OVERSUBSCRIBED, /* it may have more requests than slots, so one may wait there unseen */
 };
 
-/* As a holder finds it. */
-enum crowding slots_crowding(struct slots *slots, int64_t now_ns);
-/* Work at the engine that holds no slot, counted in requests. Accepts NULL. */
+/* How busy the engine is, for a request that holds a slot. */
+enum slots_occupancy slots_occupancy(struct slots *slots, int64_t now_ns);
+/* Changes the count of requests at the engine that hold no slot. Accepts NULL. */
 void slots_add_load(struct slots *slots, int64_t change);
-/* A request has lost its call, and the engine may go on with it until then. */
+/* A request's call was closed, but the engine may go on working on it until `until_ns`. */
 void slots_note_abandoned(struct slots *slots, int64_t until_ns);
 /* The engine has finished a holder's request. */
 void slots_note_served(struct slots *slots);

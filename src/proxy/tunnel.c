@@ -13,7 +13,7 @@ enum {
 
 enum tunnel_state {
     TUNNEL_CONNECTING,
-    TUNNEL_SHAKING_HANDS,
+    TUNNEL_HANDSHAKE,
     TUNNEL_UPGRADING, /* the 101 is on its way to the client */
     TUNNEL_OPEN,
     TUNNEL_DONE,
@@ -48,7 +48,9 @@ static ssize_t client_send(struct tunnel *tunnel, struct text bytes)
 static ssize_t client_receive(struct tunnel *tunnel, char *bytes, size_t max_bytes)
 {
     ssize_t got = recv(tunnel->client->watch.fd, bytes, max_bytes, 0);
-    return got < 0 && errno == EAGAIN ? 0 : got > 0 ? got : -1;
+    if (got < 0 && errno == EAGAIN)
+        return 0;
+    return got > 0 ? got : -1;
 }
 
 static ssize_t engine_send(struct tunnel *tunnel, struct text bytes)
@@ -66,14 +68,15 @@ typedef ssize_t send_function(struct tunnel *, struct text);
 
 static ssize_t fill(struct tunnel *tunnel, struct buf *buf, receive_function *receive)
 {
-    ssize_t got =
-        buf_reserve(buf, READ_BYTES) ? receive(tunnel, buf->data + buf->len, READ_BYTES) : -1;
+    if (!buf_reserve(buf, READ_BYTES))
+        return -1;
+    ssize_t got = receive(tunnel, buf->data + buf->len, READ_BYTES);
     if (got > 0)
         buf->len += (size_t)got;
     return got;
 }
 
-static ssize_t empty(struct tunnel *tunnel, struct buf *buf, send_function *send_bytes)
+static ssize_t drain(struct tunnel *tunnel, struct buf *buf, send_function *send_bytes)
 {
     ssize_t sent = buf->len ? send_bytes(tunnel, buf_text(buf)) : 0;
     if (sent > 0)
@@ -81,12 +84,13 @@ static ssize_t empty(struct tunnel *tunnel, struct buf *buf, send_function *send
     return sent;
 }
 
-/* Reads only when all earlier bytes are out, so an end is never seen ahead of them. */
+/* Moves bytes one step in one direction. It reads only when all earlier bytes have been sent, so it
+ * never sees the end of the connection ahead of them. */
 static ssize_t pump(struct tunnel *tunnel, enum side sender, struct buf *buf,
                     receive_function *receive, send_function *send_bytes)
 {
     if (buf->len) {
-        ssize_t sent = empty(tunnel, buf, send_bytes);
+        ssize_t sent = drain(tunnel, buf, send_bytes);
         if (sender == SIDE_ENGINE)
             turns_note_blocked(tunnel->turns, buf->len > 0);
         return sent;
@@ -116,10 +120,10 @@ static void relay(struct tunnel *tunnel)
         loop_defer(client->front->loop, &tunnel->task);
 }
 
-static void shake_hands(struct tunnel *tunnel)
+static void run_handshake(struct tunnel *tunnel)
 {
     ssize_t got;
-    empty(tunnel, &tunnel->to_engine, engine_send);
+    drain(tunnel, &tunnel->to_engine, engine_send);
     do
         got = fill(tunnel, &tunnel->to_client, engine_receive);
     while (got > 0 && tunnel->to_client.len < MAX_ANSWER_BYTES);
@@ -151,8 +155,8 @@ static void shake_hands(struct tunnel *tunnel)
 static void run(struct task *task)
 {
     struct tunnel *tunnel = OWNER_OF(task, struct tunnel, task);
-    if (tunnel->state == TUNNEL_SHAKING_HANDS)
-        shake_hands(tunnel);
+    if (tunnel->state == TUNNEL_HANDSHAKE)
+        run_handshake(tunnel);
     else if (tunnel->state == TUNNEL_OPEN)
         relay(tunnel);
 }
@@ -164,7 +168,7 @@ static void on_connected(struct call_handler *handler, const struct failure *fai
         tunnel->link = NULL;
         finish(tunnel, failure);
     } else if (link_watch_raw(tunnel->link, &tunnel->task)) {
-        tunnel->state = TUNNEL_SHAKING_HANDS;
+        tunnel->state = TUNNEL_HANDSHAKE;
         loop_defer(tunnel->client->front->loop, &tunnel->task);
     } else {
         struct failure no_memory = OUT_OF_MEMORY;

@@ -14,6 +14,6 @@ MUST_CHECK struct tunnel *tunnel_open(struct client *client, struct upstream *up
 /* Closes both sides. No callback follows. */
 void tunnel_free(struct tunnel *tunnel);
 
-/* Borrows `turns`, to show it what passes. */
+/* Borrows `turns`, and feeds it the bytes of both directions. */
 void tunnel_on_upgraded(struct tunnel *tunnel, struct text early, struct turns *turns);
 void tunnel_on_client_ready(struct tunnel *tunnel);

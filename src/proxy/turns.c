@@ -10,25 +10,25 @@
 enum {
     MAX_OPEN_TURNS = 64,
     MAX_NAME_BYTES = 256,
-    MAX_ESCAPE_BYTES = 6, /* that spell one byte of text */
+    MAX_ESCAPE_BYTES = 6, /* the longest JSON escape for one byte of text */
     SWITCHING_PROTOCOLS = 101,
 };
 
-/* Once condensed. A request may hold far more long strings than a reply. */
+/* The limit on a condensed message. A request may hold far more long strings than a reply. */
 static const size_t max_message_bytes = 16 * MIB;
 
 /* An event's type, or a `stream_id`, which is empty for the default lane. */
-struct name {
+struct decoded_name {
     char bytes[MAX_NAME_BYTES];
     size_t len;
 };
 
-struct turn {
+struct websocket_turn {
     struct recording recording;
-    struct name lane;
+    struct decoded_name lane;
     bool has_begun; /* the engine has announced its response */
     bool is_steered;
-    TAILQ_ENTRY(turn) order;
+    TAILQ_ENTRY(websocket_turn) order;
 };
 
 struct direction {
@@ -44,40 +44,44 @@ struct turns {
     struct route route;
     struct direction from[SIDE_COUNT];
     int64_t now_ns;
-    TAILQ_HEAD(, turn) open; /* oldest first */
+    TAILQ_HEAD(, websocket_turn) open; /* oldest first */
     size_t open_count;
     bool has_had_turn;
     bool is_over;
-    bool has_other_request; /* one that is no turn, which an error might answer */
+    bool
+        has_other_request; /* a message other than a turn is open, and an error may be its answer */
     bool has_had_error;
 
     /* A steered response may be followed by one that the client did not ask for. */
     int64_t successor_ns;
-    struct name successor_lane;
+    struct decoded_name successor_lane;
 };
 
-static struct text decode_name(struct name *name, struct text json)
+static struct text decode_name(struct decoded_name *name, struct text json)
 {
     name->len = skim_decode(json, name->bytes, sizeof(name->bytes));
     return (struct text){name->bytes, name->len};
 }
 
-static bool is_same(const struct name *a, const struct name *b)
+static bool names_equal(const struct decoded_name *a, const struct decoded_name *b)
 {
     return a->len == b->len && memcmp(a->bytes, b->bytes, a->len) == 0;
 }
 
-static struct turn *find_in_lane(struct turn *from, const struct name *lane)
+static struct websocket_turn *find_in_lane(struct websocket_turn *from,
+                                           const struct decoded_name *lane)
 {
-    while (from && !is_same(&from->lane, lane))
+    while (from && !names_equal(&from->lane, lane))
         from = TAILQ_NEXT(from, order);
     return from;
 }
 
-static void remove_turn(struct turns *turns, struct turn *turn)
+static void remove_turn(struct turns *turns, struct websocket_turn *turn)
 {
     TAILQ_REMOVE(&turns->open, turn, order);
-    turns->has_other_request &= --turns->open_count > 0;
+    turns->open_count--;
+    if (!turns->open_count)
+        turns->has_other_request = false;
     slots_add_load(turns->slots, -1);
     recording_fini(&turn->recording);
     free(turn);
@@ -87,7 +91,7 @@ static void remove_turn(struct turns *turns, struct turn *turn)
 static void end_all(struct turns *turns, const struct failure *failure)
 {
     turns->is_over = true;
-    for (struct turn *turn = TAILQ_FIRST(&turns->open), *next; turn; turn = next) {
+    for (struct websocket_turn *turn = TAILQ_FIRST(&turns->open), *next; turn; turn = next) {
         next = TAILQ_NEXT(turn, order);
         if (failure)
             ending_by_failure(&turn->recording, failure);
@@ -98,10 +102,13 @@ static void end_all(struct turns *turns, const struct failure *failure)
 }
 
 /* NULL if there is no room for it. */
-static struct turn *open_turn(struct turns *turns, const struct name *lane, struct buf *request,
-                              int64_t arrival_ns, int64_t received_ns)
+static struct websocket_turn *open_turn(struct turns *turns, const struct decoded_name *lane,
+                                        struct buf *request, int64_t arrival_ns,
+                                        int64_t received_ns)
 {
-    struct turn *turn = turns->open_count < MAX_OPEN_TURNS ? calloc(1, sizeof(*turn)) : NULL;
+    if (turns->open_count >= MAX_OPEN_TURNS)
+        return NULL;
+    struct websocket_turn *turn = calloc(1, sizeof(*turn));
     if (!turn || !recording_init(&turn->recording, turns->connection->recorder, arrival_ns)) {
         free(turn);
         return NULL;
@@ -127,24 +134,26 @@ static struct turn *open_turn(struct turns *turns, const struct name *lane, stru
     return turn;
 }
 
-/* This and those below return false if track of the turns is lost. */
+/* This and the functions below return false once messages can no longer be matched to turns. */
 static bool read_request(struct turns *turns, struct buf *message, int64_t began_ns)
 {
     struct text type, stream_id, generate;
-    struct name lane;
+    struct decoded_name lane;
     SKIM_FIELDS(buf_text(message), SKIM(type), SKIM(stream_id), SKIM(generate));
     if (!skim_string_is(type, "response.create")) {
         turns->has_other_request = true;
         return true;
     }
     decode_name(&lane, stream_id);
-    struct turn *turn = open_turn(turns, &lane, message, began_ns, turns->now_ns);
-    if (turn)
-        turn->recording.record->generated_nothing = text_is(generate, "false");
-    return turn;
+    struct websocket_turn *turn = open_turn(turns, &lane, message, began_ns, turns->now_ns);
+    if (!turn)
+        return false;
+    turn->recording.record->generated_nothing = text_is(generate, "false");
+    return true;
 }
 
-static bool feed(struct turns *turns, struct turn *turn, struct buf *event, bool is_error)
+static bool observe_event(struct turns *turns, struct websocket_turn *turn, struct buf *event,
+                          bool is_error)
 {
     /* The observer reads one event from each line. In JSON, a line break is only ever a space. */
     for (char *at = event->data; (at = memchr(at, '\n', event->len - (size_t)(at - event->data)));)
@@ -165,16 +174,17 @@ static bool feed(struct turns *turns, struct turn *turn, struct buf *event, bool
     return !has_two_successors;
 }
 
-static bool read_error(struct turns *turns, struct turn *turn, struct buf *event)
+static bool read_error(struct turns *turns, struct websocket_turn *turn, struct buf *event)
 {
     struct text status, sequence_number;
     SKIM_FIELDS(buf_text(event), SKIM(status), SKIM(sequence_number));
     turns->has_had_error = true;
     if (!turn) {
-        turns->has_other_request &= turns->open_count > 0;
+        if (!turns->open_count)
+            turns->has_other_request = false;
         return true;
     }
-    /* Unless it is numbered as a part of the stream, it may be the refusal of a later message. */
+    /* An error without a sequence number may be the refusal of a later message instead. */
     bool has_later = turn->has_begun && find_in_lane(TAILQ_NEXT(turn, order), &turn->lane);
     if (!sequence_number.data && (has_later || turns->has_other_request))
         return false;
@@ -184,19 +194,19 @@ static bool read_error(struct turns *turns, struct turn *turn, struct buf *event
     if (!turn->has_begun && code >= 400 && code <= 599)
         recording->record->status = recording->record->engine_status = recording->relayed_status =
             (int)code;
-    return feed(turns, turn, event, true);
+    return observe_event(turns, turn, event, true);
 }
 
 static bool read_event(struct turns *turns, struct buf *event)
 {
     struct text type, stream_id;
-    struct name decoded, lane;
+    struct decoded_name decoded, lane;
     if (!SKIM_FIELDS(buf_text(event), SKIM(type), SKIM(stream_id)))
         return false;
     type = decode_name(&decoded, type);
     decode_name(&lane, stream_id);
-    struct turn *turn = find_in_lane(TAILQ_FIRST(&turns->open), &lane);
-    bool expects_successor = turns->successor_ns && is_same(&turns->successor_lane, &lane);
+    struct websocket_turn *turn = find_in_lane(TAILQ_FIRST(&turns->open), &lane);
+    bool expects_successor = turns->successor_ns && names_equal(&turns->successor_lane, &lane);
     bool is_running = turn && turn->has_begun;
 
     if (text_is(type, "error"))
@@ -220,11 +230,11 @@ static bool read_event(struct turns *turns, struct buf *event)
     } else if (!is_running) {
         /* A response can fail before it is announced, or be declared failed after its error. */
         if (turn && text_is(type, "response.failed") && !turns->has_had_error)
-            return feed(turns, turn, event, true);
+            return observe_event(turns, turn, event, true);
         return !text_is(type, "response.completed") && !text_is(type, "response.incomplete") &&
                !text_ends_with(type, TEXT(".delta"));
     }
-    return feed(turns, turn, event, false);
+    return observe_event(turns, turn, event, false);
 }
 
 static void on_piece(struct websocket_reader *reader, struct text piece)
@@ -240,9 +250,14 @@ static void on_piece(struct websocket_reader *reader, struct text piece)
         condenser_add(&from->message, piece);
         return;
     }
-    bool is_request = from == &turns->from[SIDE_CLIENT];
-    if (message->error ||
-        !(is_request ? read_request(turns, message, from->began_ns) : read_event(turns, message)))
+    bool is_matched;
+    if (message->error)
+        is_matched = false;
+    else if (from == &turns->from[SIDE_CLIENT])
+        is_matched = read_request(turns, message, from->began_ns);
+    else
+        is_matched = read_event(turns, message);
+    if (!is_matched)
         end_all(turns, NULL);
     condenser_reset(&from->message);
     from->began_ns = 0;
@@ -300,8 +315,10 @@ void turns_read(struct turns *turns, enum side sender, struct text bytes)
 
 void turns_note_blocked(struct turns *turns, bool blocked)
 {
-    for (struct turn *turn = turns ? TAILQ_FIRST(&turns->open) : NULL; turn;
-         turn = TAILQ_NEXT(turn, order)) {
+    if (!turns)
+        return;
+    struct websocket_turn *turn;
+    TAILQ_FOREACH(turn, &turns->open, order) {
         if (blocked)
             recording_pause(&turn->recording);
         else if (turn->recording.paused_since_ns)

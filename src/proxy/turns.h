@@ -15,16 +15,17 @@ enum side {
     SIDE_COUNT,
 };
 
-/* For a connection whose 101 had these fields. NULL, which the rest accept, if it has no turns to
- * read. Borrows `connection`, and `slots`, which may be NULL. */
+/* For a connection whose 101 response had these fields. Returns NULL if it has no turns to read,
+ * and the other functions accept NULL. Borrows `connection`, and `slots`, which may be NULL. */
 struct turns *turns_new(const struct recording *connection, struct text response_fields,
                         struct slots *slots);
 /* Once turns_fail or turns_close has been called. */
 void turns_free(struct turns *turns);
 
-/* Before the bytes go on, so that a turn's record is out before the client has its last event. */
+/* Call it before relaying the bytes, so that a turn's record is published before the client has its
+ * last event. */
 void turns_read(struct turns *turns, enum side sender, struct text bytes);
-/* Whether the engine is being left unread for the sake of a slow client. */
+/* Whether the engine is being left unread because the client is slow. */
 void turns_note_blocked(struct turns *turns, bool blocked);
 /* The first of these to be called ends the open turns. */
 void turns_fail(struct turns *turns, const struct failure *failure);

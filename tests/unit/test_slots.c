@@ -52,10 +52,10 @@ static bool was_woken(const struct slot_mailbox *mailbox)
 TEST(freed_slot_wakes_the_worker_of_the_oldest_waiter)
 {
     slots = slots_new(1, 2);
-    assert_int_equal(slots_enter(slots, &tickets[0]), ADMITTED);
-    assert_int_equal(slots_enter(slots, &tickets[1]), QUEUED);
-    assert_int_equal(slots_enter(slots, &tickets[2]), QUEUED);
-    assert_int_equal(slots_enter(slots, &tickets[3]), QUEUE_FULL);
+    assert_int_equal(slots_enter(slots, &tickets[0]), SLOTS_ADMITTED);
+    assert_int_equal(slots_enter(slots, &tickets[1]), SLOTS_QUEUED);
+    assert_int_equal(slots_enter(slots, &tickets[2]), SLOTS_QUEUED);
+    assert_int_equal(slots_enter(slots, &tickets[3]), SLOTS_QUEUE_FULL);
     slots_leave(slots, &tickets[3]);
     assert_false(was_woken(&mailboxes[1]));
 
@@ -100,12 +100,12 @@ TEST(abandoned_request_counts_until_its_time_is_up)
     slots = slots_new(2, 0);
     slots_note_abandoned(slots, 100);
     slots_enter(slots, &tickets[0]);
-    assert_int_equal(slots_crowding(slots, 1), ENGINE_SHARED);
-    assert_int_equal(slots_crowding(slots, 100), ENGINE_TO_ITSELF);
+    assert_int_equal(slots_occupancy(slots, 1), SLOTS_SHARED);
+    assert_int_equal(slots_occupancy(slots, 100), SLOTS_SOLE_USER);
     slots_enter(slots, &tickets[1]);
     slots_note_served(slots); /* it may have run beside the abandoned one */
-    assert_int_equal(slots_crowding(slots, 99), ENGINE_OVERRUN);
-    assert_int_equal(slots_crowding(slots, 100), ENGINE_SHARED);
+    assert_int_equal(slots_occupancy(slots, 99), SLOTS_OVERSUBSCRIBED);
+    assert_int_equal(slots_occupancy(slots, 100), SLOTS_SHARED);
 }
 
 TEST(links_are_capped)
@@ -132,7 +132,7 @@ TEST(slots_always_belong_to_the_earliest_arrivals)
             slots_leave(slots, &tickets[number]);
             renew_ticket(number);
             memmove(&arrivals[place], &arrivals[place + 1], (--count - place) * sizeof(*arrivals));
-        } else if (slots_enter(slots, &tickets[number]) != QUEUE_FULL) {
+        } else if (slots_enter(slots, &tickets[number]) != SLOTS_QUEUE_FULL) {
             arrivals[count++] = number;
         } else {
             assert_int_equal(count, slot_count + max_queued);

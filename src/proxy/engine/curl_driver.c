@@ -24,9 +24,9 @@ struct curl_shard {
     TAILQ_ENTRY(curl_shard) order;
 };
 
-/* A transfer's own socket stays in the loop between calls: that saves two system calls a request,
- * and shows when the engine closes it. Others, the resolver's and those still connecting, are
- * known only while libcurl wants them watched. */
+/* A transfer's connected socket stays in the event loop between calls. That saves two system calls
+ * for each request, and shows when the engine closes the socket. Other sockets (the resolver's, and
+ * those still connecting) are tracked only while libcurl wants them watched. */
 struct curl_socket {
     struct watch watch;
     struct curl_shard *shard;
@@ -43,10 +43,9 @@ static void keep_unread(const struct curl_socket *socket)
         return;
     transfer->keeps_unread = false;
     transfer->unread.max_bytes = MAX_UNREAD_BYTES;
-    ssize_t got =
-        buf_reserve(&transfer->unread, MAX_UNREAD_BYTES)
-            ? recv(socket->watch.fd, transfer->unread.data, MAX_UNREAD_BYTES, MSG_DONTWAIT)
-            : 0;
+    ssize_t got = 0;
+    if (buf_reserve(&transfer->unread, MAX_UNREAD_BYTES))
+        got = recv(socket->watch.fd, transfer->unread.data, MAX_UNREAD_BYTES, MSG_DONTWAIT);
     transfer->unread.len = got > 0 ? (size_t)got : 0;
 }
 
@@ -70,7 +69,8 @@ static void act(struct curl_shard *shard, curl_socket_t fd, int events)
     report_endings(shard);
 }
 
-/* Runs every transfer, for the sake of one that no socket or timer would wake. */
+/* Runs every transfer of the shard, because one of them has no socket or timer that would wake it.
+ */
 static void sweep(struct task *task)
 {
     struct curl_shard *shard = OWNER_OF(task, struct curl_shard, sweep);
@@ -98,7 +98,8 @@ static void on_socket_ready(struct watch *watch, uint32_t events)
         loop_unwatch(socket->shard->driver->loop, watch);
         return;
     }
-    /* Reading finds the error, and first the bytes that came before it. */
+    /* A broken socket is reported as ready, so that libcurl reads the bytes before the error, and
+     * then the error. */
     uint32_t ready = events & WATCH_BROKEN ? watch->events : events;
     act(socket->shard, watch->fd,
         (ready & WATCH_READ ? CURL_CSELECT_IN : 0) | (ready & WATCH_WRITE ? CURL_CSELECT_OUT : 0));
@@ -136,15 +137,28 @@ static void remove_socket(struct driver *driver, struct curl_socket *socket)
     free(socket);
 }
 
-/* When the next address gets the number of one just given up, libcurl sees no change, but epoll
- * has forgotten it. */
+/* The socket for the next address can reuse the descriptor of one that libcurl has just closed.
+ * libcurl then reports no change, but epoll has dropped the descriptor, so it must be added again.
+ */
 static bool renew_watch(struct driver *driver, int fd)
 {
     struct curl_socket *socket = find_socket(driver, fd);
-    uint32_t events = socket ? socket->watch.events : 0;
-    if (events)
-        loop_unwatch(driver->loop, &socket->watch);
-    return !events || !loop_watch(driver->loop, &socket->watch, events);
+    if (!socket || !socket->watch.events)
+        return true;
+    uint32_t events = socket->watch.events;
+    loop_unwatch(driver->loop, &socket->watch);
+    return !loop_watch(driver->loop, &socket->watch, events);
+}
+
+/* Returns false with errno set. */
+static bool prepare_socket(struct transfer *transfer, int fd, int family)
+{
+    struct driver *driver = transfer->driver;
+    if (driver->hides_loopback && !address_bind_own(fd, family, &driver->source))
+        return false;
+    if (!opened_sockets_add(&transfer->opened, fd))
+        return false;
+    return renew_watch(driver, fd);
 }
 
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
@@ -154,10 +168,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     if (transfer->request_left)
         return CURL_SOCKET_BAD; /* libcurl means to send the request again */
     int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    struct driver *driver = transfer->driver;
-    bool is_bound = fd >= 0 && (!driver->hides_loopback ||
-                                address_bind_own(fd, address->family, &driver->source));
-    if (is_bound && opened_sockets_add(&transfer->opened, fd) && renew_watch(driver, fd))
+    if (fd >= 0 && prepare_socket(transfer, fd, address->family))
         return fd;
     transfer->socket_errno = errno;
     if (fd >= 0)
@@ -167,11 +178,13 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 
 bool driver_adopt_connection(struct transfer *transfer)
 {
-    int fd = opened_sockets_take_survivor(&transfer->opened);
+    int fd = opened_sockets_take_open(&transfer->opened);
     if (fd < 0)
         return true; /* a reused connection, adopted before */
     struct curl_socket *socket = find_socket(transfer->driver, fd);
-    if (!socket && !(socket = add_socket(transfer->shard, fd))) {
+    if (!socket)
+        socket = add_socket(transfer->shard, fd);
+    if (!socket) {
         transfer->socket_errno = ENOMEM;
         return false;
     }
@@ -208,8 +221,8 @@ static int on_interest(CURL *easy, curl_socket_t fd, int what, void *context, vo
     }
     if (!socket)
         socket = add_socket(shard, fd);
-    /* Reporting a failure would abort the shard's other transfers. This one instead finds its
-     * socket shut. */
+    /* Returning an error would abort the shard's other transfers. On failure the socket is shut
+     * down instead, which fails only this transfer. */
     uint32_t events =
         (what & CURL_POLL_IN ? WATCH_READ : 0) | (what & CURL_POLL_OUT ? WATCH_WRITE : 0);
     if (socket && !loop_watch(shard->driver->loop, &socket->watch, events)) {
@@ -314,7 +327,7 @@ bool driver_attach(struct transfer *transfer)
 
 void driver_detach(struct transfer *transfer)
 {
-    /* Whatever libcurl has yet to close, the engine must hear of the end now. */
+    /* libcurl may close these sockets later, but the engine must see the disconnect now. */
     for (struct curl_socket *socket = LIST_FIRST(&transfer->sockets), *next; socket;
          socket = next) {
         next = LIST_NEXT(socket, of_transfer);
@@ -337,7 +350,8 @@ void driver_stop(struct transfer *transfer)
     if (transfer->shard)
         curl_multi_remove_handle(transfer->shard->multi, transfer->easy);
     struct curl_socket *socket = LIST_FIRST(&transfer->sockets);
-    /* Unwatched, its close would be missed. Shut, it is never used again. */
+    /* If the socket cannot be watched, we would miss the engine closing it. Shutting it down keeps
+     * it from being reused. */
     if (socket && loop_watch(transfer->driver->loop, &socket->watch, WATCH_READ))
         shutdown(socket->watch.fd, SHUT_RDWR);
 }

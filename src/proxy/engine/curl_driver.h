@@ -1,5 +1,5 @@
-/* Drives libcurl from the loop. Its costs grow with a multi handle's transfers, so there is one
- * multi handle (a shard) for every few. */
+/* Drives libcurl from the event loop. Its costs grow with the number of transfers in a multi
+ * handle, so they are spread over several multi handles, called shards. */
 #pragma once
 
 #include <curl/curl.h>
@@ -20,22 +20,22 @@ struct transfer {
     struct curl_shard *shard;
     LIST_HEAD(, curl_socket) sockets; /* connected */
     struct opened_sockets opened;
-    bool request_left; /* so no other connection may be opened for it */
+    bool request_left; /* sending has begun, so no other connection may be opened for it */
     int socket_errno;
-    bool keeps_unread; /* while set, what is on its connection when that ends goes to `unread` */
+    bool keeps_unread; /* if the connection ends, save its unread input in `unread` */
     struct buf unread;
 };
 
 struct driver {
     struct loop *loop;
-    unsigned
-        curl_version; /* of the library that runs, which need not be the one compiled against */
-    /* The transfer's own socket is ready. False if libcurl is not to hear of it; the transfer may
-     * then be gone. */
+    /* Of the loaded library, which need not be the one that was compiled against. */
+    unsigned curl_version;
+    /* Called when the transfer's connected socket is ready. Returns false to keep the event from
+     * libcurl, in which case it may have freed the transfer. */
     bool (*on_ready)(struct transfer *transfer);
     void (*on_end)(struct transfer *transfer, CURLcode result);
     bool hides_loopback;  /* its connections come from another of this host's addresses */
-    union address source; /* the one that last served for that */
+    union address source; /* the address that was last used for that */
     TAILQ_HEAD(, curl_shard) shards; /* those with room come first */
     struct curl_socket *sockets;     /* by descriptor */
 };

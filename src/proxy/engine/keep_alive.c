@@ -1,35 +1,38 @@
 #include "keep_alive.h"
 
 enum {
-    CONVINCING_RESTS = 8
+    COOLDOWNS_TO_TRUST = 8
 };
 
-void habits_note_close(struct habits *habits, bool carried_stream, int64_t idle_ns)
+void keep_alive_note_close(struct keep_alive *keep_alive, bool carried_stream, int64_t idle_ns)
 {
-    habits->closes_after_streams |= carried_stream && idle_ns < SECOND_NS;
-    bool is_timeout = !carried_stream || idle_ns >= LINK_REST_NS / 2;
-    if (is_timeout && (!habits->closes_after_ns || idle_ns < habits->closes_after_ns))
-        habits->closes_after_ns = idle_ns + 1;
+    if (carried_stream && idle_ns < SECOND_NS)
+        keep_alive->closes_after_streams = true;
+    bool is_timeout = !carried_stream || idle_ns >= KEEP_ALIVE_COOLDOWN_NS / 2;
+    if (is_timeout && (!keep_alive->closes_after_ns || idle_ns < keep_alive->closes_after_ns))
+        keep_alive->closes_after_ns = idle_ns + 1;
 }
 
-/* What looked like a timeout may have been a restart. */
-void habits_note_open(struct habits *habits, int64_t idle_ns)
+/* A connection that outlives the supposed timeout disproves it: the close may have been a restart.
+ */
+void keep_alive_note_open(struct keep_alive *keep_alive, int64_t idle_ns)
 {
-    if (idle_ns > 2 * habits->closes_after_ns + LINK_REST_NS)
-        habits->closes_after_ns = 0;
+    if (idle_ns > 2 * keep_alive->closes_after_ns + KEEP_ALIVE_COOLDOWN_NS)
+        keep_alive->closes_after_ns = 0;
 }
 
-void habits_note_rested(struct habits *habits)
+void keep_alive_note_survived_cooldown(struct keep_alive *keep_alive)
 {
-    habits->survived_rests += habits->survived_rests < CONVINCING_RESTS;
+    if (keep_alive->survived_cooldowns < COOLDOWNS_TO_TRUST)
+        keep_alive->survived_cooldowns++;
 }
 
-bool habits_need_rest(const struct habits *habits)
+bool keep_alive_needs_cooldown(const struct keep_alive *keep_alive)
 {
-    return habits->closes_after_streams || habits->survived_rests < CONVINCING_RESTS;
+    return keep_alive->closes_after_streams || keep_alive->survived_cooldowns < COOLDOWNS_TO_TRUST;
 }
 
-bool habits_allow(const struct habits *habits, int64_t idle_ns)
+bool keep_alive_allows_reuse(const struct keep_alive *keep_alive, int64_t idle_ns)
 {
-    return !habits->closes_after_ns || idle_ns < habits->closes_after_ns / 2;
+    return !keep_alive->closes_after_ns || idle_ns < keep_alive->closes_after_ns / 2;
 }

@@ -1,27 +1,28 @@
-/* When the engine closes connections, learnt from those that were idle at the time. A close that
- * crosses our next request would look like a crash, and that request could not be sent again. */
+/* Learns the engine's keep-alive behaviour from the idle connections that it closes. A close that
+ * races with our next request would look like a crash, and that request could not be sent again. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "io/clock.h"
 
-/* llama.cpp closes right after a stream while advertising keep-alive. */
-#define LINK_REST_NS (100 * MILLISECOND_NS)
+/* llama.cpp closes a connection right after a stream, although it advertises keep-alive. So such a
+ * connection has a cooldown of this length before it is reused. */
+#define KEEP_ALIVE_COOLDOWN_NS (100 * MILLISECOND_NS)
 
-/* Zeroed, it knows nothing. */
-struct habits {
-    int64_t closes_after_ns; /* of idleness; 0 if it has not been seen to */
+/* Starts zeroed. */
+struct keep_alive {
+    int64_t closes_after_ns; /* the engine's idle timeout; 0 if none has been seen */
     bool closes_after_streams;
-    unsigned survived_rests;
+    unsigned survived_cooldowns;
 };
 
-void habits_note_close(struct habits *habits, bool carried_stream, int64_t idle_ns);
-void habits_note_open(struct habits *habits, int64_t idle_ns);
-/* A connection that carried a stream was still open after its rest. */
-void habits_note_rested(struct habits *habits);
+void keep_alive_note_close(struct keep_alive *keep_alive, bool carried_stream, int64_t idle_ns);
+void keep_alive_note_open(struct keep_alive *keep_alive, int64_t idle_ns);
+/* A connection that carried a stream was still open after its cooldown. */
+void keep_alive_note_survived_cooldown(struct keep_alive *keep_alive);
 
-/* Whether a connection that carried a stream has to rest before it is used again. */
-bool habits_need_rest(const struct habits *habits);
-/* Whether one that has been idle so long is clear of the engine's timeout. */
-bool habits_allow(const struct habits *habits, int64_t idle_ns);
+/* Whether a connection that carried a stream needs a cooldown before it is used again. */
+bool keep_alive_needs_cooldown(const struct keep_alive *keep_alive);
+/* Whether a connection that has been idle for this long is safely within the engine's timeout. */
+bool keep_alive_allows_reuse(const struct keep_alive *keep_alive, int64_t idle_ns);

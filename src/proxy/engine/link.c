@@ -14,7 +14,8 @@ enum {
     WHOLE_BUFFER_BYTES = 32 * 1024,
     /* Fits in one segment on loopback. libcurl's own 64 KiB leaves a few bytes for a second. */
     SEND_BYTES = 65000,
-    /* It holds its send buffer as long, so only a body above this size gets a double one. */
+    /* libcurl also holds its send buffer for the whole call, so only a body above this size gets
+     * one of double the size. */
     HUGE_BODY_BYTES = 2 * MIB,
     MAX_RETAINED_LIST_BYTES = 4 * 1024,
     TOO_LARGE_RESULT = 100, /* CURLE_TOO_LARGE, from libcurl 8.6 */
@@ -52,7 +53,8 @@ static size_t on_wants_body(char *out, size_t size, size_t count, void *context)
     return len < 0 ? CURL_READFUNC_PAUSE : (size_t)len;
 }
 
-/* When a reused connection dies without an answer, libcurl quietly sends the request again. */
+/* When a reused connection dies without an answer, libcurl silently sends the request again. This
+ * aborts the second attempt, because the engine may already have run the first. */
 static int on_about_to_send(void *context, char *remote_ip, char *local_ip, int remote_port,
                             int local_port)
 {
@@ -81,22 +83,44 @@ static bool configure(struct link *link)
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_about_to_send);
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, link);
     curl_easy_setopt(easy, CURLOPT_CURLU, link->upstream->url);
-    /* These allocate. The proxy's two override the environment. */
-    return !curl_easy_setopt(easy, CURLOPT_PROXY, "") &&
-           !curl_easy_setopt(easy, CURLOPT_NOPROXY, "*") &&
-           !curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, config->unix_path) &&
-           curl_setup_handle(easy, config->ca_file);
+    /* The remaining options allocate, and so can fail. The first two override any proxy that the
+     * environment sets. */
+    if (curl_easy_setopt(easy, CURLOPT_PROXY, ""))
+        return false;
+    if (curl_easy_setopt(easy, CURLOPT_NOPROXY, "*"))
+        return false;
+    if (curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, config->unix_path))
+        return false;
+    return curl_setup_handle(easy, config->ca_file);
 }
 
-static bool keep_connection_apart(struct link *link, bool is_single_use)
+/* Keeps libcurl from sharing the link's connection with other links. */
+static bool isolate_connection(struct link *link, bool is_single_use)
 {
-    if (is_single_use)
-        return !curl_easy_setopt(link->transfer.easy, CURLOPT_FRESH_CONNECT, 1L) &&
-               !curl_easy_setopt(link->transfer.easy, CURLOPT_FORBID_REUSE, 1L);
+    CURL *easy = link->transfer.easy;
+    if (is_single_use) {
+        if (curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, 1L))
+            return false;
+        return curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L) == CURLE_OK;
+    }
     link->cache = curl_share_init();
-    return link->cache &&
-           !curl_share_setopt(link->cache, CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT) &&
-           !curl_easy_setopt(link->transfer.easy, CURLOPT_SHARE, link->cache);
+    if (!link->cache)
+        return false;
+    if (curl_share_setopt(link->cache, CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT))
+        return false;
+    return curl_easy_setopt(easy, CURLOPT_SHARE, link->cache) == CURLE_OK;
+}
+
+static bool open_transfer(struct link *link, bool is_single_use)
+{
+    link->transfer.easy = curl_easy_init();
+    if (!link->transfer.easy)
+        return false;
+    if (!isolate_connection(link, is_single_use))
+        return false;
+    if (!configure(link))
+        return false;
+    return driver_attach(&link->transfer);
 }
 
 struct link *link_new(struct upstream *upstream, bool is_single_use)
@@ -108,9 +132,7 @@ struct link *link_new(struct upstream *upstream, bool is_single_use)
     link->transfer.driver = &upstream->driver;
     link->header_list = BUF(MAX_HEAD_BYTES);
     upstream->link_count++;
-    link->transfer.easy = curl_easy_init();
-    if (link->transfer.easy && keep_connection_apart(link, is_single_use) && configure(link) &&
-        driver_attach(&link->transfer))
+    if (open_transfer(link, is_single_use))
         return link;
     link_close(link);
     return NULL;
@@ -118,12 +140,12 @@ struct link *link_new(struct upstream *upstream, bool is_single_use)
 
 static bool is_idle(const struct link *link)
 {
-    return link->state == LINK_RESTING || link->state == LINK_READY;
+    return link->state == LINK_IN_COOLDOWN || link->state == LINK_READY;
 }
 
 static struct link_list *list_of(struct link *link)
 {
-    return link->state == LINK_RESTING ? &link->upstream->resting : &link->upstream->ready;
+    return link->state == LINK_IN_COOLDOWN ? &link->upstream->in_cooldown : &link->upstream->ready;
 }
 
 void link_schedule_expiry(struct upstream *upstream)
@@ -131,15 +153,16 @@ void link_schedule_expiry(struct upstream *upstream)
     struct loop *loop = upstream->driver.loop;
     if (!upstream->expiry.due_ns)
         timers_arm(&loop->timers, &upstream->expiry,
-                   loop->now_ns + upstream->config->idle_timeout_ns + LINK_REST_NS);
+                   loop->now_ns + upstream->config->idle_timeout_ns + KEEP_ALIVE_COOLDOWN_NS);
 }
 
 static void park(struct link *link)
 {
     link->carried_stream = link->head.is_stream;
-    bool rests = link->carried_stream &&
-                 (link->head.status != HTTP_OK || habits_need_rest(&link->upstream->habits));
-    link->state = rests ? LINK_RESTING : LINK_READY;
+    bool needs_cooldown =
+        link->carried_stream &&
+        (link->head.status != HTTP_OK || keep_alive_needs_cooldown(&link->upstream->keep_alive));
+    link->state = needs_cooldown ? LINK_IN_COOLDOWN : LINK_READY;
     link->idle_since_ns = link->upstream->driver.loop->now_ns;
     TAILQ_INSERT_TAIL(list_of(link), link, idle);
     link_schedule_expiry(link->upstream);
@@ -162,7 +185,8 @@ void link_close(struct link *link)
     if (!link)
         return;
     link_unpark(link);
-    /* Removing a paused transfer can deliver what it holds; an incomplete head refuses that. */
+    /* Removing a paused transfer can deliver the bytes that it holds. on_body rejects them while
+     * the head is marked incomplete. */
     link->head.complete = false;
     link->transfer.keeps_unread = false;
     driver_stop(&link->transfer);
@@ -219,12 +243,17 @@ bool link_start(struct link *link, const struct upstream_request *request,
     link->state = request ? LINK_CALLING : LINK_CONNECTING;
     link->transfer.request_left = false;
     link->transfer.socket_errno = 0;
-    if (!request)
-        return !curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L) && driver_start(&link->transfer);
+    if (!request) {
+        if (curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L))
+            return false;
+        return driver_start(&link->transfer);
+    }
 
     link->body_len = handler->give_body ? SIZE_MAX : request->body.len;
-    link->transfer.keeps_unread = link->upstream->is_plain && link->body_len;
+    link->transfer.keeps_unread = link->upstream->is_plaintext && link->body_len;
     struct curl_slist *headers = build_header_list(&link->header_list, request->fields);
+    if (!headers)
+        return false;
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
                      (long)(request->expects_stream ? STREAM_BUFFER_BYTES : WHOLE_BUFFER_BYTES));
@@ -242,9 +271,11 @@ bool link_start(struct link *link, const struct upstream_request *request,
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body.data);
     }
-    return headers && !curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method) &&
-           !curl_easy_setopt(easy, CURLOPT_REQUEST_TARGET, request->target) &&
-           driver_start(&link->transfer);
+    if (curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method))
+        return false;
+    if (curl_easy_setopt(easy, CURLOPT_REQUEST_TARGET, request->target))
+        return false;
+    return driver_start(&link->transfer);
 }
 
 static struct failure describe_failure(struct link *link, CURLcode result)
@@ -255,7 +286,8 @@ static struct failure describe_failure(struct link *link, CURLcode result)
     const char *cause = link->error_text[0] ? link->error_text : curl_easy_strerror(result);
     bool resend_refused = result == CURLE_COULDNT_CONNECT || result == CURLE_ABORTED_BY_CALLBACK;
 
-    /* libcurl 7 calls it a lack of memory, which its reserve rules out. */
+    /* libcurl 7 reports an oversized header as a lack of memory. A real lack is ruled out by the
+     * reserve in io/curl_memory.c. */
     bool is_too_large = result == CURLE_OUT_OF_MEMORY || (int)result == TOO_LARGE_RESULT;
     if (is_too_large && link->head.status && !link->head.complete)
         return failure_of(FAILURE_BAD_RESPONSE,
@@ -271,15 +303,15 @@ static struct failure describe_failure(struct link *link, CURLcode result)
         return failure_of_shortage((int)os_errno);
 
     const struct upstream_config *config = link->upstream->config;
+    if (result == CURLE_COULDNT_CONNECT && os_errno)
+        cause = strerror((int)os_errno);
     return failure_of(FAILURE_ENGINE_UNREACHABLE, "cannot connect to the engine at %s: %s",
-                      config->unix_path ? config->unix_path : config->origin,
-                      result == CURLE_COULDNT_CONNECT && os_errno ? strerror((int)os_errno)
-                                                                  : cause);
+                      config->unix_path ? config->unix_path : config->origin, cause);
 }
 
 static void note_close(struct link *link)
 {
-    habits_note_close(&link->upstream->habits, link->carried_stream, link_idle_ns(link));
+    keep_alive_note_close(&link->upstream->keep_alive, link->carried_stream, link_idle_ns(link));
 }
 
 bool link_on_ready(struct transfer *transfer)
@@ -304,9 +336,10 @@ static bool relay_early_refusal(struct link *link)
     struct text unread = buf_text(&link->transfer.unread);
     struct response_head head = {0};
     struct buf body;
-    bool is_whole = handshake_read_answer(unread, unread.len < MAX_UNREAD_BYTES, &head, &body) ==
-                        HANDSHAKE_REFUSED &&
-                    head.status >= FIRST_REFUSAL_STATUS && !body.error;
+    enum handshake_progress progress =
+        handshake_read_answer(unread, unread.len < MAX_UNREAD_BYTES, &head, &body);
+    bool is_whole =
+        progress == HANDSHAKE_REFUSED && head.status >= FIRST_REFUSAL_STATUS && !body.error;
     if (is_whole) {
         link->handler->on_head(link->handler, &head);
         link->handler->on_body(link->handler, buf_text(&body));
@@ -327,7 +360,8 @@ void link_on_transfer_end(struct transfer *transfer, CURLcode result)
     if (result != CURLE_OK || !link->head.complete) {
         struct failure failure = describe_failure(link, result);
         bool was_refused = relay_early_refusal(link);
-        /* At a steady pace every close may cross a request, and none be seen on an idle link. */
+        /* At a steady request rate, every close may race with a request, so that none is ever seen
+         * on an idle link. So this close counts too. */
         if (link->idle_since_ns && !link->head.status && !was_refused)
             note_close(link);
         link_close(link);
@@ -388,5 +422,7 @@ ssize_t link_receive(struct link *link, char *bytes, size_t max_bytes)
 {
     size_t got = 0;
     CURLcode result = curl_easy_recv(link->transfer.easy, bytes, max_bytes, &got);
-    return result == CURLE_AGAIN ? 0 : result == CURLE_OK && got ? (ssize_t)got : -1;
+    if (result == CURLE_AGAIN)
+        return 0;
+    return result == CURLE_OK && got ? (ssize_t)got : -1;
 }

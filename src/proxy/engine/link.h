@@ -9,7 +9,7 @@ enum link_state {
     LINK_CALLING,
     LINK_CONNECTING,
     LINK_RAW,
-    LINK_RESTING, /* it carried a stream, and may be about to be closed */
+    LINK_IN_COOLDOWN, /* it carried a stream, and may be about to be closed */
     LINK_READY,
 };
 
@@ -21,7 +21,7 @@ struct link {
     CURLSH *cache;
     enum link_state state;
     int64_t idle_since_ns; /* 0 until its first call has ended */
-    bool carried_stream;   /* before that instant */
+    bool carried_stream;   /* in its last call */
     TAILQ_ENTRY(link) idle;
     struct task *raw_task;
 
@@ -38,13 +38,13 @@ TAILQ_HEAD(link_list, link);
 struct upstream {
     struct driver driver;
     const struct upstream_config *config;
-    CURLU *url;               /* the origin, parsed once */
-    struct link_list resting; /* both oldest first */
+    CURLU *url;                   /* the origin, parsed once */
+    struct link_list in_cooldown; /* both oldest first */
     struct link_list ready;
     size_t link_count;
     struct timer expiry;
-    struct habits habits;
-    bool is_plain; /* without TLS */
+    struct keep_alive keep_alive;
+    bool is_plaintext; /* without TLS */
 };
 
 /* For the driver. */

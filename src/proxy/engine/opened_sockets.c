@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-struct identity {
+struct socket_identity {
     int fd;
     dev_t device;
     ino_t inode;
@@ -13,22 +13,22 @@ bool opened_sockets_add(struct opened_sockets *opened, int fd)
     struct stat status;
     if (fstat(fd, &status) != 0)
         return false;
-    struct identity identity = {fd, status.st_dev, status.st_ino};
+    struct socket_identity identity = {fd, status.st_dev, status.st_ino};
     opened->identities.max_bytes = MIB; /* more addresses than a name can have */
     buf_add(&opened->identities, (struct text){(const char *)&identity, sizeof(identity)});
     return !opened->identities.error;
 }
 
-static bool is_still_open(const struct identity *identity)
+static bool is_still_open(const struct socket_identity *identity)
 {
     struct stat status;
     return fstat(identity->fd, &status) == 0 && status.st_dev == identity->device &&
            status.st_ino == identity->inode;
 }
 
-int opened_sockets_take_survivor(struct opened_sockets *opened)
+int opened_sockets_take_open(struct opened_sockets *opened)
 {
-    const struct identity *identities = (const void *)opened->identities.data;
+    const struct socket_identity *identities = (const void *)opened->identities.data;
     int fd = -1;
     for (size_t i = 0; fd < 0 && i < opened->identities.len / sizeof(*identities); i++) {
         if (is_still_open(&identities[i]))

@@ -1,5 +1,6 @@
-/* The sockets opened on the way to one connection. libcurl 7.88 to 8.1 closes those that it gives
- * up without saying so, and their numbers may then be anybody's. */
+/* The sockets that were opened while making one connection. libcurl 7.88 to 8.1 closes those that
+ * it abandons without calling the close callback, and any thread may then reuse their descriptors.
+ */
 #pragma once
 
 #include "base/buf.h"
@@ -11,7 +12,7 @@ struct opened_sockets {
 
 /* False, with errno set, if it cannot be noted. */
 MUST_CHECK bool opened_sockets_add(struct opened_sockets *opened, int fd);
-/* The descriptor that is still the socket it was, or -1. Leaves `opened` empty. */
-int opened_sockets_take_survivor(struct opened_sockets *opened);
+/* Returns the descriptor that still refers to the same socket, or -1. Leaves `opened` empty. */
+int opened_sockets_take_open(struct opened_sockets *opened);
 /* Closes nothing. */
 void opened_sockets_fini(struct opened_sockets *opened);

@@ -20,7 +20,7 @@ static void close_idle(struct link_list *list, int64_t for_at_least_ns)
 
 static void close_expired(struct upstream *upstream)
 {
-    close_idle(&upstream->resting, upstream->config->idle_timeout_ns);
+    close_idle(&upstream->in_cooldown, upstream->config->idle_timeout_ns);
     close_idle(&upstream->ready, upstream->config->idle_timeout_ns);
 }
 
@@ -29,26 +29,26 @@ static void on_expiry(struct timer *timer)
     struct upstream *upstream = OWNER_OF(timer, struct upstream, expiry);
     close_expired(upstream);
     driver_free_shards(&upstream->driver, true);
-    if (!TAILQ_EMPTY(&upstream->resting) || !TAILQ_EMPTY(&upstream->ready))
+    if (!TAILQ_EMPTY(&upstream->in_cooldown) || !TAILQ_EMPTY(&upstream->ready))
         link_schedule_expiry(upstream);
 }
 
-/* The most recently used, so that links beyond what the load needs expire. Those that are passed
- * over stay open, and go on showing the engine's habits. */
+/* Picks the most recently used link, so that links beyond what the load needs expire. Links that
+ * are passed over stay open, and so go on showing when the engine closes them. */
 static struct link *pick_idle(struct upstream *upstream)
 {
-    struct habits *habits = &upstream->habits;
+    struct keep_alive *keep_alive = &upstream->keep_alive;
     struct link *link = TAILQ_LAST(&upstream->ready, link_list);
-    if (link && habits->closes_after_ns)
-        habits_note_open(habits, link_idle_ns(TAILQ_FIRST(&upstream->ready)));
-    if (link && habits_allow(habits, link_idle_ns(link)))
+    if (link && keep_alive->closes_after_ns)
+        keep_alive_note_open(keep_alive, link_idle_ns(TAILQ_FIRST(&upstream->ready)));
+    if (link && keep_alive_allows_reuse(keep_alive, link_idle_ns(link)))
         return link;
-    TAILQ_FOREACH(link, &upstream->resting, idle) {
-        habits_note_open(habits, link_idle_ns(link));
-        if (link_idle_ns(link) < LINK_REST_NS)
+    TAILQ_FOREACH(link, &upstream->in_cooldown, idle) {
+        keep_alive_note_open(keep_alive, link_idle_ns(link));
+        if (link_idle_ns(link) < KEEP_ALIVE_COOLDOWN_NS)
             break;
-        if (habits_allow(habits, link_idle_ns(link))) {
-            habits_note_rested(habits);
+        if (keep_alive_allows_reuse(keep_alive, link_idle_ns(link))) {
+            keep_alive_note_survived_cooldown(keep_alive);
             return link;
         }
     }
@@ -66,7 +66,8 @@ static struct link *take_link(struct upstream *upstream, bool for_stream)
             return link;
         link_close(link);
     }
-    bool reuse_is_unlikely = (for_stream && upstream->is_plain) || !TAILQ_EMPTY(&upstream->ready);
+    bool reuse_is_unlikely =
+        (for_stream && upstream->is_plaintext) || !TAILQ_EMPTY(&upstream->ready);
     return link_new(upstream, reuse_is_unlikely && upstream->link_count >= max_reusable_links);
 }
 
@@ -75,9 +76,12 @@ struct link *upstream_call(struct upstream *upstream, const struct upstream_requ
 {
     struct link *link = NULL;
     errno = 0;
-    if (curl_memory_hold_reserve())
-        link = request && !handler->give_body ? take_link(upstream, request->expects_stream)
-                                              : link_new(upstream, request != NULL);
+    if (curl_memory_hold_reserve()) {
+        if (request && !handler->give_body)
+            link = take_link(upstream, request->expects_stream);
+        else
+            link = link_new(upstream, request != NULL);
+    }
     if (link && link_start(link, request, handler))
         return link;
     *failure = failure_of_shortage(errno);
@@ -98,10 +102,10 @@ struct upstream *upstream_new(struct loop *loop, const struct upstream_config *c
                         .on_end = link_on_transfer_end,
                         .hides_loopback = hides_loopback};
     upstream->config = config;
-    upstream->is_plain = text_starts_with(text_of(config->origin), TEXT("http:"));
+    upstream->is_plaintext = text_starts_with(text_of(config->origin), TEXT("http:"));
     upstream->expiry.on_due = on_expiry;
     TAILQ_INIT(&upstream->driver.shards);
-    TAILQ_INIT(&upstream->resting);
+    TAILQ_INIT(&upstream->in_cooldown);
     TAILQ_INIT(&upstream->ready);
     upstream->url = curl_url();
     if (upstream->url && !curl_url_set(upstream->url, CURLUPART_URL, config->origin, 0))
@@ -114,7 +118,7 @@ void upstream_free(struct upstream *upstream)
 {
     if (!upstream)
         return;
-    close_idle(&upstream->resting, 0);
+    close_idle(&upstream->in_cooldown, 0);
     close_idle(&upstream->ready, 0);
     driver_free_shards(&upstream->driver, false);
     timers_disarm(&upstream->driver.loop->timers, &upstream->expiry);

@@ -21,7 +21,7 @@ struct upstream_request {
 
 /* on_head, on_body and give_body run inside libcurl, and must not call this module. */
 struct call_handler {
-    /* Optional: bytes are about to be read, which is time enough to warm the cache. */
+    /* Optional. Called just before bytes are read, in time to prefetch the handler's state. */
     void (*on_readable)(struct call_handler *handler);
     void (*on_head)(struct call_handler *handler, const struct response_head *head);
     /* False leaves the bytes unread, and pauses the call until link_resume. */
@@ -39,9 +39,9 @@ struct upstream *upstream_new(struct loop *loop, const struct upstream_config *c
                               bool hides_loopback);
 void upstream_free(struct upstream *upstream);
 
-/* NULL, with the failure, if it cannot start. No callback runs before it returns. Without a
- * `request` it only connects: after on_done with no failure the link is still the caller's, for raw
- * use. */
+/* Returns NULL and sets `failure` if the call cannot start. No callback runs before it returns.
+ * Without a `request` it only connects: after on_done with no failure, the link is still the
+ * caller's, for link_send and link_receive. */
 MUST_CHECK struct link *upstream_call(struct upstream *upstream,
                                       const struct upstream_request *request,
                                       struct call_handler *handler, struct failure *failure);

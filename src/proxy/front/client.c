@@ -12,7 +12,7 @@
 /* A request may already be on its way when the drain begins. */
 static const int64_t drain_grace_ns = 100 * MILLISECOND_NS;
 
-static int64_t patience_ns(const struct client *client)
+static int64_t timeout_ns(const struct client *client)
 {
     const struct front_config *config = client->front->config;
     switch (client->awaited) {
@@ -36,7 +36,7 @@ static int64_t patience_ns(const struct client *client)
 static void set_deadline(struct client *client)
 {
     struct loop *loop = client->front->loop;
-    int64_t wait_ns = patience_ns(client);
+    int64_t wait_ns = timeout_ns(client);
     client->deadline_ns = wait_ns ? clock_now_ns() + wait_ns : 0;
     if (wait_ns && (!client->timer.due_ns || client->timer.due_ns > client->deadline_ns))
         timers_arm(&loop->timers, &client->timer, client->deadline_ns);
@@ -95,8 +95,9 @@ static void on_ready(struct watch *watch, uint32_t events)
         client->is_broken = true;
     if (client->exchange)
         client->front->handler->on_ready(client->exchange);
-    /* Having read the last bytes, an edge-triggered libmicrohttpd can miss the end of file that
-     * came with them. A shutdown is an event that it cannot miss. */
+    /* libmicrohttpd is edge-triggered, and can miss an end of file that arrives with the last
+     * bytes. Once it has read those, we shut the socket down, which is an event that it cannot
+     * miss. */
     if (client->hung_up && client->awaited != AWAIT_READER && client->awaited != AWAIT_NOTHING)
         timers_arm(&client->front->loop->timers, &client->hangup_check,
                    client->front->loop->now_ns + MILLISECOND_NS);
@@ -213,8 +214,8 @@ void client_end_upgrade(struct client *client)
     loop_defer(client->front->loop, client->daemon);
 }
 
-void client_linger(struct client *client)
+void client_close_lingering(struct client *client)
 {
     if (!client->hung_up)
-        linger(&client->front->lingerers, fcntl(client->watch.fd, F_DUPFD_CLOEXEC, 0));
+        lingering_close(&client->front->lingering, fcntl(client->watch.fd, F_DUPFD_CLOEXEC, 0));
 }

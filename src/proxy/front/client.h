@@ -17,20 +17,20 @@ enum awaited {
 
 struct client {
     struct front *front;
-    struct task *daemon; /* runs libmicrohttpd, which nothing else tells of a resumed connection */
+    struct task *daemon; /* runs libmicrohttpd, which does not wake for a resumed connection */
     struct MHD_Connection *connection;
     struct exchange *exchange;
     struct watch watch;
     bool suspended;
     bool is_uploading; /* until it ends, libmicrohttpd cannot answer */
     bool hung_up;
-    bool is_broken; /* so nothing that it has sent need be read */
+    bool is_broken; /* the socket has failed, so its unread input does not matter */
 
     enum awaited awaited;
     int64_t deadline_ns;
     struct timer timer; /* due no later than the deadline; moved only when it has to be */
     struct timer hangup_check;
-    int unsent_bytes; /* in the kernel, at the last look at a stalled reader */
+    int unsent_bytes; /* in the kernel's send buffer, at the last check of a stalled reader */
 
     struct MHD_UpgradeResponseHandle *upgrade;
     struct buf target;
@@ -65,4 +65,4 @@ void client_cut(struct client *client, struct failure failure);
 /* Gives an upgraded socket back to libmicrohttpd, to be closed. */
 void client_end_upgrade(struct client *client);
 /* Keeps the socket open after libmicrohttpd closes it, so that a refusal gets through. */
-void client_linger(struct client *client);
+void client_close_lingering(struct client *client);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-void direct_add_chunk(struct buf *pending, struct text bytes)
+void direct_write_add_chunk(struct buf *pending, struct text bytes)
 {
     char size_line[2 * sizeof(size_t) + 2];
     char *end = size_line + sizeof(size_line), *start = end;
@@ -17,7 +17,7 @@ void direct_add_chunk(struct buf *pending, struct text bytes)
     buf_puts(pending, "\r\n");
 }
 
-bool direct_flush(struct client *client, struct buf *pending)
+bool direct_write_flush(struct client *client, struct buf *pending)
 {
     if (pending->len) {
         ssize_t sent = send(client->watch.fd, pending->data, pending->len, MSG_NOSIGNAL);

@@ -10,6 +10,6 @@
 #include "client.h"
 
 /* Appends `bytes` as one HTTP chunk. */
-void direct_add_chunk(struct buf *pending, struct text bytes);
+void direct_write_add_chunk(struct buf *pending, struct text bytes);
 /* Sends what the socket will take; false if the client has gone. */
-MUST_CHECK bool direct_flush(struct client *client, struct buf *pending);
+MUST_CHECK bool direct_write_flush(struct client *client, struct buf *pending);

@@ -1,9 +1,11 @@
-/* What the files of the client's side share on one worker, and all that they know of the rest. */
+/* The state that the files of the client's side share on one worker, and the callbacks through
+ * which they reach the rest of the proxy. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "http/request_head.h"
+#include "lingering.h"
 #include "proxy/front/config.h"
 #include "refusal.h"
 
@@ -17,7 +19,7 @@ struct client;
 struct exchange;
 struct exchange_host;
 
-/* Whoever takes the requests. False from the first three closes the connection. */
+/* Receives the requests. Returning false from one of the first three closes the connection. */
 struct request_handler {
     /* Sets the client's `exchange`, without which none of the others is called. */
     bool (*on_head)(struct exchange_host *host, struct client *client,
@@ -50,6 +52,6 @@ struct front {
 
     TAILQ_HEAD(, front_shard) shards; /* those with room come first */
     TAILQ_HEAD(, client) clients;
-    struct lingerers lingerers;
+    struct lingering lingering;
     bool draining;
 };

@@ -68,14 +68,14 @@ static void *on_request_line(void *context, const char *target, struct MHD_Conne
     if (client)
         client_begin_request(client, target ? target : "");
     if (target)
-        head_spare_cookies_and_query(connection, target);
+        head_reader_skip_cookies_and_query(connection, target);
     return client;
 }
 
 static bool take_head(struct client *client, const char *method, const char *version)
 {
     struct request_head head;
-    head_read(&head, client, method, version);
+    head_reader_read(&head, client, method, version);
     return client->front->handler->on_head(client->front->host, client, &head);
 }
 
@@ -90,9 +90,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (!client)
         return MHD_NO;
     const struct request_handler *handler = client->front->handler;
-    bool keep_open = !client->exchange ? take_head(client, method, version)
-                     : piece.len       ? handler->on_upload(client->exchange, piece)
-                                       : handler->on_upload_end(client->exchange);
+    bool keep_open;
+    if (!client->exchange)
+        keep_open = take_head(client, method, version);
+    else if (piece.len)
+        keep_open = handler->on_upload(client->exchange, piece);
+    else
+        keep_open = handler->on_upload_end(client->exchange);
     return keep_open ? MHD_YES : MHD_NO;
 }
 
@@ -106,12 +110,12 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     if (!client->exchange) {
         /* libmicrohttpd gave up on the head, and has sent any answer of its own. */
         client->front->counts->unparsed_requests++;
-        client_linger(client);
+        client_close_lingering(client);
     }
     client_end_request(client);
     client_await(client, AWAIT_NEXT_REQUEST);
-    /* libmicrohttpd 0.9.75 frees a connection that its reader broke only when it next checks its
-     * timeout, and with the default timeout that waits for every older connection to go. */
+    /* When a content reader fails, libmicrohttpd 0.9.75 frees the connection only at its next
+     * timeout check. With the default timeout, that waits until every older connection has gone. */
     if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK) {
         MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 1U);
         shard_wake(context);
@@ -136,7 +140,7 @@ static bool has_work(struct front_shard *shard)
     return MHD_get_timeout(shard->daemon, &timeout_ms) == MHD_YES && timeout_ms == 0;
 }
 
-/* An empty shard stays only while it is the one with room. */
+/* An empty shard is kept only if no other shard has room. */
 static bool is_surplus(struct front_shard *shard)
 {
     struct front_shard *other = TAILQ_FIRST(&shard->front->shards);
@@ -191,7 +195,7 @@ static struct front_shard *shard_new(struct front *front)
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, shard},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
         /* From 1.0 this refuses folded headers, which head_reader.c can no longer see. */
-        {MHD_OPTION_STRICT_FOR_CLIENT, head_library_checks_lines(), NULL},
+        {MHD_OPTION_STRICT_FOR_CLIENT, head_reader_library_checks_lines(), NULL},
         {MHD_OPTION_END, 0, NULL},
     };
     shard->daemon = MHD_start_daemon(
@@ -216,7 +220,8 @@ bool frontend_adopt(struct front *front, int fd, const struct sockaddr *peer, so
         return false;
     size_t count_before = shard->client_count;
     MHD_add_connection(shard->daemon, fd, peer, peer_len); /* closes `fd` if it fails */
-    /* libmicrohttpd 1.0 takes it in only when it runs, and the counts must not lag. */
+    /* libmicrohttpd 1.0 adds the connection only when it next runs, and the connection counts must
+     * be current for the next accept. */
     if (shard->client_count == count_before)
         MHD_run(shard->daemon);
     shard_wake(shard);
@@ -225,7 +230,7 @@ bool frontend_adopt(struct front *front, int fd, const struct sockaddr *peer, so
 
 void frontend_init(struct front *front)
 {
-    lingerers_init(&front->lingerers, front->loop, front->config->max_connections);
+    lingering_init(&front->lingering, front->loop, front->config->max_connections);
     TAILQ_INIT(&front->shards);
     TAILQ_INIT(&front->clients);
 }
@@ -236,7 +241,7 @@ void frontend_fini(struct front *front)
         next = TAILQ_NEXT(shard, order);
         shard_free(shard);
     }
-    lingerers_fini(&front->lingerers);
+    lingering_abort_all(&front->lingering);
 }
 
 void frontend_drain(struct front *front)

@@ -23,7 +23,7 @@ static void refuse(struct listener *listener, int fd, struct failure failure)
         listener->quiet_until_ns = front->loop->now_ns + log_interval_ns;
     }
     refusal_send(fd, &failure, NO_TEXT);
-    linger(&front->lingerers, fd);
+    lingering_close(&front->lingering, fd);
 }
 
 static void admit(struct listener *listener, int fd, const union address *peer, socklen_t peer_len)
@@ -37,21 +37,21 @@ static void admit(struct listener *listener, int fd, const union address *peer, 
         refuse(listener, fd, failure_of_shortage(errno));
 }
 
-static int open_spare(void)
+static int open_reserve_fd(void)
 {
     return open("/", O_PATH | O_CLOEXEC);
 }
 
-static bool shed_one(struct listener *listener)
+static bool refuse_one_with_reserve_fd(struct listener *listener)
 {
-    if (listener->spare_fd < 0)
+    if (listener->reserve_fd < 0)
         return false;
-    close(listener->spare_fd);
+    close(listener->reserve_fd);
     int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0)
         refuse(listener, fd, failure_of_shortage(EMFILE));
-    lingerers_fini(&listener->front->lingerers);
-    listener->spare_fd = open_spare();
+    lingering_abort_all(&listener->front->lingering);
+    listener->reserve_fd = open_reserve_fd();
     return fd >= 0;
 }
 
@@ -68,9 +68,12 @@ static bool accept_one(struct listener *listener)
     }
     if (errno == EAGAIN)
         return false;
-    if (errno == ECONNABORTED || ((errno == EMFILE || errno == ENFILE) && shed_one(listener)))
+    if (errno == ECONNABORTED)
         return true;
-    /* The listener would stay readable, and the loop would spin. */
+    bool lacks_descriptors = errno == EMFILE || errno == ENFILE;
+    if (lacks_descriptors && refuse_one_with_reserve_fd(listener))
+        return true;
+    /* Pause accepting, or the listener would stay readable and the loop would spin. */
     loop_unwatch(loop, &listener->watch);
     timers_arm(&loop->timers, &listener->pause, loop->now_ns + pause_ns);
     return false;
@@ -92,8 +95,8 @@ static void on_pause_over(struct timer *timer)
 {
     struct listener *listener = OWNER_OF(timer, struct listener, pause);
     struct loop *loop = listener->front->loop;
-    if (listener->spare_fd < 0)
-        listener->spare_fd = open_spare();
+    if (listener->reserve_fd < 0)
+        listener->reserve_fd = open_reserve_fd();
     if (loop_watch(loop, &listener->watch, WATCH_READ))
         timers_arm(&loop->timers, timer, loop->now_ns + pause_ns);
 }
@@ -105,10 +108,12 @@ bool listener_open(struct listener *listener, struct front *front, union address
         .front = front,
         .watch.on_ready = on_ready,
         .pause.on_due = on_pause_over,
-        .spare_fd = open_spare(),
+        .reserve_fd = open_reserve_fd(),
     };
     listener->watch.fd = address_listen(address, shared);
-    return listener->watch.fd >= 0 && !loop_watch(front->loop, &listener->watch, WATCH_READ);
+    if (listener->watch.fd < 0)
+        return false;
+    return !loop_watch(front->loop, &listener->watch, WATCH_READ);
 }
 
 void listener_close(struct listener *listener)
@@ -124,7 +129,7 @@ void listener_fini(struct listener *listener)
     loop_unwatch(loop, &listener->watch);
     if (listener->watch.fd >= 0)
         close(listener->watch.fd);
-    if (listener->spare_fd >= 0)
-        close(listener->spare_fd);
-    listener->watch.fd = listener->spare_fd = -1;
+    if (listener->reserve_fd >= 0)
+        close(listener->reserve_fd);
+    listener->watch.fd = listener->reserve_fd = -1;
 }

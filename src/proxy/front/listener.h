@@ -8,11 +8,11 @@ struct listener {
     struct front *front;
     struct watch watch;
     struct timer pause;
-    int spare_fd; /* given up to accept and refuse a client when descriptors run out */
+    int reserve_fd; /* given up to accept and refuse a client when descriptors run out */
     int64_t quiet_until_ns;
 };
 
-/* False with errno set. listener_fini is due either way. `shared` is as in address_listen. */
+/* Returns false with errno set. Call listener_fini either way. `shared` is as in address_listen. */
 MUST_CHECK bool listener_open(struct listener *listener, struct front *front,
                               union address *address, bool shared);
 /* Takes in the connections already made, then stops listening. */

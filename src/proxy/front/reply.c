@@ -16,7 +16,8 @@ enum {
     HEAD_OVERHEAD_BYTES = 512, /* the status line, and the framing headers */
 };
 
-/* The engine is paused long before this. The largest piece is a head. */
+/* Reading from the engine is paused long before this limit, so it only has to hold a response head.
+ */
 static const size_t max_pending_bytes = MAX_HEAD_BYTES;
 
 void reply_init(struct reply *reply, struct client *client, const struct request_head *request,
@@ -28,14 +29,15 @@ void reply_init(struct reply *reply, struct client *client, const struct request
         .fields = BUF(MAX_HEAD_BYTES),
         .answers_head = text_is(request->method, "HEAD"),
         .can_chunk = !text_is(request->version, MHD_HTTP_VERSION_1_0),
-        .sure_room_bytes = request->sure_response_room_bytes,
+        .guaranteed_room_bytes = request->guaranteed_response_room_bytes,
         .pending = BUF(max_pending_bytes),
     };
 }
 
 bool reply_head_fits(struct text fields, size_t room_bytes)
 {
-    /* Each of a field's two NULs becomes two bytes. */
+    /* On the wire, a field's two NULs become ": " and CRLF. The first test is an upper bound, which
+     * saves counting the fields. */
     size_t bytes = HEAD_OVERHEAD_BYTES + fields.len;
     if (bytes + fields.len <= room_bytes)
         return true;
@@ -76,10 +78,10 @@ static bool is_chunked(const struct reply *reply)
 
 void reply_add(struct reply *reply, struct text bytes)
 {
-    bool is_alone = reply->state == REPLY_ALONE && has_body(reply);
-    if (reply->state == REPLY_DIRECT || (is_alone && is_chunked(reply)))
-        direct_add_chunk(&reply->pending, bytes);
-    else if (reply->state < REPLY_DIRECT || is_alone)
+    bool is_without_library = reply->state == REPLY_WITHOUT_LIBRARY && has_body(reply);
+    if (reply->state == REPLY_DIRECT || (is_without_library && is_chunked(reply)))
+        direct_write_add_chunk(&reply->pending, bytes);
+    else if (reply->state < REPLY_DIRECT || is_without_library)
         buf_add(&reply->pending, bytes);
 }
 
@@ -109,13 +111,13 @@ static void write_head(struct reply *reply)
     buf_fini(&reply->fields);
 }
 
-/* `state` is REPLY_DIRECT or REPLY_ALONE. */
+/* `state` is REPLY_DIRECT or REPLY_WITHOUT_LIBRARY. */
 static void take_over(struct reply *reply, enum reply_state state)
 {
     struct buf unframed = reply->pending;
     reply->pending = BUF(max_pending_bytes);
     reply->state = state;
-    if (state == REPLY_ALONE)
+    if (state == REPLY_WITHOUT_LIBRARY)
         write_head(reply);
     reply_add(reply, buf_text(&unframed));
     buf_fini(&unframed);
@@ -154,25 +156,35 @@ static ssize_t read_pending(void *context, uint64_t position, char *out, size_t 
     return (ssize_t)len;
 }
 
+static bool add_headers(const struct reply *reply, struct MHD_Response *response)
+{
+    if (reply->fields.error)
+        return false;
+    struct text rest = buf_text(&reply->fields), name, value;
+    while (fields_next(&rest, &name, &value)) {
+        /* libmicrohttpd refuses an empty value. To the client, a space means the same. */
+        if (MHD_add_response_header(response, name.data, value.len ? value.data : " ") != MHD_YES)
+            return false;
+    }
+    if (reply->client->front->draining && reply->status != MHD_HTTP_SWITCHING_PROTOCOLS)
+        return MHD_add_response_header(response, "Connection", "close") == MHD_YES;
+    return true;
+}
+
 /* Takes `response`, which may be NULL. False if memory ran out. */
 static bool queue(struct reply *reply, struct MHD_Response *response)
 {
     if (!response)
         return false;
-    bool ok = !reply->fields.error;
-    struct text rest = buf_text(&reply->fields), name, value;
-    /* An empty value is refused, and a space reads as the same. */
-    while (ok && fields_next(&rest, &name, &value))
-        ok = MHD_add_response_header(response, name.data, value.len ? value.data : " ") == MHD_YES;
-    if (ok && reply->client->front->draining && reply->status != MHD_HTTP_SWITCHING_PROTOCOLS)
-        ok = MHD_add_response_header(response, "Connection", "close") == MHD_YES;
-    ok = ok && MHD_queue_response(reply->client->connection, (unsigned)reply->status, response) ==
-                   MHD_YES;
+    struct client *client = reply->client;
+    bool ok = add_headers(reply, response);
+    if (ok)
+        ok = MHD_queue_response(client->connection, (unsigned)reply->status, response) == MHD_YES;
     MHD_destroy_response(response);
     buf_fini(&reply->fields);
     if (ok) {
-        client_await(reply->client, AWAIT_READER);
-        client_resume(reply->client);
+        client_await(client, AWAIT_READER);
+        client_resume(client);
     }
     return ok;
 }
@@ -193,9 +205,9 @@ static bool queue_head(struct reply *reply)
     if (reply->status == MHD_HTTP_SWITCHING_PROTOCOLS)
         return queue(reply, MHD_create_response_for_upgrade(on_upgraded, NULL));
     if (reply->client->is_uploading ||
-        !reply_head_fits(buf_text(&reply->fields), reply->sure_room_bytes)) {
+        !reply_head_fits(buf_text(&reply->fields), reply->guaranteed_room_bytes)) {
         push_head(reply);
-        take_over(reply, REPLY_ALONE);
+        take_over(reply, REPLY_WITHOUT_LIBRARY);
         return true;
     }
     bool is_whole = reply->ending == REPLY_COMPLETE && reply->length == (int64_t)reply->pending.len;
@@ -206,7 +218,7 @@ static bool queue_head(struct reply *reply)
     struct MHD_Response *response = MHD_create_response_from_callback(
         reply->length == UNKNOWN ? MHD_SIZE_UNKNOWN : (uint64_t)reply->length,
         is_chunked(reply) ? CHUNKED_BLOCK_BYTES : PLAIN_BLOCK_BYTES, read_pending, reply, NULL);
-    /* Or a response with no body would be followed by a last chunk. */
+    /* Without this option, a response with no body would be followed by a last chunk. */
     if (response && reply->length == UNKNOWN && !has_body(reply))
         MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
     return queue(reply, response);
@@ -215,15 +227,15 @@ static bool queue_head(struct reply *reply)
 static enum flush_result flush_direct(struct reply *reply)
 {
     struct client *client = reply->client;
-    if (reply->state == REPLY_ALONE && reply->ending == REPLY_COMPLETE && is_chunked(reply) &&
-        has_body(reply)) {
+    if (reply->state == REPLY_WITHOUT_LIBRARY && reply->ending == REPLY_COMPLETE &&
+        is_chunked(reply) && has_body(reply)) {
         buf_puts(&reply->pending, "0\r\n\r\n");
         reply->can_chunk = false; /* so that the last chunk is added once */
     }
     size_t len_before = reply->pending.len;
     if (reply->pending.error)
         return FLUSH_NO_MEMORY;
-    if (!direct_flush(client, &reply->pending))
+    if (!direct_write_flush(client, &reply->pending))
         return FLUSH_CLIENT_LEFT;
     if (client_watch(client, reply->pending.len ? WATCH_WRITE : 0))
         return FLUSH_NO_MEMORY;
@@ -231,9 +243,10 @@ static enum flush_result flush_direct(struct reply *reply)
         if (reply->pending.len < len_before || client->awaited != AWAIT_READER)
             client_await(client, AWAIT_READER);
     } else if (reply->ending != REPLY_OPEN) {
-        /* Resumed with no response, libmicrohttpd asks for one, and is told to close. */
-        if (reply->state == REPLY_ALONE)
-            client_linger(client);
+        /* When it is resumed with no response queued, libmicrohttpd calls upload_end again, which
+         * closes the connection. */
+        if (reply->state == REPLY_WITHOUT_LIBRARY)
+            client_close_lingering(client);
         reply->state = REPLY_HANDED_OVER;
         client_await(client, client->is_uploading ? AWAIT_REST_OF_REQUEST : AWAIT_READER);
         client_resume(client);
@@ -243,25 +256,27 @@ static enum flush_result flush_direct(struct reply *reply)
         if (reply->pending.capacity > MAX_IDLE_PENDING_BYTES)
             buf_fini(&reply->pending);
     }
-    return FLUSHED;
+    return FLUSH_OK;
 }
 
 enum flush_result reply_flush(struct reply *reply)
 {
     if (reply->awaits_length && !reply->pending.error) {
         if (reply->ending == REPLY_OPEN && !reply_is_full(reply))
-            return FLUSHED;
+            return FLUSH_OK;
         if (reply->ending == REPLY_COMPLETE)
             reply->length = (int64_t)reply->pending.len;
         reply->awaits_length = false;
     }
-    if (reply->pending.error || (reply->state == REPLY_HEAD_KNOWN && !queue_head(reply)))
+    if (reply->pending.error)
         return FLUSH_NO_MEMORY;
-    if (reply->state == REPLY_DIRECT || reply->state == REPLY_ALONE)
+    if (reply->state == REPLY_HEAD_KNOWN && !queue_head(reply))
+        return FLUSH_NO_MEMORY;
+    if (reply->state == REPLY_DIRECT || reply->state == REPLY_WITHOUT_LIBRARY)
         return flush_direct(reply);
     if (reply->state == REPLY_BY_LIBRARY && (reply->pending.len || reply->ending != REPLY_OPEN))
         client_resume(reply->client);
-    return FLUSHED;
+    return FLUSH_OK;
 }
 
 void reply_abort(struct reply *reply)

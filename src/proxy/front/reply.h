@@ -7,10 +7,10 @@
 enum reply_state {
     REPLY_UNSTARTED,
     REPLY_HEAD_KNOWN,
-    REPLY_BY_LIBRARY,  /* libmicrohttpd pulls the body */
-    REPLY_DIRECT,      /* see direct_write.h */
-    REPLY_ALONE,       /* all of it is written here, and the connection then closes */
-    REPLY_HANDED_OVER, /* libmicrohttpd has all that it needs */
+    REPLY_BY_LIBRARY,      /* libmicrohttpd pulls the body */
+    REPLY_DIRECT,          /* see direct_write.h */
+    REPLY_WITHOUT_LIBRARY, /* we write the head too, and the connection then closes */
+    REPLY_HANDED_OVER,     /* libmicrohttpd has all that it needs */
     REPLY_ABORTED,
     REPLY_OVER, /* libmicrohttpd is done with the request */
 };
@@ -22,7 +22,7 @@ enum reply_ending {
 };
 
 enum flush_result {
-    FLUSHED,
+    FLUSH_OK,
     FLUSH_CLIENT_LEFT,
     FLUSH_NO_MEMORY,
 };
@@ -38,7 +38,7 @@ struct reply {
     bool answers_head;  /* the request's method is HEAD */
     bool awaits_length; /* the head waits for the end of the body */
     bool can_chunk;
-    size_t sure_room_bytes; /* for a head that libmicrohttpd writes */
+    size_t guaranteed_room_bytes; /* for a head that libmicrohttpd writes */
     struct buf pending;
 };
 
@@ -50,8 +50,8 @@ bool reply_head_fits(struct text fields, size_t room_bytes);
 /* The caller has put the response's fields in `fields`. A 101 is followed by the handler's
  * on_upgrade. */
 void reply_start(struct reply *reply, int status, int64_t length);
-/* The same for a body that is being edited, and that the engine has ready. The head waits for its
- * end, so that it can state the length; past 1 MiB it goes without. */
+/* As reply_start, for a whole body that is being edited. The head is held until the body ends, so
+ * that it can state the new length. Past 1 MiB, it is sent without a length. */
 void reply_start_unmeasured(struct reply *reply, int status);
 void reply_add(struct reply *reply, struct text bytes);
 /* Whether so much is waiting for the client that the engine should be held back. */
