@@ -86,7 +86,8 @@ static void fill_request(struct record *record)
     record->http_version = coin() ? "1.0" : "1.1";
     record->route = "/v1/route";
     record->provider = "provider";
-    record->engine = (struct engine_identity){"http://engine:1/a", "engine", coin() ? 0 : 65535};
+    record->engine = (struct engine_identity){
+        .url = "http://engine:1/a", .host = "engine", .port = coin() ? 0 : 65535};
     record->type = 1 + dice_below(&dice, REQUEST_TYPE_COUNT - 1);
     record->choices_per_prompt = 1 + (int64_t)dice_below(&dice, 3);
     record->temperature = coin() ? NAN : (double)dice_bits(&dice) / 0x1p63;
