@@ -1,4 +1,5 @@
-/* Weighs what changed in a prompt against what the engine says it reused, and puts it in words. */
+/* Decides whether a request missed the prefix cache, and why, from what changed in its prompt and
+ * what the engine says that it reused. miss_words.h puts the result into words. */
 #pragma once
 
 #include "cache/prompt_diff.h"
@@ -9,22 +10,14 @@ struct predecessor {
     char *request_id;
     struct span_link span;
     int64_t input_tokens;
-    int64_t cached_divisor; /* the greatest, of the engine's cached counts so far; 0 with none */
+    int64_t cached_divisor; /* greatest common divisor of the cached counts so far, or 0 */
     struct prompt_diff diff;
 };
 
-/* Once the record has its counts. */
+/* Sets the record's `cache_miss`. The record must already have its token counts. */
 void cache_verdict_settle(struct record *record, const struct predecessor *predecessor);
 
 /* The missed tokens' share of the prefill, which is an estimate. NAN unless all four are known. */
 double cache_miss_seconds(double missed_tokens, double input_tokens, double cached_tokens,
                           double prefill_s);
 double cache_miss_record_seconds(const struct record *record);
-
-/* These are for a reason that is a miss. The first writes a sentence, and with a count another
- * after the separator. The second writes a clause, such as "the system prompt changed 1.5 KB in";
- * `at` may be absent and `offset` UNKNOWN. */
-void cache_miss_describe(struct buf *out, const struct record *record, char separator);
-void cache_miss_name_cause(struct buf *out, enum miss_reason reason, struct text at,
-                           int64_t offset);
-const char *cache_miss_advice(enum miss_reason reason);

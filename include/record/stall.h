@@ -8,7 +8,7 @@ enum {
 };
 
 struct stall {
-    int64_t start_ns; /* 0 in a log that does not say */
+    int64_t start_ns;
     int64_t length_ns;
 };
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/emit.h"
-#include "cache/verdict.h"
+#include "cache/miss_words.h"
 
 void miss_row_set_path(struct miss_row *row, struct text at)
 {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/causes/finding_words.h"
 #include "base/emit.h"
 #include "base/phrase.h"
 #include "commands/commands.h"
@@ -58,33 +59,37 @@ static void print_arrival(const char *label, const struct record *record)
                local_time_format(seconds_of(record->arrival_ns + record->unix_offset_ns), moment));
 }
 
-/* The line has `indent` columns so far. */
+/* The cursor must already be at column `indent`. */
 static void print_wrapped(struct text text, int indent)
 {
     for (int column = indent; text.data;) {
         struct text word = text_split(&text, ' ');
         int width = show_name(word, NULL);
-        if (column > indent && column + 1 + width > WIDTH)
-            column = printf("\n%*s", indent, "") - 1;
-        else if (column > indent)
-            column += printf(" ");
+        if (column > indent && column + 1 + width > WIDTH) {
+            printf("\n%*s", indent, "");
+            column = indent;
+        } else if (column > indent) {
+            putchar(' ');
+            column++;
+        }
         show_name(word, stdout);
         column += width;
     }
     putchar('\n');
 }
 
-static void print_finding(const struct finding *finding)
+static void print_finding(const struct finding *finding, struct text text)
 {
     const char *source = timing_source_names[finding->source];
     bool is_first_token = finding->kind == FINDING_TIME_TO_FIRST_TOKEN;
     printf("%12s  %-11s  %-7s ",
            isnan(finding->seconds) ? "-" : phrase_duration(finding->seconds).text,
            is_first_token ? "first token" : finding_names[finding->kind], source ? source : "-");
-    print_wrapped(buf_text(&finding->text), INDENT);
-    if (finding->advice) {
+    print_wrapped(text, INDENT);
+    const char *advice = finding_advice(finding);
+    if (advice) {
         printf("%*s", INDENT, "");
-        print_wrapped(text_of(finding->advice), INDENT);
+        print_wrapped(text_of(advice), INDENT);
     }
     for (size_t i = 0; i < finding->culprit_count && i < MAX_CULPRITS_SHOWN; i++) {
         const struct culprit *culprit = &finding->culprits[i];
@@ -95,13 +100,8 @@ static void print_finding(const struct finding *finding)
     }
 }
 
-static void print_explanation(const struct explanation *explanation)
+static void print_request(const struct record *record)
 {
-    const struct record *record = explanation->record;
-    print_wrapped(buf_text(&explanation->headline), 0);
-    putchar('\n');
-    for (size_t i = 0; i < explanation->count; i++)
-        print_finding(&explanation->findings[i]);
     fputs("\nRequest", stdout);
     print_label(" ", record->request_id);
     print_label(" to ", text_of(record->route));
@@ -110,6 +110,25 @@ static void print_explanation(const struct explanation *explanation)
     print_id("\nTrace ", &record->trace_id, sizeof(record->trace_id));
     print_id(", span ", &record->engine_span_id, sizeof(record->engine_span_id));
     putchar('\n');
+}
+
+static int print_explanation(const struct explanation *explanation)
+{
+    struct buf words = BUF(MAX_FINDING_TEXT_BYTES);
+    finding_write_headline(&words, explanation);
+    print_wrapped(buf_text(&words), 0);
+    putchar('\n');
+    for (size_t i = 0; i < explanation->count && !words.error; i++) {
+        buf_clear(&words);
+        finding_describe(&words, &explanation->findings[i]);
+        print_finding(&explanation->findings[i], buf_text(&words));
+    }
+    print_request(explanation->record);
+    int status = words.error ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (words.error)
+        log_line("out of memory");
+    buf_fini(&words);
+    return status;
 }
 
 static int write_json(struct buf *out)
@@ -136,7 +155,7 @@ static int explain_one(struct history *history, const struct record *record, boo
         explanation_write(&out, explained.explanation);
         status = write_json(&out);
     } else {
-        print_explanation(explained.explanation);
+        status = print_explanation(explained.explanation);
     }
     explained_fini(&explained);
     return status;
@@ -146,7 +165,7 @@ static int explain_one(struct history *history, const struct record *record, boo
 static int list_several(const struct queue *records, bool as_json)
 {
     bool has_more = records->count > MAX_LISTED;
-    size_t count = records->count - has_more;
+    size_t count = has_more ? MAX_LISTED : records->count;
     if (as_json) {
         struct buf out = BUF(GIB);
         buf_puts(&out, "{\"requests\":[");
@@ -195,7 +214,8 @@ static bool find(struct history *history, const struct filter *filter, struct te
         if ((i && is_copy(record, queue_at(&all, i - 1))) ||
             !text_starts_with(record->request_id, prefix))
             continue;
-        if ((ok = queue_push(found, record)))
+        ok = queue_push(found, record);
+        if (ok)
             record_retain(record);
         else
             log_line("out of memory");
@@ -224,7 +244,7 @@ static int run(struct history *history, struct text id, bool as_json)
     struct filter exact = FILTER_ALL, partial = FILTER_ALL;
     exact.any_id = partial.search = id;
     bool ok = find(history, &exact, NO_TEXT, &found);
-    /* Sentences name a generated id by its start. */
+    /* Findings shorten a generated id to its first digits, so those are accepted too. */
     uint8_t start[SHORT_ID_BYTES / 2];
     if (ok && !found.count && hex_decode(start, sizeof(start), id))
         ok = find(history, &partial, id, &found);
@@ -232,9 +252,10 @@ static int run(struct history *history, struct text id, bool as_json)
     int status = EXIT_FAILURE;
     if (ok && !found.count)
         say_not_found(history, id);
+    else if (ok && found.count > 1)
+        status = list_several(&found, as_json);
     else if (ok)
-        status = found.count > 1 ? list_several(&found, as_json)
-                                 : explain_one(history, queue_at(&found, 0), as_json);
+        status = explain_one(history, queue_at(&found, 0), as_json);
     record_release_all(&found);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;

@@ -1,5 +1,6 @@
 /* The cache diagnosis. The input is request bodies with NULs between them, which go through a table
  * that is soon full. Each '@' stands for a long text, so that short inputs share enough. */
+#include "cache/miss_words.h"
 #include "cache/prompts.h"
 #include "target.h"
 
@@ -37,7 +38,7 @@ static void diagnose(struct prompts *prompts, struct text body, int64_t now_ns)
     }
     if (reason_is_miss(record->cache_miss.reason)) {
         REQUIRE(record->cache_miss.missed_tokens > 0);
-        cache_miss_describe(&words, record, ' ');
+        cache_miss_describe(&words, &record->cache_miss, cache_miss_record_seconds(record), ' ');
     }
     REQUIRE(prompts_stats(prompts).bytes <= TABLE_BYTES);
     buf_fini(&words);

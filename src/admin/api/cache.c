@@ -2,6 +2,7 @@
 #include "admin/handlers.h"
 #include "base/emit.h"
 #include "base/skim.h"
+#include "cache/miss_words.h"
 #include "cache/verdict.h"
 
 static struct text element_at(const char *list, int64_t index)
@@ -77,7 +78,7 @@ static void write_miss(struct buf *out, struct history *history, const struct re
     const struct cache_miss *miss = &record->cache_miss;
     struct buf text = BUF(4 * (size_t)MAX_LABEL_BYTES);
     if (reason_is_miss(miss->reason))
-        cache_miss_describe(&text, record, '\n');
+        cache_miss_describe(&text, miss, cache_miss_record_seconds(record), '\n');
     buf_putc(out, '{');
     emit_string(emit_key(out, "reason"), text_of(miss_reason_names[miss->reason]));
     emit_string(emit_key(out, "text"), text.len ? buf_text(&text) : NO_TEXT);

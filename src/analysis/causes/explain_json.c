@@ -1,7 +1,7 @@
 /* An explanation as the JSON of the command and the admin API. */
 #include <math.h>
 
-#include "analysis/causes/explain.h"
+#include "analysis/causes/finding_words.h"
 #include "base/emit.h"
 #include "base/phrase.h"
 #include "record/member.h"
@@ -9,6 +9,14 @@
 static void write_time(struct buf *out, double seconds)
 {
     emit_double(out, round(seconds * SECOND_NS) / SECOND_NS);
+}
+
+/* Writes the words as a JSON string, and frees them. */
+static void write_words(struct buf *out, struct buf *words)
+{
+    emit_string(out, buf_text(words));
+    buf_fail(out, words->error);
+    buf_fini(words);
 }
 
 static void write_culprit(struct buf *out, const struct culprit *culprit)
@@ -32,8 +40,10 @@ static void write_finding(struct buf *out, const struct finding *finding)
     write_time(emit_key(out, "seconds"), finding->seconds);
     emit_string(emit_key(out, "source"), text_of(timing_source_names[finding->source]));
     emit_bool(emit_key(out, "inferred"), finding->is_inferred);
-    emit_string(emit_key(out, "text"), buf_text(&finding->text));
-    emit_string(emit_key(out, "advice"), text_of(finding->advice));
+    struct buf text = BUF(MAX_FINDING_TEXT_BYTES);
+    finding_describe(&text, finding);
+    write_words(emit_key(out, "text"), &text);
+    emit_string(emit_key(out, "advice"), text_of(finding_advice(finding)));
     buf_putc(emit_key(out, "requests"), '[');
     for (size_t i = 0; i < finding->culprit_count; i++)
         emit_string(emit_item(out), finding->culprits[i].request_id);
@@ -75,7 +85,9 @@ void explanation_write(struct buf *out, const struct explanation *explanation)
     buf_putc(out, '{');
     for (size_t i = 0; i < ARRAY_COUNT(members); i++)
         member_write(out, &members[i], explanation->record, explanation->record, false);
-    emit_string(emit_key(out, "headline"), buf_text(&explanation->headline));
+    struct buf headline = BUF(MAX_FINDING_TEXT_BYTES);
+    finding_write_headline(&headline, explanation);
+    write_words(emit_key(out, "headline"), &headline);
     buf_putc(emit_key(out, "findings"), '[');
     for (size_t i = 0; i < explanation->count; i++)
         write_finding(emit_item(out), &explanation->findings[i]);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cache/verdict.h"
+#include "cache/miss_words.h"
 #include "cells.h"
 
 enum {

@@ -261,20 +261,6 @@ def test_every_request_of_the_first_releases_log():
         assert (record["outcome"] != "ok") == ("ending" in [f["kind"] for f in found["findings"]])
 
 
-def test_stall_in_the_first_releases_log_is_matched_by_its_length():
-    def old(name, at_s, ttft_s, decode_s, **more):
-        times = {"ttft_s": ttft_s, "decode_s": decode_s, "latency_s": ttft_s + decode_s}
-        return (
-            {"request_id": name, "trace_timestamp_s": EPOCH_S + at_s, "stream": True} | times | more
-        )
-
-    it = old("it", 0, 0.1, 2.9, max_stall_s=1.8, output_chunks=50)
-    found = largest(it, old("long", 1, 1.7, 1), old("short", 0.5, 0.1, 1))
-    assert (found["kind"], found["requests"], found["intervals"]) == ("stall", ["long"], [])
-    assert "does not say when" in found["text"]
-    assert "stall" not in kinds(it | {"output_chunks": 3})
-
-
 def test_any_of_its_ids_finds_it():
     generated = "0123456789abcdef" * 2
     it = STALLED | {"request_id": generated}
