@@ -323,7 +323,8 @@ static void add_response(struct draft *draft, const struct record *record, const
     add_count(span, "gen_ai.usage.output_tokens", tokens->output);
     add_count(span, "gen_ai.usage.cache_read.input_tokens", tokens->cached);
     add_count(span, "gen_ai.usage.cache_write.input_tokens", tokens->cache_written);
-    /* Its name up to version 1.41 of the conventions. */
+    /* Its name up to version 1.41 of the conventions, which Phoenix and Langfuse still read. They
+     * do not know the new one. */
     add_count(span, "gen_ai.usage.cache_creation.input_tokens", tokens->cache_written);
     add_count(span, "gen_ai.usage.reasoning.output_tokens", tokens->reasoning);
     add_seconds(span, "tracecar.tpot_s", record->timeline.tpot_ns);
