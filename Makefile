@@ -71,7 +71,9 @@ $(BUILD)/tracecar: $(BUILD)/src/main.o $(OBJECTS)
 	@echo "LINK $@"
 	@$(LINK) $^ $(LIBS) -o $@
 
-$(BUILD)/tracecar-sim: $(SIM_SOURCES:%.c=$(BUILD)/%.o)
+# The simulator writes its spans with tracecar's OTLP encoder.
+SIM_SHARED := $(filter $(foreach folder,base io record otlp,$(BUILD)/src/$(folder)/%),$(OBJECTS))
+$(BUILD)/tracecar-sim: $(SIM_SOURCES:%.c=$(BUILD)/%.o) $(SIM_SHARED)
 	@echo "LINK $@"
 	@$(LINK) $^ $(LIBS) -o $@
 

@@ -19,3 +19,8 @@ void otlp_begin(struct otlp_writer *writer);
 void otlp_add(struct otlp_writer *writer, const struct span_group *group, size_t first,
               size_t count);
 void otlp_end(struct otlp_writer *writer);
+
+/* Appends a whole request that holds one span. In protobuf, several requests in a row read as one
+ * with all of their spans. */
+void otlp_write_one_span(struct buf *out, enum encoding encoding, const struct resource *resource,
+                         const char *scope_name, struct span *span);

@@ -153,37 +153,46 @@ static void write_resource(struct encoder encoder, const struct resource *own, s
     encode_end(encoder, start);
 }
 
-/* Begins a ResourceSpans and its one ScopeSpans: the engine's, or our own. */
-static void begin_origin(struct otlp_writer *writer, const struct span_group *group)
+static void begin_own_origin(struct otlp_writer *writer, struct text instance,
+                             struct text scope_name)
 {
-    const struct engine_span *span = group->engine_span;
     struct encoder encoder = encoder_of(writer);
     writer->resource_start = encode_message(encoder, REQUEST_RESOURCES);
-    if (span) {
-        copy_field(encoder, RESOURCE_SPANS_RESOURCE, span, span->origin[ORIGIN_RESOURCE]);
-        copy_field(encoder, RESOURCE_SPANS_SCHEMA, span, span->origin[ORIGIN_RESOURCE_SCHEMA]);
-    } else {
-        write_resource(encoder, writer->resource, group->record->instance);
-    }
+    write_resource(encoder, writer->resource, instance);
     encode_list(encoder, RESOURCE_SPANS_SCOPES);
     writer->scope_start = encode_message(encoder, RESOURCE_SPANS_SCOPES);
-    if (span) {
-        copy_field(encoder, SCOPE_SPANS_SCOPE, span, span->origin[ORIGIN_SCOPE]);
-        copy_field(encoder, SCOPE_SPANS_SCHEMA, span, span->origin[ORIGIN_SCOPE_SCHEMA]);
-    } else {
-        size_t scope = encode_message(encoder, SCOPE_SPANS_SCOPE);
-        encode_text(encoder, SCOPE_NAME, TEXT("tracecar"));
-        encode_text(encoder, SCOPE_VERSION, TEXT(TRACECAR_VERSION));
-        encode_end(encoder, scope);
-    }
+    size_t scope = encode_message(encoder, SCOPE_SPANS_SCOPE);
+    encode_text(encoder, SCOPE_NAME, scope_name);
+    encode_text(encoder, SCOPE_VERSION, TEXT(TRACECAR_VERSION));
+    encode_end(encoder, scope);
     encode_list(encoder, SCOPE_SPANS_SPANS);
+}
+
+static void begin_engine_origin(struct otlp_writer *writer, const struct engine_span *span)
+{
+    struct encoder encoder = encoder_of(writer);
+    writer->resource_start = encode_message(encoder, REQUEST_RESOURCES);
+    copy_field(encoder, RESOURCE_SPANS_RESOURCE, span, span->origin[ORIGIN_RESOURCE]);
+    copy_field(encoder, RESOURCE_SPANS_SCHEMA, span, span->origin[ORIGIN_RESOURCE_SCHEMA]);
+    encode_list(encoder, RESOURCE_SPANS_SCOPES);
+    writer->scope_start = encode_message(encoder, RESOURCE_SPANS_SCOPES);
+    copy_field(encoder, SCOPE_SPANS_SCOPE, span, span->origin[ORIGIN_SCOPE]);
+    copy_field(encoder, SCOPE_SPANS_SCHEMA, span, span->origin[ORIGIN_SCOPE_SCHEMA]);
+    encode_list(encoder, SCOPE_SPANS_SPANS);
+}
+
+/* A span's origin is the ResourceSpans and the one ScopeSpans that enclose it. */
+static void begin_origin(struct otlp_writer *writer, const struct span_group *group)
+{
+    if (group->engine_span)
+        begin_engine_origin(writer, group->engine_span);
+    else
+        begin_own_origin(writer, group->record->instance, TEXT("tracecar"));
 }
 
 static void end_origin(const struct otlp_writer *writer)
 {
     struct encoder encoder = encoder_of(writer);
-    if (!writer->previous)
-        return;
     encode_list_end(encoder);
     encode_end(encoder, writer->scope_start);
     encode_list_end(encoder);
@@ -213,7 +222,8 @@ void otlp_add(struct otlp_writer *writer, const struct span_group *group, size_t
 {
     const struct engine_span *span = group->engine_span;
     if (!writer->previous || !share_origin(writer->previous, group)) {
-        end_origin(writer);
+        if (writer->previous)
+            end_origin(writer);
         begin_origin(writer, group);
     }
     writer->previous = group;
@@ -225,7 +235,19 @@ void otlp_add(struct otlp_writer *writer, const struct span_group *group, size_t
 
 void otlp_end(struct otlp_writer *writer)
 {
-    end_origin(writer);
+    if (writer->previous)
+        end_origin(writer);
     encode_list_end(encoder_of(writer));
     encode_brace(encoder_of(writer), '}');
+}
+
+void otlp_write_one_span(struct buf *out, enum encoding encoding, const struct resource *resource,
+                         const char *scope_name, struct span *span)
+{
+    struct otlp_writer writer = {.out = out, .encoding = encoding, .resource = resource};
+    otlp_begin(&writer);
+    begin_own_origin(&writer, resource->instance, text_of(scope_name));
+    write_span(&writer, span);
+    end_origin(&writer);
+    otlp_end(&writer);
 }

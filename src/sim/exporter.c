@@ -1,96 +1,99 @@
 #include "exporter.h"
 
-#include "client.h"
-
-#include <arpa/inet.h>
-#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "client.h"
+#include "io/condition.h"
+#include "otlp/document.h"
+#include "otlp/grpc.h"
 
 #define MAX_BATCH_SPANS 16384
-#define INTERVAL_S 1
+#define MAX_BODY_BYTES (1024 * MIB)
 #define POST_TIMEOUT_MS 2000L
-#define GRPC_PREFIX_BYTES 5 /* a flag for compression, and the length */
-#define GRPC_METHOD "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
 struct sim_exporter {
     CURL *curl;
     struct curl_slist *headers;
     bool is_grpc;
     pthread_t thread;
-    long grpc_status;
     bool warned;
 
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t stop_asked;
-    FILE *batch; /* NULL while it is empty */
-    char *bytes;
-    size_t length;
+    struct buf batch;
     size_t count;
     size_t lost;
     bool stopping;
 };
 
-/* Trailers come this way too. */
-static size_t read_header(char *line, size_t size, size_t count, void *context)
+static const char *grpc_status_of(CURL *curl)
 {
-    static const char name[] = "grpc-status:";
-    struct sim_exporter *exporter = context;
-    if (size * count > strlen(name) && strncmp(line, name, strlen(name)) == 0)
-        exporter->grpc_status = strtol(line + strlen(name), NULL, 10);
-    return size * count;
+    struct curl_header *header;
+    if (curl_easy_header(curl, "grpc-status", 0, CURLH_HEADER | CURLH_TRAILER, -1, &header))
+        return "-1";
+    return header->value;
 }
 
-/* `bytes` begins with room for gRPC's prefix. */
-static bool post(struct sim_exporter *exporter, char *bytes, size_t length)
+static bool post(struct sim_exporter *exporter, struct text body)
 {
-    size_t skipped = exporter->is_grpc ? 0 : GRPC_PREFIX_BYTES;
-    uint32_t message_length = htonl((uint32_t)(length - GRPC_PREFIX_BYTES));
-    memcpy(bytes + 1, &message_length, sizeof(message_length));
-    curl_easy_setopt(exporter->curl, CURLOPT_POSTFIELDS, bytes + skipped);
-    curl_easy_setopt(exporter->curl, CURLOPT_POSTFIELDSIZE, (long)(length - skipped));
-
+    curl_easy_setopt(exporter->curl, CURLOPT_POSTFIELDS, body.data);
+    curl_easy_setopt(exporter->curl, CURLOPT_POSTFIELDSIZE, (long)body.len);
     CURLcode result;
-    exporter->grpc_status = exporter->is_grpc ? -1 : 0;
     long status = client_perform(exporter->curl, &result);
-    if (status / 100 == 2 && exporter->grpc_status == 0)
+    const char *grpc_status = exporter->is_grpc ? grpc_status_of(exporter->curl) : "0";
+    if (status / 100 == 2 && strcmp(grpc_status, "0") == 0)
         return true;
-    if (!exporter->warned && status)
-        fprintf(stderr, "tracecar-sim: spans were refused with %s status %ld\n",
-                status / 100 == 2 ? "gRPC" : "HTTP",
-                status / 100 == 2 ? exporter->grpc_status : status);
-    else if (!exporter->warned)
-        fprintf(stderr, "tracecar-sim: cannot export spans: %s\n", curl_easy_strerror(result));
+    if (exporter->warned)
+        return false;
     exporter->warned = true;
+    if (status / 100 == 2)
+        fprintf(stderr, "tracecar-sim: spans were refused with gRPC status %s\n", grpc_status);
+    else if (status)
+        fprintf(stderr, "tracecar-sim: spans were refused with HTTP status %ld\n", status);
+    else
+        fprintf(stderr, "tracecar-sim: cannot export spans: %s\n", curl_easy_strerror(result));
     return false;
 }
 
-/* Lets go of the lock meanwhile. */
+static bool post_as_grpc(struct sim_exporter *exporter, struct text message)
+{
+    struct buf framed = BUF(MAX_BODY_BYTES);
+    bool accepted = false;
+    if (grpc_frame(&framed, message, false) == NO_ERROR)
+        accepted = post(exporter, buf_text(&framed));
+    buf_fini(&framed);
+    return accepted;
+}
+
+/* Releases the lock while it sends. */
 static void send_batch(struct sim_exporter *exporter)
 {
-    bool is_whole = fclose(exporter->batch) == 0;
-    char *bytes = exporter->bytes;
-    size_t length = exporter->length, count = exporter->count;
-    exporter->batch = NULL;
+    struct buf batch = exporter->batch;
+    size_t count = exporter->count;
+    exporter->batch = BUF(MAX_BODY_BYTES);
     exporter->count = 0;
     pthread_mutex_unlock(&exporter->lock);
-    bool accepted = is_whole && bytes && post(exporter, bytes, length);
-    free(bytes);
+    bool accepted = false;
+    if (!batch.error && exporter->is_grpc)
+        accepted = post_as_grpc(exporter, buf_text(&batch));
+    else if (!batch.error)
+        accepted = post(exporter, buf_text(&batch));
+    buf_fini(&batch);
     pthread_mutex_lock(&exporter->lock);
-    exporter->lost += accepted ? 0 : count;
+    if (!accepted)
+        exporter->lost += count;
 }
 
 static void *export_until_stopped(void *context)
 {
     struct sim_exporter *exporter = context;
     pthread_mutex_lock(&exporter->lock);
-    while (!exporter->stopping || exporter->batch) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += INTERVAL_S;
+    while (!exporter->stopping || exporter->count) {
         if (!exporter->stopping)
-            pthread_cond_timedwait(&exporter->stop_asked, &exporter->lock, &until);
-        if (exporter->batch)
+            condition_wait_until(&exporter->stop_asked, &exporter->lock,
+                                 clock_now_ns() + SECOND_NS);
+        if (exporter->count)
             send_batch(exporter);
     }
     pthread_mutex_unlock(&exporter->lock);
@@ -108,45 +111,48 @@ static bool speak_grpc(struct sim_exporter *exporter)
 {
     /* libcurl 7.88 fails when it reuses a connection that began in HTTP/2. */
     curl_easy_setopt(exporter->curl, CURLOPT_FORBID_REUSE, 1L);
-    curl_easy_setopt(exporter->curl, CURLOPT_HEADERFUNCTION, read_header);
-    curl_easy_setopt(exporter->curl, CURLOPT_HEADERDATA, exporter);
-    return curl_slist_append(exporter->headers, "TE: trailers") &&
-           curl_easy_setopt(exporter->curl, CURLOPT_HTTP_VERSION,
+    if (!curl_slist_append(exporter->headers, "TE: trailers"))
+        return false;
+    return curl_easy_setopt(exporter->curl, CURLOPT_HTTP_VERSION,
                             (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE) == CURLE_OK;
 }
 
-struct sim_exporter *exporter_new(const char *endpoint, bool is_grpc)
+static bool start(struct sim_exporter *exporter, const char *endpoint)
 {
-    struct sim_exporter *exporter = calloc(1, sizeof(*exporter));
-    if (!exporter)
-        return NULL;
-
-    pthread_mutex_init(&exporter->lock, NULL);
-    pthread_cond_init(&exporter->stop_asked, NULL);
-    exporter->is_grpc = is_grpc;
-    exporter->curl = client_new(endpoint, is_grpc ? GRPC_METHOD : "/v1/traces");
+    bool is_grpc = exporter->is_grpc;
+    exporter->curl = client_new(endpoint, is_grpc ? GRPC_EXPORT_PATH : "/v1/traces");
     exporter->headers = curl_slist_append(NULL, is_grpc ? "Content-Type: application/grpc"
                                                         : "Content-Type: application/x-protobuf");
-    if (exporter->curl && exporter->headers && (!is_grpc || speak_grpc(exporter))) {
-        curl_easy_setopt(exporter->curl, CURLOPT_HTTPHEADER, exporter->headers);
-        curl_easy_setopt(exporter->curl, CURLOPT_TIMEOUT_MS, POST_TIMEOUT_MS);
-        if (pthread_create(&exporter->thread, NULL, export_until_stopped, exporter) == 0)
-            return exporter;
-    }
+    if (!exporter->curl || !exporter->headers)
+        return false;
+    if (is_grpc && !speak_grpc(exporter))
+        return false;
+    curl_easy_setopt(exporter->curl, CURLOPT_HTTPHEADER, exporter->headers);
+    curl_easy_setopt(exporter->curl, CURLOPT_TIMEOUT_MS, POST_TIMEOUT_MS);
+    return pthread_create(&exporter->thread, NULL, export_until_stopped, exporter) == 0;
+}
+
+struct sim_exporter *sim_exporter_new(const char *endpoint, bool is_grpc)
+{
+    struct sim_exporter *exporter = malloc(sizeof(*exporter));
+    if (!exporter)
+        return NULL;
+    *exporter = (struct sim_exporter){
+        .is_grpc = is_grpc, .lock = PTHREAD_MUTEX_INITIALIZER, .batch = BUF(MAX_BODY_BYTES)};
+    condition_init(&exporter->stop_asked);
+    if (start(exporter, endpoint))
+        return exporter;
     release(exporter);
     return NULL;
 }
 
-void exporter_submit(struct sim_exporter *exporter, const struct sim_span *span)
+void sim_exporter_submit(struct sim_exporter *exporter, struct span *span)
 {
+    struct attribute service = {TEXT("service.name"), VALUE_TEXT, .text = TEXT("simulated-engine")};
+    struct resource resource = {.attributes = &service, .attribute_count = 1};
     pthread_mutex_lock(&exporter->lock);
-    if (!exporter->batch) {
-        exporter->batch = open_memstream(&exporter->bytes, &exporter->length);
-        if (exporter->batch)
-            fwrite((char[GRPC_PREFIX_BYTES]){0}, GRPC_PREFIX_BYTES, 1, exporter->batch);
-    }
-    if (exporter->batch && exporter->count < MAX_BATCH_SPANS) {
-        otlp_write(exporter->batch, span);
+    if (exporter->count < MAX_BATCH_SPANS) {
+        otlp_write_one_span(&exporter->batch, ENCODING_PROTOBUF, &resource, "tracecar-sim", span);
         exporter->count++;
     } else {
         exporter->lost++;
@@ -154,7 +160,7 @@ void exporter_submit(struct sim_exporter *exporter, const struct sim_span *span)
     pthread_mutex_unlock(&exporter->lock);
 }
 
-void exporter_free(struct sim_exporter *exporter)
+void sim_exporter_free(struct sim_exporter *exporter)
 {
     if (!exporter)
         return;

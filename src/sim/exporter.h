@@ -1,16 +1,12 @@
+/* Sends the spans that have ended, once a second, from its own thread. */
 #pragma once
 
-#include "otlp.h"
+#include "record/span.h"
 
-#include <stdbool.h>
-
-/* Sends the spans that have ended, once a second, from its own thread. */
-struct sim_exporter;
-
-struct sim_exporter *exporter_new(const char *endpoint, bool is_grpc);
+struct sim_exporter *sim_exporter_new(const char *endpoint, bool is_grpc);
 
 /* Any thread; copies `span`, and drops it if the batch is full. */
-void exporter_submit(struct sim_exporter *exporter, const struct sim_span *span);
+void sim_exporter_submit(struct sim_exporter *exporter, struct span *span);
 
 /* Sends the last batch, and reports losses. Accepts NULL. */
-void exporter_free(struct sim_exporter *exporter);
+void sim_exporter_free(struct sim_exporter *exporter);

@@ -1,7 +1,9 @@
 #include "generation.h"
 
 #include "clock.h"
+#include "io/random.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,26 +12,25 @@ static bool is_traced(const struct generation *generation)
     return generation->engine->exporter && generation->request->route != ROUTE_EMBEDDINGS;
 }
 
-static uint64_t to_unix_ns(const struct generation *generation, uint64_t at_ns)
+static int64_t to_unix_ns(const struct generation *generation, uint64_t at_ns)
 {
-    return generation->arrival_unix_ns + (at_ns - generation->entered_ns[PHASE_QUEUE]);
+    return (int64_t)(generation->arrival_unix_ns + (at_ns - generation->entered_ns[PHASE_QUEUE]));
 }
 
 static void export_phase(const struct generation *generation, uint64_t end_ns)
 {
     static const char *const names[] = {"queue", "prefill", "decode"};
     for (size_t i = 0; i < request_choice_count(generation->request); i++) {
-        char span_id[SPAN_ID_SIZE];
-        random_id(span_id, sizeof(span_id));
-        struct sim_span span = {
-            .name = names[generation->phase],
+        struct span span = {
+            .name = text_of(names[generation->phase]),
+            .kind = SPAN_INTERNAL,
             .trace_id = generation->choices[i].trace_id,
-            .span_id = span_id,
             .parent_id = generation->choices[i].root_span_id,
             .start_unix_ns = to_unix_ns(generation, generation->entered_ns[generation->phase]),
             .end_unix_ns = to_unix_ns(generation, end_ns),
         };
-        exporter_submit(generation->engine->exporter, &span);
+        random_fill(&span.id, sizeof(span.id));
+        sim_exporter_submit(generation->engine->exporter, &span);
     }
 }
 
@@ -41,15 +42,18 @@ static void export_roots(const struct generation *generation, uint64_t end_ns)
         random_id(suffix, sizeof(suffix));
         if (asprintf(&request_id, "%s-%s", generation->request->id, suffix) < 0)
             return;
-        struct sim_span span = {
-            .name = "request",
+        struct attribute label = {TEXT("request_id"), VALUE_TEXT, .text = text_of(request_id)};
+        struct span span = {
+            .name = TEXT("request"),
+            .kind = SPAN_INTERNAL,
             .trace_id = generation->choices[i].trace_id,
-            .span_id = generation->choices[i].root_span_id,
-            .request_id = request_id,
-            .start_unix_ns = generation->arrival_unix_ns,
+            .id = generation->choices[i].root_span_id,
+            .attributes = &label,
+            .attribute_count = 1,
+            .start_unix_ns = (int64_t)generation->arrival_unix_ns,
             .end_unix_ns = to_unix_ns(generation, end_ns),
         };
-        exporter_submit(generation->engine->exporter, &span);
+        sim_exporter_submit(generation->engine->exporter, &span);
         free(request_id);
     }
 }
@@ -135,8 +139,8 @@ struct generation *generation_new(struct sim_engine *engine, struct request *req
     generation->entered_ns[PHASE_QUEUE] = monotonic_ns();
     generation->arrival_unix_ns = unix_ns();
     for (size_t i = 0; is_traced(generation) && i < choice_count; i++) {
-        random_id(generation->choices[i].trace_id, TRACE_ID_SIZE);
-        random_id(generation->choices[i].root_span_id, SPAN_ID_SIZE);
+        random_fill(&generation->choices[i].trace_id, sizeof(struct trace_id));
+        random_fill(&generation->choices[i].root_span_id, sizeof(struct span_id));
     }
     return generation;
 }

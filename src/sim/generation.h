@@ -24,8 +24,8 @@ enum sim_phase {
 
 struct sim_choice {
     struct prefix sequence;
-    char trace_id[TRACE_ID_SIZE];
-    char root_span_id[SPAN_ID_SIZE];
+    struct trace_id trace_id;
+    struct span_id root_span_id;
 };
 
 /* One request's way through the engine. Its choices share a slot and advance together. */

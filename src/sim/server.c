@@ -130,13 +130,13 @@ int server_run(const struct engine_options *options, int stop_fd)
     scheduler_init(&engine.scheduler, options->slots);
     const char *grpc = options->otlp_grpc_endpoint;
     if (grpc || options->otlp_endpoint) {
-        engine.exporter = exporter_new(grpc ? grpc : options->otlp_endpoint, grpc != NULL);
+        engine.exporter = sim_exporter_new(grpc ? grpc : options->otlp_endpoint, grpc != NULL);
         if (!engine.exporter) {
             fputs("tracecar-sim: cannot start the span exporter\n", stderr);
             return 1;
         }
     }
     bool served = serve(&engine, options, stop_fd);
-    exporter_free(engine.exporter);
+    sim_exporter_free(engine.exporter);
     return served ? 0 : 1;
 }
