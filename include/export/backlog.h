@@ -1,4 +1,4 @@
-/* The spans that wait for the collector, and the accounts of all: at every moment, spans made =
+/* The spans that wait for the collector, and the counts of all spans. At every moment, spans made =
  * exported + dropped + queued.
  *
  * They wait in memory. With a data directory, a thread copies to the spool those that have not left
@@ -38,7 +38,7 @@ bool backlog_await_batch(struct backlog *backlog, int64_t delay_ns);
 void backlog_sleep_until(struct backlog *backlog, int64_t until_ns);
 /* The spans stay queued, and counted, until the batch is settled. False if the spool cannot be read
  * for now. The caller releases the batch. */
-bool backlog_peek(struct backlog *backlog, enum lane_kind kind, struct span_batch *batch);
+bool backlog_peek(struct backlog *backlog, enum span_lane_kind kind, struct span_batch *batch);
 /* Those that are neither dropped nor deleted were exported. */
 void backlog_settle(struct backlog *backlog, const struct span_batch *batch, size_t dropped,
                     enum drop_reason reason);

@@ -6,16 +6,17 @@
 
 enum {
     MAX_BATCH_GROUPS = 1024,
-    /* Of groups in memory. As JSON they stay well under the 20 MiB that a Collector takes. */
+    /* This counts the groups' memory. As JSON they stay well under the 20 MiB that a Collector
+     * takes. */
     MAX_BATCH_BYTES = 2 << 20,
 };
 
 /* The engine's spans travel apart from ours, so that a collector which refuses one of them does
  * not take ours with it. The spool's files hold these numbers. */
-enum lane_kind {
-    LANE_OWN,
-    LANE_ENGINE,
-    LANE_COUNT,
+enum span_lane_kind {
+    SPAN_LANE_OWN,
+    SPAN_LANE_ENGINE,
+    SPAN_LANE_COUNT,
 };
 
 enum drop_reason {
@@ -30,7 +31,7 @@ enum drop_reason {
 
 /* It owns a reference to each group. A group can straddle two batches. */
 struct span_batch {
-    enum lane_kind lane;
+    enum span_lane_kind lane;
     int64_t start;
     size_t max_spans;
     size_t span_count;
@@ -42,14 +43,17 @@ struct span_batch {
     struct span_group *groups[MAX_BATCH_GROUPS];
 };
 
-static inline void span_batch_begin(struct span_batch *batch, enum lane_kind lane, int64_t start,
-                                    size_t max_spans)
+static inline void span_batch_begin(struct span_batch *batch, enum span_lane_kind lane,
+                                    int64_t start, size_t max_spans)
 {
     batch->lane = lane;
     batch->start = start;
     batch->max_spans = max_spans;
-    batch->span_count = batch->skipped_spans = batch->deleted_spans = 0;
-    batch->bytes = batch->group_count = 0;
+    batch->span_count = 0;
+    batch->skipped_spans = 0;
+    batch->deleted_spans = 0;
+    batch->bytes = 0;
+    batch->group_count = 0;
 }
 
 static inline int64_t span_batch_end(const struct span_batch *batch)

@@ -50,10 +50,12 @@ static bool add_header(struct collector *collector, const char *line)
 static bool speak_http(struct collector *collector, const struct exporter_config *config)
 {
     curl_easy_setopt(collector->easy, CURLOPT_ACCEPT_ENCODING, "gzip");
-    return add_header(collector, config->protocol == EXPORT_HTTP_JSON
-                                     ? "Content-Type: application/json"
-                                     : "Content-Type: application/x-protobuf") &&
-           (!config->gzip || add_header(collector, "Content-Encoding: gzip"));
+    const char *type = config->protocol == EXPORT_HTTP_JSON
+                           ? "Content-Type: application/json"
+                           : "Content-Type: application/x-protobuf";
+    if (!add_header(collector, type))
+        return false;
+    return !config->gzip || add_header(collector, "Content-Encoding: gzip");
 }
 
 static bool speak_grpc(struct collector *collector, const struct exporter_config *config)
@@ -72,17 +74,28 @@ static bool speak_grpc(struct collector *collector, const struct exporter_config
     if (curl_version_info(CURLVERSION_NOW)->version_num < 0x080100 &&
         strncasecmp(config->url, "http:", strlen("http:")) == 0)
         curl_easy_setopt(collector->easy, CURLOPT_FORBID_REUSE, 1L);
-    return add_header(collector, "Content-Type: application/grpc") &&
-           add_header(collector, "TE: trailers") && add_header(collector, timeout) &&
-           (!config->gzip || add_header(collector, "grpc-encoding: gzip"));
+    if (!add_header(collector, "Content-Type: application/grpc"))
+        return false;
+    if (!add_header(collector, "TE: trailers"))
+        return false;
+    if (!add_header(collector, timeout))
+        return false;
+    return !config->gzip || add_header(collector, "grpc-encoding: gzip");
 }
 
 static bool configure(struct collector *collector, const struct exporter_config *config)
 {
-    bool ok = (config->protocol == EXPORT_GRPC ? speak_grpc : speak_http)(collector, config) &&
-              add_header(collector, "Expect:");
-    for (size_t i = 0; ok && i < config->headers.count; i++)
-        ok = add_header(collector, queue_at(&config->headers, i));
+    bool is_grpc = config->protocol == EXPORT_GRPC;
+    if (is_grpc && !speak_grpc(collector, config))
+        return false;
+    if (!is_grpc && !speak_http(collector, config))
+        return false;
+    if (!add_header(collector, "Expect:"))
+        return false;
+    for (size_t i = 0; i < config->headers.count; i++) {
+        if (!add_header(collector, queue_at(&config->headers, i)))
+            return false;
+    }
 
     CURL *easy = collector->easy;
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, collector->headers);
@@ -92,11 +105,15 @@ static bool configure(struct collector *collector, const struct exporter_config 
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, collector->error_text);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_answer);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, &collector->answer);
-    return ok && !curl_easy_setopt(easy, CURLOPT_URL, config->url) &&
-           (!config->is_local || !curl_easy_setopt(easy, CURLOPT_PROXY, "")) &&
-           curl_setup_handle(easy, config->ca_file) &&
-           !curl_easy_setopt(easy, CURLOPT_SSLCERT, config->client_cert_file) &&
-           !curl_easy_setopt(easy, CURLOPT_SSLKEY, config->client_key_file);
+    if (curl_easy_setopt(easy, CURLOPT_URL, config->url) != CURLE_OK)
+        return false;
+    if (config->is_local && curl_easy_setopt(easy, CURLOPT_PROXY, "") != CURLE_OK)
+        return false;
+    if (!curl_setup_handle(easy, config->ca_file))
+        return false;
+    if (curl_easy_setopt(easy, CURLOPT_SSLCERT, config->client_cert_file) != CURLE_OK)
+        return false;
+    return curl_easy_setopt(easy, CURLOPT_SSLKEY, config->client_key_file) == CURLE_OK;
 }
 
 struct collector *collector_new(const struct exporter_config *config)
@@ -130,9 +147,12 @@ static CURLcode transfer(struct collector *collector, const _Atomic int64_t *dea
     if (curl_multi_add_handle(collector->multi, collector->easy) != CURLM_OK)
         return CURLE_OUT_OF_MEMORY;
     int running, left;
-    while (curl_multi_perform(collector->multi, &running) == CURLM_OK && running &&
-           (!*deadline_ns || clock_now_ns() < *deadline_ns))
+    while (curl_multi_perform(collector->multi, &running) == CURLM_OK) {
+        bool is_late = *deadline_ns && clock_now_ns() >= *deadline_ns;
+        if (!running || is_late)
+            break;
         curl_multi_poll(collector->multi, NULL, 0, DEADLINE_CHECK_MS, NULL);
+    }
     CURLMsg *message = curl_multi_info_read(collector->multi, &left);
     CURLcode result = message ? message->data.result : CURLE_OPERATION_TIMEDOUT;
     curl_multi_remove_handle(collector->multi, collector->easy);
@@ -166,9 +186,10 @@ static const char *advice_for(CURLcode result, bool is_grpc)
                       result == CURLE_HTTP2 || result == CURLE_HTTP2_STREAM ||
                       result == CURLE_GOT_NOTHING || result == CURLE_SEND_ERROR ||
                       result == CURLE_RECV_ERROR;
-    return !is_garbled ? ""
-           : is_grpc   ? "; if that is not a gRPC port, try --otlp-protocol http/protobuf"
-                       : "; if that is a gRPC port, try --otlp-protocol grpc";
+    if (!is_garbled)
+        return "";
+    return is_grpc ? "; if that is not a gRPC port, try --otlp-protocol http/protobuf"
+                   : "; if that is a gRPC port, try --otlp-protocol grpc";
 }
 
 struct delivery collector_send(struct collector *collector, struct text body,
@@ -195,7 +216,8 @@ struct delivery collector_send(struct collector *collector, struct text body,
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &answer.status);
     /* A status that did arrive is the answer, even if the body then broke off. */
     bool is_grpc = collector->config->protocol == EXPORT_GRPC;
-    if (result == CURLE_OK || (is_grpc ? answer.grpc_status.len > 0 : answer.status >= 200))
+    bool has_status = is_grpc ? answer.grpc_status.len > 0 : answer.status >= 200;
+    if (result == CURLE_OK || has_status)
         return delivery_judge(collector->config, &answer);
     struct delivery delivery = {.result = DELIVERY_RETRY};
     snprintf(delivery.cause, sizeof(delivery.cause), "%s%s",

@@ -10,7 +10,6 @@ void collector_free(struct collector *collector);
  * the document itself if it needs neither, and absent text if it fails. */
 struct text collector_pack(const struct collector *collector, struct text document,
                            struct buf *packed);
-/* Gives up once `*deadline_ns`, which
- * another thread may set, is nonzero and past. */
+/* Gives up once `*deadline_ns`, which another thread may set, is nonzero and past. */
 struct delivery collector_send(struct collector *collector, struct text body,
                                const _Atomic int64_t *deadline_ns);

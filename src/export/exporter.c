@@ -133,7 +133,7 @@ static bool export_batch(struct exporter *exporter, struct span_batch *batch)
 }
 
 /* A batch is put together anew for each attempt, since the spool may have lost some of it. */
-static bool serve_lane(struct exporter *exporter, enum lane_kind kind)
+static bool serve_lane(struct exporter *exporter, enum span_lane_kind kind)
 {
     struct span_batch batch;
     bool is_done = backlog_peek(exporter->backlog, kind, &batch);
@@ -154,7 +154,8 @@ static void *run(void *argument)
     pthread_setname_np(pthread_self(), "exporter");
     while (!is_time_to_stop(exporter) && backlog_await_batch(exporter->backlog, delay_ns)) {
         delay_ns = exporter->config->delay_ns;
-        for (enum lane_kind kind = 0; kind < LANE_COUNT && !is_time_to_stop(exporter); kind++) {
+        for (enum span_lane_kind kind = 0; kind < SPAN_LANE_COUNT && !is_time_to_stop(exporter);
+             kind++) {
             if (!serve_lane(exporter, kind))
                 delay_ns = 0;
         }

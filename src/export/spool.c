@@ -14,16 +14,17 @@
 #include "io/log.h"
 #include "spool_table.h"
 
-/* It is empty, and closed, whenever nothing waits. */
+/* This file is empty and closed whenever no span waits. */
 #define SPANS_FILE "spool.db"
-/* Each lane's position. It is apart because SQLite cannot commit on a full disk. */
+/* How far each lane has been sent. It is a separate file because SQLite cannot commit on a full
+ * disk. */
 #define SENT_FILE "spool.sent"
 
 #define RESERVE_BYTES (64 * KIB) /* the schema and a journal */
 
 struct spool {
     struct data_dir *dir;
-    _Atomic int64_t sent[LANE_COUNT];
+    _Atomic int64_t sent[SPAN_LANE_COUNT];
     atomic_int sent_fd; /* -1 until that file has its room on the disk */
     atomic_size_t bytes;
     atomic_bool is_failing;
@@ -33,7 +34,7 @@ struct spool {
     struct spool_table table;
 };
 
-static void fail(struct spool *spool, const char *cause)
+static void report_failure(struct spool *spool, const char *cause)
 {
     if (!atomic_exchange(&spool->is_failing, true))
         log_line("the spool in %s is failing (%s): new spans wait in memory",
@@ -46,7 +47,7 @@ void spool_stop_failing(struct spool *spool)
         log_line("the spool has recovered, or is no longer needed");
 }
 
-static void measure(struct spool *spool)
+static void update_size(struct spool *spool)
 {
     struct stat file;
     spool->bytes = stat(spool->path, &file) == 0 ? (size_t)file.st_size : 0;
@@ -54,16 +55,16 @@ static void measure(struct spool *spool)
 }
 
 /* Unlike deleting rows, this needs no room. */
-static void empty(struct spool *spool)
+static void truncate_file(struct spool *spool)
 {
     spool_table_close(&spool->table);
     if (truncate(spool->path, 0) != 0 && errno != ENOENT)
-        fail(spool, strerror(errno));
-    measure(spool);
+        report_failure(spool, strerror(errno));
+    update_size(spool);
 }
 
-/* The spans that were only there are lost, but new ones need not be. */
-static void set_aside(struct spool *spool, int status)
+/* The spans that were only in that file are lost. New ones go to a new file. */
+static void move_damaged_file(struct spool *spool, int status)
 {
     char *aside;
     spool_table_close(&spool->table);
@@ -73,15 +74,15 @@ static void set_aside(struct spool *spool, int status)
     log_line("%s cannot be read (%s), and its spans are dropped%s%s", spool->path,
              sqlite3_errstr(status), moved ? "; it is now " : "", moved ? aside : "");
     free(aside);
-    measure(spool);
+    update_size(spool);
 }
 
 static void handle_failure(struct spool *spool, int status)
 {
     if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB)
-        set_aside(spool, status);
+        move_damaged_file(spool, status);
     else
-        fail(spool, sqlite3_errstr(status));
+        report_failure(spool, sqlite3_errstr(status));
 }
 
 static int open_file(struct spool *spool, const char *name)
@@ -98,7 +99,7 @@ static bool open_sent_file(struct spool *spool)
     int fd = open_file(spool, SENT_FILE);
     if (fd < 0)
         return false;
-    int error = posix_fallocate(fd, 0, sizeof(uint64_t[LANE_COUNT]));
+    int error = posix_fallocate(fd, 0, sizeof(uint64_t[SPAN_LANE_COUNT]));
     if (error)
         close(fd);
     else
@@ -107,28 +108,29 @@ static bool open_sent_file(struct spool *spool)
     return !error;
 }
 
-static void read_sent_file(struct spool *spool, int64_t sent[LANE_COUNT])
+static void read_sent_file(struct spool *spool, int64_t sent[SPAN_LANE_COUNT])
 {
-    uint64_t positions[LANE_COUNT];
-    if (!open_sent_file(spool) ||
-        pread(spool->sent_fd, positions, sizeof(positions), 0) != sizeof(positions))
+    uint64_t positions[SPAN_LANE_COUNT];
+    if (!open_sent_file(spool))
         return;
-    for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++) {
+    if (pread(spool->sent_fd, positions, sizeof(positions), 0) != sizeof(positions))
+        return;
+    for (enum span_lane_kind lane = 0; lane < SPAN_LANE_COUNT; lane++) {
         uint64_t position = le64toh(positions[lane]);
         sent[lane] = position < (uint64_t)MAX_SPOOL_POSITION / 2 ? (int64_t)position : 0;
     }
 }
 
-void spool_mark_sent(struct spool *spool, enum lane_kind lane, int64_t position)
+void spool_mark_sent(struct spool *spool, enum span_lane_kind lane, int64_t position)
 {
     uint64_t bytes = htole64((uint64_t)position);
     int fd = spool->sent_fd;
     if (fd >= 0 && pwrite(fd, &bytes, sizeof(bytes), (off_t)(lane * sizeof(bytes))) < 0)
-        fail(spool, strerror(errno));
+        report_failure(spool, strerror(errno));
     spool->sent[lane] = position;
 }
 
-struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[LANE_COUNT])
+struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[SPAN_LANE_COUNT])
 {
     struct spool *spool = malloc(sizeof(*spool));
     char *path;
@@ -138,12 +140,12 @@ struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[LANE_
     }
     *spool =
         (struct spool){.dir = dir, .sent_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .path = path};
-    measure(spool);
-    int64_t sent[LANE_COUNT] = {0};
+    update_size(spool);
+    int64_t sent[SPAN_LANE_COUNT] = {0};
     read_sent_file(spool, sent);
     int status = spool->bytes ? spool_table_open(&spool->table, path, sent) : SQLITE_OK;
     if (status == SQLITE_DONE) {
-        empty(spool);
+        truncate_file(spool);
     } else if (status != SQLITE_OK) {
         log_line("--data-dir: %s cannot be read (%s); it was left as it is. To use the spool "
                  "again, move it away and restart",
@@ -151,7 +153,7 @@ struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[LANE_
         spool_close(spool);
         return NULL;
     }
-    for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++) {
+    for (enum span_lane_kind lane = 0; lane < SPAN_LANE_COUNT; lane++) {
         spool->sent[lane] = sent[lane];
         extents[lane] = (struct spool_extent){sent[lane], MAX(spool->table.end[lane], sent[lane])};
     }
@@ -169,24 +171,32 @@ void spool_close(struct spool *spool)
     free(spool);
 }
 
+/* False with errno. */
+static bool make_files(struct spool *spool)
+{
+    char *path = data_dir_make_file(spool->dir, SPANS_FILE);
+    if (!path)
+        return false;
+    free(path);
+    return spool->sent_fd >= 0 || open_sent_file(spool);
+}
+
 static bool prepare_to_write(struct spool *spool)
 {
     if (spool->table.db && spool->sent_fd >= 0)
         return true;
-    char *path = data_dir_make_file(spool->dir, SPANS_FILE);
-    bool has_files = path && (spool->sent_fd >= 0 || open_sent_file(spool));
-    if (!has_files)
-        fail(spool, strerror(errno));
-    free(path);
-    int status = SQLITE_OK;
-    if (has_files && !spool->table.db) {
-        empty(spool); /* of any earlier attempt */
-        status = spool_table_create(&spool->table, spool->path);
-        measure(spool);
+    if (!make_files(spool)) {
+        report_failure(spool, strerror(errno));
+        return false;
     }
+    if (spool->table.db)
+        return true;
+    truncate_file(spool); /* an earlier attempt may have left part of a table */
+    int status = spool_table_create(&spool->table, spool->path);
+    update_size(spool);
     if (status != SQLITE_OK)
         handle_failure(spool, status);
-    return has_files && status == SQLITE_OK;
+    return status == SQLITE_OK;
 }
 
 static size_t write_batch(struct spool *spool, const struct span_batch *batch)
@@ -194,20 +204,22 @@ static size_t write_batch(struct spool *spool, const struct span_batch *batch)
     size_t allowance = data_dir_allowance(spool->dir, DATA_SPOOL), written;
     size_t room_bytes = allowance - MIN(spool->bytes + RESERVE_BYTES, allowance);
     int status = spool_table_insert(&spool->table, batch, room_bytes, &written);
-    measure(spool);
+    update_size(spool);
     if (status != SQLITE_OK)
         handle_failure(spool, status);
     else if (!written)
-        fail(spool, "it has used its half of --max-data-size");
+        report_failure(spool, "it has used its half of --max-data-size");
     return written;
 }
 
 size_t spool_write(struct spool *spool, const struct span_batch *batch, int64_t *end)
 {
     pthread_mutex_lock(&spool->lock);
-    size_t written = prepare_to_write(spool) ? write_batch(spool, batch) : 0;
+    size_t written = 0;
+    if (prepare_to_write(spool))
+        written = write_batch(spool, batch);
     *end = spool->table.end[batch->lane];
-    /* One that hovers at its limit has not recovered. */
+    /* A spool that stays near its limit would fail again at once, so it has not recovered. */
     if (written && spool->bytes < data_dir_allowance(spool->dir, DATA_SPOOL) / 2)
         spool_stop_failing(spool);
     pthread_mutex_unlock(&spool->lock);
@@ -224,16 +236,16 @@ bool spool_trim(struct spool *spool)
 {
     bool has_more = false, is_all_sent = true;
     pthread_mutex_lock(&spool->lock);
-    for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++)
+    for (enum span_lane_kind lane = 0; lane < SPAN_LANE_COUNT; lane++)
         is_all_sent &= spool->sent[lane] >= spool->table.end[lane];
     if (spool->table.db && (is_all_sent || spool->table.newest_unix_ns <= expiry_unix_ns(spool))) {
         memcpy(spool->table.expired, spool->table.end, sizeof(spool->table.expired));
-        empty(spool);
+        truncate_file(spool);
     }
-    for (enum lane_kind lane = 0; spool->table.db && lane < LANE_COUNT; lane++) {
+    for (enum span_lane_kind lane = 0; spool->table.db && lane < SPAN_LANE_COUNT; lane++) {
         int status = spool_table_trim(&spool->table, lane, spool->sent[lane], expiry_unix_ns(spool),
                                       &has_more);
-        measure(spool);
+        update_size(spool);
         if (status != SQLITE_OK)
             handle_failure(spool, status);
     }
@@ -245,7 +257,7 @@ bool spool_erase(struct spool *spool, const struct trace_id *ids, size_t count)
 {
     pthread_mutex_lock(&spool->lock);
     int status = spool->table.db ? spool_table_erase(&spool->table, ids, count) : SQLITE_OK;
-    measure(spool);
+    update_size(spool);
     if (status != SQLITE_OK)
         handle_failure(spool, status);
     pthread_mutex_unlock(&spool->lock);
@@ -258,7 +270,7 @@ void spool_read(struct spool *spool, struct span_batch *batch, int64_t until)
     int status = spool_table_read(&spool->table, batch, until, expiry_unix_ns(spool));
     /* Newer spans cannot leave before these, so a disk that fails must not hold them for ever. */
     if (status == SQLITE_IOERR)
-        set_aside(spool, status);
+        move_damaged_file(spool, status);
     else if (status != SQLITE_OK)
         handle_failure(spool, status);
     pthread_mutex_unlock(&spool->lock);

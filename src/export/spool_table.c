@@ -22,14 +22,14 @@ enum {
 
 static const size_t max_group_bytes = 512 * MIB;
 
-static int64_t key_of(enum lane_kind lane, int64_t position)
+static int64_t key_of(enum span_lane_kind lane, int64_t position)
 {
     return lane * (MAX_SPOOL_POSITION + 1) + position;
 }
 
 /* The first two parameters are the keys of the positions `after` and `until`. */
 static int prepare(struct spool_table *table, sqlite3_stmt **statement, const char *sql,
-                   enum lane_kind lane, int64_t after, int64_t until)
+                   enum span_lane_kind lane, int64_t after, int64_t until)
 {
     int status = sqlite3_prepare_v2(table->db, sql, -1, statement, NULL);
     if (status == SQLITE_OK) {
@@ -100,14 +100,16 @@ int spool_table_create(struct spool_table *table, const char *path)
     return open_db(table, path, true);
 }
 
-static int find_extent(struct spool_table *table, enum lane_kind lane, int64_t *sent)
+static int find_extent(struct spool_table *table, enum span_lane_kind lane, int64_t *sent)
 {
     sqlite3_stmt *last;
     int status = prepare(table, &last,
                          "SELECT key, unix_ns, (SELECT start FROM groups" BETWEEN
                          " ORDER BY key LIMIT 1) FROM groups" BETWEEN " ORDER BY key DESC LIMIT 1",
                          lane, *sent, MAX_SPOOL_POSITION);
-    if (status == SQLITE_OK && (status = sqlite3_step(last)) == SQLITE_ROW) {
+    if (status == SQLITE_OK)
+        status = sqlite3_step(last);
+    if (status == SQLITE_ROW) {
         int64_t unix_ns = sqlite3_column_int64(last, 1), start = sqlite3_column_int64(last, 2);
         table->end[lane] = sqlite3_column_int64(last, 0) & MAX_SPOOL_POSITION;
         if (unix_ns > table->newest_unix_ns)
@@ -120,7 +122,7 @@ static int find_extent(struct spool_table *table, enum lane_kind lane, int64_t *
     return status == SQLITE_DONE ? SQLITE_OK : status;
 }
 
-int spool_table_open(struct spool_table *table, const char *path, int64_t sent[LANE_COUNT])
+int spool_table_open(struct spool_table *table, const char *path, int64_t sent[SPAN_LANE_COUNT])
 {
     sqlite3_stmt *any = NULL;
     int status = open_db(table, path, false);
@@ -129,8 +131,9 @@ int spool_table_open(struct spool_table *table, const char *path, int64_t sent[L
     if (status == SQLITE_OK)
         status = sqlite3_step(any);
     sqlite3_finalize(any);
-    status = status == SQLITE_ROW ? SQLITE_OK : status;
-    for (enum lane_kind lane = 0; status == SQLITE_OK && lane < LANE_COUNT; lane++)
+    if (status == SQLITE_ROW)
+        status = SQLITE_OK;
+    for (enum span_lane_kind lane = 0; status == SQLITE_OK && lane < SPAN_LANE_COUNT; lane++)
         status = find_extent(table, lane, &sent[lane]);
     return status;
 }
@@ -161,7 +164,10 @@ static int insert_groups(struct spool_table *table, const struct span_batch *bat
     for (; status == SQLITE_OK && *written < batch->group_count; ++*written) {
         const struct span_group *group = batch->groups[*written];
         buf_clear(&bytes);
-        (span_group_is_deleted(group) ? write_erased : group_bytes_write)(&bytes, group);
+        if (span_group_is_deleted(group))
+            write_erased(&bytes, group);
+        else
+            group_bytes_write(&bytes, group);
         size_t padding = bytes.len && may_hold_content(group) ? PAGE_BYTES : 0;
         /* At worst, a row leaves half of its pages empty. */
         taken += 2 * (padding + bytes.len + ROW_OVERHEAD_BYTES);
@@ -193,7 +199,8 @@ int spool_table_insert(struct spool_table *table, const struct span_batch *batch
     int status = sqlite3_exec(table->db, "BEGIN", NULL, NULL, NULL);
     if (status == SQLITE_OK)
         status = insert_groups(table, batch, room_bytes, unix_ns, written, &end);
-    if ((status = end_transaction(table, status)) != SQLITE_OK)
+    status = end_transaction(table, status);
+    if (status != SQLITE_OK)
         *written = 0;
     if (*written) {
         table->end[batch->lane] = end;
@@ -203,7 +210,7 @@ int spool_table_insert(struct spool_table *table, const struct span_batch *batch
 }
 
 /* Takes a batch's worth at most, since the journal needs as much room again. */
-int spool_table_trim(struct spool_table *table, enum lane_kind lane, int64_t sent,
+int spool_table_trim(struct spool_table *table, enum span_lane_kind lane, int64_t sent,
                      int64_t expiry_ns, bool *has_more)
 {
     int64_t until = 0, bytes = 0;
@@ -253,7 +260,8 @@ int spool_table_erase(struct spool_table *table, const struct trace_id *ids, siz
     return end_transaction(table, status);
 }
 
-/* A batch is of groups, or of spans that were lost in one way. False if this cannot join it. */
+/* A batch holds either groups, or spans that were all lost for one reason. False if this loss has
+ * to wait for the next batch. */
 static bool add_loss(struct span_batch *batch, int64_t end, enum drop_reason reason)
 {
     if (batch->group_count || (batch->span_count && batch->loss != reason))
@@ -293,13 +301,18 @@ static bool add_row(struct spool_table *table, struct span_batch *batch, sqlite3
 
     struct span_group *group;
     enum error error = group_bytes_read(&group, bytes);
-    int64_t missing = error ? -1 : (int64_t)group->span_count - (end - span_batch_end(batch));
-    if (missing == 0 || (missing > 0 && !batch->group_count)) {
+    if (error == ERROR_NO_MEMORY)
+        return false;
+    if (error)
+        return add_loss(batch, end, DROP_UNREADABLE);
+    /* Only a batch's first group can have spans that lie before the batch. */
+    int64_t skipped = (int64_t)group->span_count - (end - span_batch_end(batch));
+    if (skipped == 0 || (skipped > 0 && !batch->group_count)) {
         span_batch_add(batch, group, end);
         return true;
     }
     span_group_release(group);
-    return error != ERROR_NO_MEMORY && add_loss(batch, end, DROP_UNREADABLE);
+    return add_loss(batch, end, DROP_UNREADABLE);
 }
 
 int spool_table_read(struct spool_table *table, struct span_batch *batch, int64_t until,
@@ -311,9 +324,14 @@ int spool_table_read(struct spool_table *table, struct span_batch *batch, int64_
         status = prepare(table, &rows,
                          "SELECT key, start, unix_ns, bytes FROM groups" BETWEEN " ORDER BY key",
                          batch->lane, batch->start, until);
-        while (status == SQLITE_OK && (status = sqlite3_step(rows)) == SQLITE_ROW &&
-               add_row(table, batch, rows, expiry_ns) && span_batch_has_room(batch))
-            status = SQLITE_OK;
+        if (status == SQLITE_OK)
+            status = sqlite3_step(rows);
+        while (status == SQLITE_ROW) {
+            bool may_continue = add_row(table, batch, rows, expiry_ns);
+            if (!may_continue || !span_batch_has_room(batch))
+                break;
+            status = sqlite3_step(rows);
+        }
         sqlite3_finalize(rows);
     }
     if (status == SQLITE_DONE && !batch->span_count)
