@@ -10,5 +10,5 @@ void otlp_write_refusal(struct buf *out, enum encoding encoding, const char *mes
 
 /* Both append any message. This one returns the number of spans rejected. */
 int64_t otlp_read_response(enum encoding encoding, struct text body, struct buf *message);
-/* Returns how long the receiver asks to be left alone, or UNKNOWN. */
+/* Returns how long the receiver asks the sender to wait, or UNKNOWN. */
 int64_t otlp_read_refusal(enum encoding encoding, struct text body, struct buf *message);

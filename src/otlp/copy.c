@@ -43,14 +43,20 @@ static void copy_members(struct copy *copy, enum otlp_type type, struct value me
     const struct engine_span *span = copy->span;
     const struct trace_id *target = type == TYPE_LINK ? new_target(span, message) : NULL;
     bool written[UNKNOWN_FIELD + 1] = {false};
-    if ((written[LINK_TRACE_ID] = target != NULL))
+    if (target) {
         ENCODE_ID(copy->encoder, LINK_TRACE_ID, *target);
-    if ((written[SPAN_TRACE_ID] = written[SPAN_PARENT_ID] = type == TYPE_SPAN && span->moved)) {
+        written[LINK_TRACE_ID] = true;
+    }
+    if (type == TYPE_SPAN && span->moved) {
         ENCODE_ID(copy->encoder, SPAN_TRACE_ID, span->trace_id);
         ENCODE_ID(copy->encoder, SPAN_PARENT_ID, span->parent_id);
+        written[SPAN_TRACE_ID] = true;
+        written[SPAN_PARENT_ID] = true;
     }
-    if ((written[SPAN_LINKS] = type == TYPE_SPAN && span->relink_count))
+    if (type == TYPE_SPAN && span->relink_count) {
         copy_values(copy, SPAN_LINKS, message);
+        written[SPAN_LINKS] = true;
+    }
 
     bool is_verbatim = message.encoding == copy->encoder.encoding && !span->has_bad_text;
     struct field_cursor members = decode_members(message, type);

@@ -16,16 +16,29 @@ static bool read_payload(pb_istream_t *stream, pb_wire_type_t wire_type, uint64_
                          size_t *len)
 {
     size_t before = stream->bytes_left;
-    uint32_t small = 0;
-    bool ok = wire_type == PB_WT_VARINT  ? pb_decode_varint(stream, bits)
-              : wire_type == PB_WT_64BIT ? pb_decode_fixed64(stream, bits)
-              : wire_type == PB_WT_32BIT ? pb_decode_fixed32(stream, &small)
-              : wire_type == PB_WT_STRING
-                  ? pb_decode_varint(stream, bits) && *bits <= stream->bytes_left &&
-                        pb_read(stream, NULL, *bits)
-                  : false;
-    *bits |= small;
-    *len = wire_type == PB_WT_STRING ? *bits : before - stream->bytes_left;
+    uint32_t fixed32 = 0;
+    bool ok = false;
+    switch (wire_type) {
+    case PB_WT_VARINT:
+        ok = pb_decode_varint(stream, bits);
+        break;
+    case PB_WT_64BIT:
+        ok = pb_decode_fixed64(stream, bits);
+        break;
+    case PB_WT_32BIT:
+        ok = pb_decode_fixed32(stream, &fixed32);
+        *bits = fixed32;
+        break;
+    case PB_WT_STRING:
+        if (!pb_decode_varint(stream, bits) || *bits > stream->bytes_left)
+            return false;
+        before = stream->bytes_left;
+        ok = pb_read(stream, NULL, *bits);
+        break;
+    default:
+        break;
+    }
+    *len = before - stream->bytes_left;
     return ok;
 }
 
@@ -39,36 +52,54 @@ static bool next_protobuf_member(struct field_cursor *cursor, uint32_t *number,
     *value = (struct value){ENCODING_PROTOBUF, NO_TEXT, 0};
     if (!rest->len || cursor->failed)
         return false;
-    cursor->failed = !pb_decode_tag(&stream, wire_type, number, &at_end) || !*number ||
-                     !read_payload(&stream, *wire_type, &value->bits, &len);
-    if (cursor->failed)
+    bool has_tag = pb_decode_tag(&stream, wire_type, number, &at_end) && *number;
+    if (!has_tag || !read_payload(&stream, *wire_type, &value->bits, &len)) {
+        cursor->failed = true;
         return false;
+    }
     cursor->whole = (struct text){rest->data, rest->len - stream.bytes_left};
     value->bytes = text_after(cursor->whole, cursor->whole.len - len);
     *rest = text_after(*rest, cursor->whole.len);
     return true;
 }
 
-bool decode_next_member(struct field_cursor *cursor, enum otlp_field *field, struct value *value)
+static bool next_json_field(struct field_cursor *cursor, enum otlp_field *field,
+                            struct value *value)
 {
-    bool is_json = cursor->rest.encoding == ENCODING_JSON;
-    pb_wire_type_t wire_type = PB_WT_VARINT;
-    uint32_t number = 0;
     struct text key;
     *value = (struct value){.encoding = ENCODING_JSON};
-    if (is_json ? !skim_next_member(&cursor->json, &key, &value->bytes)
-                : !next_protobuf_member(cursor, &number, &wire_type, value))
+    if (!skim_next_member(&cursor->json, &key, &value->bytes))
         return false;
-    if (is_json)
-        cursor->whole = (struct text){key.data, (size_t)(cursor->json.at - key.data)};
+    cursor->whole = (struct text){key.data, (size_t)(cursor->json.at - key.data)};
     for (*field = 0; *field < UNKNOWN_FIELD; ++*field) {
         const struct otlp_field_spec *spec = &otlp_fields[*field];
-        if (spec->owner == cursor->owner &&
-            (is_json ? skim_string_is(key, spec->name)
-                     : spec->number == number && wire_type_of(*field) == wire_type))
+        if (spec->owner == cursor->owner && skim_string_is(key, spec->name))
             break;
     }
     return true;
+}
+
+static bool next_protobuf_field(struct field_cursor *cursor, enum otlp_field *field,
+                                struct value *value)
+{
+    pb_wire_type_t wire_type;
+    uint32_t number;
+    if (!next_protobuf_member(cursor, &number, &wire_type, value))
+        return false;
+    for (*field = 0; *field < UNKNOWN_FIELD; ++*field) {
+        const struct otlp_field_spec *spec = &otlp_fields[*field];
+        if (spec->owner == cursor->owner && spec->number == number &&
+            wire_type_of(*field) == wire_type)
+            break;
+    }
+    return true;
+}
+
+bool decode_next_member(struct field_cursor *cursor, enum otlp_field *field, struct value *value)
+{
+    if (cursor->rest.encoding == ENCODING_JSON)
+        return next_json_field(cursor, field, value);
+    return next_protobuf_field(cursor, field, value);
 }
 
 struct field_cursor decode_values(struct value message, enum otlp_field field)
@@ -192,13 +223,17 @@ bool decode_text(struct value value, enum otlp_field field, struct buf *out)
     }
     if (!skim_is_string(value.bytes))
         return false;
+    if (type == TYPE_BYTES)
+        return read_base64(value.bytes, out);
     if (type != TYPE_ID)
-        return type == TYPE_BYTES ? read_base64(value.bytes, out)
-                                  : skim_append(out, value.bytes, SIZE_MAX);
+        return skim_append(out, value.bytes, SIZE_MAX);
     size_t size = value.bytes.len / 2 - 1;
-    bool ok = buf_reserve(out, size) && skim_hex(value.bytes, out->data + out->len, size);
-    out->len += ok ? size : 0;
-    return ok;
+    if (!buf_reserve(out, size))
+        return false;
+    if (!skim_hex(value.bytes, out->data + out->len, size))
+        return false;
+    out->len += size;
+    return true;
 }
 
 bool decode_id(struct value value, void *id, size_t size)

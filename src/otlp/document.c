@@ -46,7 +46,7 @@ static void write_pair(struct encoder encoder, const struct attribute *attribute
     encode_end(encoder, value);
 }
 
-/* The same, spelled out: most of the exporter's time is spent here. */
+/* As write_pair with its braces, but faster: most of the exporter's time is spent here. */
 static void write_json_pair(struct buf *out, const struct attribute *attribute)
 {
     buf_puts(emit_item(out), "{\"key\":");

@@ -55,9 +55,14 @@ void protobuf_text(struct buf *out, enum otlp_field field, struct text text)
 {
     size_t start = protobuf_open(out, field);
     while (text.len) {
-        size_t sound = otlp_fields[field].type == TYPE_STRING ? text_utf8_len(text) : text.len;
-        buf_add(out, sound ? (struct text){text.data, sound} : TEXT("\xef\xbf\xbd"));
-        text = text_after(text, sound ? sound : 1);
+        size_t valid = otlp_fields[field].type == TYPE_STRING ? text_utf8_len(text) : text.len;
+        if (valid) {
+            buf_add(out, (struct text){text.data, valid});
+            text = text_after(text, valid);
+        } else {
+            buf_add(out, TEXT("\xef\xbf\xbd"));
+            text = text_after(text, 1);
+        }
     }
     protobuf_close(out, start);
 }
@@ -72,10 +77,10 @@ void encode_double(struct encoder encoder, enum otlp_field field, double real)
         buf_add_seconds(json_begin(encoder.out, field), llround(real * 1e9)); /* spares a printf */
     else if (isfinite(real))
         emit_double(json_begin(encoder.out, field), real);
+    else if (isnan(real))
+        emit_string(json_begin(encoder.out, field), TEXT("NaN"));
     else
-        emit_string(json_begin(encoder.out, field), text_of(isnan(real) ? "NaN"
-                                                            : real > 0  ? "Infinity"
-                                                                        : "-Infinity"));
+        emit_string(json_begin(encoder.out, field), text_of(real > 0 ? "Infinity" : "-Infinity"));
 }
 
 void encode_seconds(struct encoder encoder, enum otlp_field field, int64_t ns)

@@ -1,5 +1,5 @@
-/* Writes OTLP messages field by field, in either encoding. What is inline is on the way of every
- * span. */
+/* Writes OTLP messages field by field, in either encoding. The functions that run for every
+ * span are inline. */
 #pragma once
 
 #include "base/emit.h"

@@ -59,9 +59,10 @@ size_t engine_span_links(const struct engine_span *span, struct span_link *links
     size_t count = 0;
     while (count < max_links && decode_next_value(&items, &item)) {
         struct span_link *link = &links[count];
-        count +=
-            decode_id(decode_one(item, LINK_TRACE_ID), &link->trace_id, sizeof(link->trace_id)) &&
-            decode_id(decode_one(item, LINK_SPAN_ID), &link->span_id, sizeof(link->span_id));
+        if (!decode_id(decode_one(item, LINK_TRACE_ID), &link->trace_id, sizeof(link->trace_id)))
+            continue;
+        if (decode_id(decode_one(item, LINK_SPAN_ID), &link->span_id, sizeof(link->span_id)))
+            count++;
     }
     return count;
 }

@@ -32,9 +32,14 @@ int64_t grpc_timeout_ns(struct text value)
     static const char units[] = {'n', 'u', 'm', 'S', 'M', 'H'};
     static const int64_t unit_ns[] = {1,         1000,           MILLISECOND_NS,
                                       SECOND_NS, 60 * SECOND_NS, 3600 * SECOND_NS};
-    const char *unit = value.len ? memchr(units, value.data[--value.len], sizeof(units)) : NULL;
-    int64_t ns;
-    bool ok = unit && text_to_int(value, &ns) && ns >= 0 &&
-              !__builtin_mul_overflow(ns, unit_ns[unit - units], &ns);
-    return ok ? ns : UNKNOWN;
+    if (!value.len)
+        return UNKNOWN;
+    struct text digits = {value.data, value.len - 1};
+    const char *unit = memchr(units, value.data[digits.len], sizeof(units));
+    int64_t count, ns;
+    if (!unit || !text_to_int(digits, &count) || count < 0)
+        return UNKNOWN;
+    if (__builtin_mul_overflow(count, unit_ns[unit - units], &ns))
+        return UNKNOWN;
+    return ns;
 }

@@ -4,6 +4,6 @@
 
 #include "base/buf.h"
 
-/* Returns `json` if it has none of them or memory ran out, and otherwise a mended copy in `copy`.
+/* Returns `json` if it has none of them or memory ran out, and otherwise a repaired copy in `copy`.
  */
 struct text json_repair(struct text json, struct buf *copy);

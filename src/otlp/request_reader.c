@@ -8,7 +8,7 @@
 /* In rising order. */
 enum defect {
     DEFECT_NONE,
-    DEFECT_BAD_TEXT, /* mended when it is written */
+    DEFECT_BAD_TEXT, /* repaired when it is written */
     DEFECT_UNUSABLE, /* well formed, but more than a receiver can be expected to take */
     DEFECT_MALFORMED,
 };
@@ -66,8 +66,8 @@ static enum defect check(struct walk *walk, struct value value, enum otlp_type t
     bool is_json = value.encoding == ENCODING_JSON;
     enum defect defect = is_json ? check_json(value.bytes) : check_protobuf(value, type, 0);
     walk->saw_defect |= defect != DEFECT_NONE;
-    if (defect == (type == TYPE_SPAN ? DEFECT_MALFORMED : DEFECT_UNUSABLE) ||
-        defect == DEFECT_MALFORMED)
+    /* An unusable span is left out, but an unusable resource or scope fails the whole request. */
+    if (defect == DEFECT_MALFORMED || (defect == DEFECT_UNUSABLE && type != TYPE_SPAN))
         walk->result.problem = is_json ? "a resource, scope or span is not valid JSON"
                                        : "a resource, scope or span is not valid protobuf";
     return defect;
@@ -79,11 +79,14 @@ static bool read_header(struct engine_span *span, struct value body)
     span->parent_id = (struct span_id){0};
     span->start_unix_ns = decode_integer_of(body, SPAN_START);
     span->end_unix_ns = decode_integer_of(body, SPAN_END);
-    return decode_id(decode_one(body, SPAN_TRACE_ID), &span->trace_id, sizeof(span->trace_id)) &&
-           decode_id(decode_one(body, SPAN_ID), &span->id, sizeof(span->id)) &&
-           (!parent.bytes.data || decode_is(parent, "") ||
-            decode_id(parent, &span->parent_id, sizeof(span->parent_id))) &&
-           !trace_id_is_zero(&span->trace_id) && !span_id_is_zero(&span->id);
+    if (!decode_id(decode_one(body, SPAN_TRACE_ID), &span->trace_id, sizeof(span->trace_id)))
+        return false;
+    if (!decode_id(decode_one(body, SPAN_ID), &span->id, sizeof(span->id)))
+        return false;
+    bool has_parent = parent.bytes.data && !decode_is(parent, "");
+    if (has_parent && !decode_id(parent, &span->parent_id, sizeof(span->parent_id)))
+        return false;
+    return !trace_id_is_zero(&span->trace_id) && !span_id_is_zero(&span->id);
 }
 
 static void walk_span(struct walk *walk, struct value body)
@@ -93,9 +96,11 @@ static void walk_span(struct walk *walk, struct value body)
         body.bytes.len > MAX_ENGINE_SPAN_BYTES ? DEFECT_UNUSABLE : check(walk, body, TYPE_SPAN);
     span.body = body.bytes;
     span.has_bad_text |= defect == DEFECT_BAD_TEXT;
-    if (walk->deliver && defect < DEFECT_UNUSABLE && read_header(&span, body))
+    if (!walk->deliver)
+        return;
+    if (defect < DEFECT_UNUSABLE && read_header(&span, body))
         walk->deliver(walk->context, &span);
-    else if (walk->deliver)
+    else
         walk->result.rejected_spans++;
 }
 
@@ -114,7 +119,8 @@ static void walk_list(struct walk *walk, struct value message, enum otlp_field f
                 : "a field is cut short, or has no valid tag";
 }
 
-/* ResourceSpans and ScopeSpans have the same shape: an owner, a list and a schema URL. */
+/* ResourceSpans and ScopeSpans have the same shape: an owner, a list and a schema URL, whose
+ * fields follow each other in the schema's table. */
 static void walk_level(struct walk *walk, struct value level, enum otlp_field owner,
                        enum origin_part part, void (*visit)(struct walk *, struct value))
 {
@@ -123,7 +129,8 @@ static void walk_level(struct walk *walk, struct value level, enum otlp_field ow
     size_t bytes = outer.origin[ORIGIN_RESOURCE].len + outer.origin[ORIGIN_RESOURCE_SCHEMA].len;
     for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
         walk->span.origin[part + i] = parts[i].bytes;
-        if ((bytes += parts[i].bytes.len) > MAX_ORIGIN_BYTES)
+        bytes += parts[i].bytes.len;
+        if (bytes > MAX_ORIGIN_BYTES)
             walk->result.problem = "a resource and its scope are larger than 64 KiB";
         else if (check(walk, parts[i], otlp_fields[owner + 2 * i].type))
             walk->span.has_bad_text = true;

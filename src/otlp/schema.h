@@ -70,8 +70,9 @@ static const struct otlp_field_spec {
 static inline pb_wire_type_t wire_type_of(enum otlp_field field)
 {
     enum otlp_type type = otlp_fields[field].type;
-    return type <= TYPE_INT64     ? PB_WT_VARINT
-           : type == TYPE_FIXED32 ? PB_WT_32BIT
-           : type <= TYPE_DOUBLE  ? PB_WT_64BIT
-                                  : PB_WT_STRING;
+    if (type <= TYPE_INT64)
+        return PB_WT_VARINT;
+    if (type == TYPE_FIXED32)
+        return PB_WT_32BIT;
+    return type <= TYPE_DOUBLE ? PB_WT_64BIT : PB_WT_STRING;
 }

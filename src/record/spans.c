@@ -7,7 +7,7 @@
 #include "preview.h"
 
 enum {
-    UPPER_SPANS = 2,
+    UPPER_SPANS = 2, /* the server span and the client span, which come before the phases */
     SCRATCH_BYTES = 16 * MAX_LABEL_BYTES,
     FLAG_REMOTENESS_KNOWN = 0x100,
     FLAG_PARENT_IS_REMOTE = 0x200,
@@ -75,7 +75,7 @@ static void plan_phase_spans(struct plan *plan, const struct record *record)
     }
 }
 
-/* The first release's log lines do not say what the server span was. */
+/* 1 for a record from a log of the first release, whose lines do not describe the server span. */
 static size_t missing_spans(const struct record *record)
 {
     return span_id_is_zero(&record->server_span_id) && !record->method.data;
@@ -141,7 +141,7 @@ static inline void add_double(struct span *span, const char *key, double value)
         add(span, key, VALUE_DOUBLE)->real = value;
 }
 
-/* `first` alone if `second` is absent. */
+/* Joins the three in the draft's scratch space. Gives `first` alone if `second` is absent. */
 static struct text join(struct draft *draft, struct text first, const char *joint,
                         struct text second)
 {
@@ -359,7 +359,7 @@ static void add_cache_miss(struct span *span, const struct cache_miss *miss)
     span->link_count = !span_id_is_zero(&miss->previous.span_id);
 }
 
-static void fill_engine_span(struct draft *draft, const struct span_group *group,
+static void fill_client_span(struct draft *draft, const struct span_group *group,
                              const struct plan *plan)
 {
     const struct record *record = group->record;
@@ -403,7 +403,8 @@ static struct span_id phase_span_id(const struct record *record, size_t position
     uint64_t bits;
     memcpy(&bits, &record->engine_span_id, sizeof(bits));
     bits += golden_ratio * (position + 1);
-    bits += bits == 0;
+    if (!bits)
+        bits = 1; /* an id of zero is invalid */
     memcpy(&id, &bits, sizeof(id));
     return id;
 }
@@ -440,7 +441,7 @@ void spans_derive(const struct span_group *group, size_t first, size_t count, sp
         if (i == 0)
             fill_server_span(&draft, group);
         else if (i == 1)
-            fill_engine_span(&draft, group, &plan);
+            fill_client_span(&draft, group, &plan);
         else
             fill_phase_span(&draft, group->record, &plan, i - UPPER_SPANS);
         visit(context, &draft.span);

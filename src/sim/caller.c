@@ -30,7 +30,7 @@ static void read_line(struct sim_reading *reading)
     if (json_unpack(event, "{s:[{s:{s:s}}]}", "choices", "delta", "content", &content) == 0)
         fputs(content, reading->text);
     json_decref(event);
-    if (++reading->events == reading->caller->patience_events)
+    if (++reading->events == reading->caller->hang_up_after_events)
         reading->hung_up = true;
 }
 
@@ -57,7 +57,7 @@ static int abort_if_stopped(void *context, curl_off_t download_total, curl_off_t
     (void)upload_total;
     (void)uploaded;
 
-    if (!sleep_until(0, reading->caller->stop_fd, POLLIN))
+    if (!sim_clock_sleep_until(0, reading->caller->stop_fd, POLLIN))
         reading->hung_up = true;
     return reading->hung_up;
 }
@@ -110,8 +110,8 @@ static bool transfer(struct sim_reading *reading, const char *path, const char *
 void caller_init(struct caller *caller, const char *target, int stop_fd)
 {
     *caller = (struct caller){.target = target, .stop_fd = stop_fd, .expected_status = 200};
-    random_id(caller->trace_id, sizeof(caller->trace_id));
-    random_id(caller->span_id, sizeof(caller->span_id));
+    ids_random_hex(caller->trace_id, sizeof(caller->trace_id));
+    ids_random_hex(caller->span_id, sizeof(caller->span_id));
 }
 
 char *caller_post(struct caller *caller, const char *path, json_t *body)
@@ -129,7 +129,7 @@ char *caller_post(struct caller *caller, const char *path, json_t *body)
 
     if (answered)
         return text;
-    caller->surprises += !reading.hung_up;
+    caller->unexpected_results += !reading.hung_up;
     free(text);
     return NULL;
 }

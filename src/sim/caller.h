@@ -11,10 +11,10 @@ struct caller {
     int stop_fd; /* readable: abandon the request under way */
     char trace_id[TRACE_ID_SIZE];
     char span_id[SPAN_ID_SIZE];
-    char session_id[48];    /* empty: none */
-    size_t patience_events; /* hang up after this many stream events; 0: never */
+    char session_id[48];         /* empty: none */
+    size_t hang_up_after_events; /* hang up after this many stream events; 0: never */
     long expected_status;
-    unsigned surprises; /* requests that did not go as intended */
+    unsigned unexpected_results; /* requests that did not go as intended */
 };
 
 void caller_init(struct caller *caller, const char *target, int stop_fd);

@@ -39,7 +39,7 @@ static void export_roots(const struct generation *generation, uint64_t end_ns)
     for (size_t i = 0; i < request_choice_count(generation->request); i++) {
         /* vLLM's Rust front end, which openinfer uses, makes each id unique in this way. */
         char suffix[sizeof("2b7dfbb4")], *request_id;
-        random_id(suffix, sizeof(suffix));
+        ids_random_hex(suffix, sizeof(suffix));
         if (asprintf(&request_id, "%s-%s", generation->request->id, suffix) < 0)
             return;
         struct attribute label = {TEXT("request_id"), VALUE_TEXT, .text = text_of(request_id)};
@@ -63,7 +63,7 @@ static void enter(struct generation *generation, enum sim_phase phase)
     if (generation->phase == PHASE_ENDED)
         return;
 
-    uint64_t now_ns = monotonic_ns();
+    uint64_t now_ns = sim_clock_now_ns();
     if (phase == PHASE_ENDED && generation->phase != PHASE_QUEUE)
         scheduler_release_slot(&generation->engine->scheduler);
     if (is_traced(generation)) {
@@ -121,7 +121,7 @@ static void produce_token(struct generation *generation)
         prefix_cache_extend(&generation->engine->cache, &generation->choices[i].sequence,
                             generation_token(i, generation->produced_tokens));
     generation->produced_tokens++;
-    generation->last_token_ns = monotonic_ns();
+    generation->last_token_ns = sim_clock_now_ns();
 }
 
 struct generation *generation_new(struct sim_engine *engine, struct request *request, int client_fd)
@@ -136,8 +136,8 @@ struct generation *generation_new(struct sim_engine *engine, struct request *req
     generation->engine = engine;
     generation->request = request;
     generation->client_fd = client_fd;
-    generation->entered_ns[PHASE_QUEUE] = monotonic_ns();
-    generation->arrival_unix_ns = unix_ns();
+    generation->entered_ns[PHASE_QUEUE] = sim_clock_now_ns();
+    generation->arrival_unix_ns = sim_clock_unix_ns();
     for (size_t i = 0; is_traced(generation) && i < choice_count; i++) {
         random_fill(&generation->choices[i].trace_id, sizeof(struct trace_id));
         random_fill(&generation->choices[i].root_span_id, sizeof(struct span_id));
@@ -168,11 +168,11 @@ void generation_free(struct generation *generation)
 
 const char *generation_word(size_t choice, size_t position)
 {
-    return filler_word(choice + position);
+    return tokens_filler_word(choice + position);
 }
 
 uint32_t generation_token(size_t choice, size_t position)
 {
     const char *word = generation_word(choice, position) + 1; /* past the space */
-    return token_id(word, strlen(word));
+    return tokens_id_of(word, strlen(word));
 }

@@ -2,7 +2,7 @@
 
 #include "io/random.h"
 
-void random_id(char *id, size_t size)
+void ids_random_hex(char *id, size_t size)
 {
     random_fill(id, size);
     for (size_t i = 0; i + 1 < size; i++)

@@ -6,4 +6,4 @@
 #define SPAN_ID_SIZE 17
 
 /* Fills `id` with `size` - 1 random hex digits and a terminator. */
-void random_id(char *id, size_t size);
+void ids_random_hex(char *id, size_t size);

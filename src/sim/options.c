@@ -4,6 +4,7 @@
 
 #include <getopt.h>
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,16 +49,24 @@ static unsigned parse_integer(const char *flag, const char *text, long min, long
     return (unsigned)value;
 }
 
+/* NAN for an unknown unit. */
+static double ns_per_unit(const char *unit)
+{
+    if (!strcmp(unit, "s"))
+        return 1e9;
+    if (!strcmp(unit, "ms"))
+        return 1e6;
+    if (!strcmp(unit, "us"))
+        return 1e3;
+    return NAN;
+}
+
 static uint64_t parse_duration(const char *flag, const char *text)
 {
     char *unit;
     double value = strtod(text, &unit);
-    double scale = !strcmp(unit, "s")     ? 1e9
-                   : !strcmp(unit, "ms")  ? 1e6
-                   : !strcmp(unit, "us")  ? 1e3
-                   : !*unit && value == 0 ? 0
-                                          : NAN;
-    double ns = value * scale;
+    bool is_bare_zero = !*unit && value == 0;
+    double ns = is_bare_zero ? 0 : value * ns_per_unit(unit);
     if (unit == text || !(ns >= 0 && ns <= 3600e9))
         reject(flag, text, "a duration of up to an hour, such as 250us, 20ms or 1.5s");
     return (uint64_t)ns;

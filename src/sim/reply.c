@@ -85,6 +85,15 @@ static json_t *embedding(const struct tokens *input, size_t index)
                      vector);
 }
 
+static const char *object_name(const struct request *request)
+{
+    if (request->route == ROUTE_EMBEDDINGS)
+        return "list";
+    if (request->route == ROUTE_COMPLETIONS)
+        return "text_completion";
+    return request->stream ? "chat.completion.chunk" : "chat.completion";
+}
+
 /* Takes `items`. */
 static json_t *envelope(const struct generation *generation, json_t *items)
 {
@@ -94,10 +103,7 @@ static json_t *envelope(const struct generation *generation, json_t *items)
                          "choices", items);
 
     bool embeds = request->route == ROUTE_EMBEDDINGS;
-    const char *object = embeds                                ? "list"
-                         : request->route == ROUTE_COMPLETIONS ? "text_completion"
-                         : request->stream                     ? "chat.completion.chunk"
-                                                               : "chat.completion";
+    const char *object = object_name(request);
     return json_pack("{s:s, s:s, s:I, s:s, s:o}", "id", request->id, "object", object, "created",
                      (json_int_t)(generation->arrival_unix_ns / NS_PER_S), "model", SIM_MODEL,
                      embeds ? "data" : "choices", items);
@@ -197,9 +203,11 @@ char *reply_models(void)
 
 char *reply_error(struct refusal refusal)
 {
-    const char *type = refusal.status == 404   ? "NotFoundError"
-                       : refusal.status >= 500 ? "InternalServerError"
-                                               : "BadRequestError";
+    const char *type = "BadRequestError";
+    if (refusal.status == 404)
+        type = "NotFoundError";
+    else if (refusal.status >= 500)
+        type = "InternalServerError";
     return dump(json_pack("{s:{s:s, s:s, s:n, s:i}}", "error", "message", refusal.message, "type",
                           type, "param", "code", (int)refusal.status));
 }

@@ -137,7 +137,7 @@ static const char *read_id(struct request *request, const json_t *body, const ch
     char generated[TRACE_ID_SIZE];
     const char *id = header_id ? header_id : json_string_value(field(body, "request_id"));
     if (!id) {
-        random_id(generated, sizeof(generated));
+        ids_random_hex(generated, sizeof(generated));
         id = generated;
     }
     json_t *joined = json_sprintf("%s%s", prefixes[request->route], id);

@@ -158,7 +158,7 @@ static void embed(struct caller *caller)
 
 static void lose_patience(struct caller *caller)
 {
-    caller->patience_events = 12;
+    caller->hang_up_after_events = 12;
     ask(caller, SIM_MODEL, "Retell every novel in the catalogue.", 2000);
 }
 

@@ -74,14 +74,14 @@ void scheduler_release_slot(struct scheduler *scheduler)
 bool scheduler_prefill(struct scheduler *scheduler, uint64_t duration_ns, int client_fd)
 {
     pthread_mutex_lock(&scheduler->lock);
-    uint64_t start_ns = monotonic_ns();
+    uint64_t start_ns = sim_clock_now_ns();
     if (start_ns < scheduler->prefilling_until_ns)
         start_ns = scheduler->prefilling_until_ns;
     uint64_t end_ns = start_ns + duration_ns;
     scheduler->prefilling_until_ns = end_ns;
     pthread_mutex_unlock(&scheduler->lock);
 
-    if (sleep_until(end_ns, client_fd, POLLRDHUP))
+    if (sim_clock_sleep_until(end_ns, client_fd, POLLRDHUP))
         return true;
 
     /* Give the time back, unless another prefill is already planned behind it. */
@@ -102,19 +102,19 @@ static uint64_t prefilling_until_ns(struct scheduler *scheduler)
 
 bool scheduler_decode(struct scheduler *scheduler, uint64_t due_ns, int client_fd)
 {
-    if (!sleep_until(due_ns, client_fd, POLLRDHUP))
+    if (!sim_clock_sleep_until(due_ns, client_fd, POLLRDHUP))
         return false;
 
     /* Later prefills do not lengthen this stall, so they cannot starve decoding;
      * a cancelled one shortens it. */
     uint64_t stall_end_ns = prefilling_until_ns(scheduler);
     for (;;) {
-        uint64_t now_ns = monotonic_ns();
+        uint64_t now_ns = sim_clock_now_ns();
         if (now_ns >= stall_end_ns || now_ns >= prefilling_until_ns(scheduler))
             return true;
         uint64_t recheck_ns = now_ns + STALL_RECHECK_NS;
-        if (!sleep_until(recheck_ns < stall_end_ns ? recheck_ns : stall_end_ns, client_fd,
-                         POLLRDHUP))
+        if (!sim_clock_sleep_until(recheck_ns < stall_end_ns ? recheck_ns : stall_end_ns, client_fd,
+                                   POLLRDHUP))
             return false;
     }
 }

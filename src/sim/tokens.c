@@ -28,7 +28,7 @@ void tokens_add_text(struct tokens *tokens, const char *text, size_t length)
         if (end < length && !isspace((unsigned char)text[end]))
             continue;
         if (end > start)
-            tokens_add_id(tokens, token_id(text + start, end - start));
+            tokens_add_id(tokens, tokens_id_of(text + start, end - start));
         start = end + 1;
     }
 }
@@ -38,7 +38,7 @@ void tokens_fini(struct tokens *tokens)
     free(tokens->ids);
 }
 
-uint32_t token_id(const char *word, size_t length)
+uint32_t tokens_id_of(const char *word, size_t length)
 {
     uint32_t id = 0;
     for (size_t i = 0; i < length; i++)
@@ -46,7 +46,7 @@ uint32_t token_id(const char *word, size_t length)
     return id;
 }
 
-const char *filler_word(size_t position)
+const char *tokens_filler_word(size_t position)
 {
     static const char *const words[] = {
         " This",    " reply", " is",    " simulated:", " no",  " model", " read", " the",

@@ -21,7 +21,7 @@ void tokens_add_text(struct tokens *tokens, const char *text, size_t length);
 
 void tokens_fini(struct tokens *tokens);
 
-uint32_t token_id(const char *word, size_t length);
+uint32_t tokens_id_of(const char *word, size_t length);
 
 /* The endless text that stands in for output. Each word starts with a space. */
-const char *filler_word(size_t position);
+const char *tokens_filler_word(size_t position);

@@ -9,10 +9,10 @@
 
 #define PROBE_INTERVAL_NS (100 * NS_PER_MS)
 #define PROBE_TIMEOUT_MS 1000L
-#define STARTUP_PATIENCE_S 30
-#define REST_BETWEEN_ROUNDS_NS (10 * NS_PER_S)
+#define STARTUP_TIMEOUT_S 30
+#define PAUSE_BETWEEN_ROUNDS_NS (10 * NS_PER_S)
 
-struct actor {
+struct scene_run {
     const struct scene *scene;
     struct caller caller;
     pthread_t thread;
@@ -20,9 +20,9 @@ struct actor {
 };
 
 /* False if told to stop. */
-static bool rest(uint64_t duration_ns, int stop_fd)
+static bool pause_for(uint64_t duration_ns, int stop_fd)
 {
-    return sleep_until(monotonic_ns() + duration_ns, stop_fd, POLLIN);
+    return sim_clock_sleep_until(sim_clock_now_ns() + duration_ns, stop_fd, POLLIN);
 }
 
 /* A 5xx is a proxy whose engine is not up yet. */
@@ -38,54 +38,54 @@ static bool is_up(const char *target)
     return status > 0 && status < 500;
 }
 
-static void *act(void *context)
+static void *run_scene(void *context)
 {
-    struct actor *actor = context;
-    if (rest(actor->scene->start_ms * NS_PER_MS, actor->caller.stop_fd))
-        actor->scene->play(&actor->caller);
+    struct scene_run *run = context;
+    if (pause_for(run->scene->start_ms * NS_PER_MS, run->caller.stop_fd))
+        run->scene->play(&run->caller);
     return NULL;
 }
 
 /* True if every request went as intended. */
 static bool play_round(const char *target, int stop_fd)
 {
-    struct actor actors[SCENE_COUNT];
+    struct scene_run runs[SCENE_COUNT];
     for (size_t i = 0; i < SCENE_COUNT; i++) {
-        actors[i].scene = &scenes[i];
-        caller_init(&actors[i].caller, target, stop_fd);
-        actors[i].started = pthread_create(&actors[i].thread, NULL, act, &actors[i]) == 0;
+        runs[i].scene = &scenes[i];
+        caller_init(&runs[i].caller, target, stop_fd);
+        runs[i].started = pthread_create(&runs[i].thread, NULL, run_scene, &runs[i]) == 0;
     }
     bool as_intended = true;
     for (size_t i = 0; i < SCENE_COUNT; i++) {
-        if (actors[i].started)
-            pthread_join(actors[i].thread, NULL);
-        as_intended &= actors[i].started && actors[i].caller.surprises == 0;
+        if (runs[i].started)
+            pthread_join(runs[i].thread, NULL);
+        as_intended &= runs[i].started && runs[i].caller.unexpected_results == 0;
     }
     return as_intended;
 }
 
 int traffic_run(const struct traffic_options *options, int stop_fd)
 {
-    uint64_t give_up_ns = monotonic_ns() + STARTUP_PATIENCE_S * NS_PER_S;
+    uint64_t give_up_ns = sim_clock_now_ns() + STARTUP_TIMEOUT_S * NS_PER_S;
     while (!is_up(options->target)) {
-        if (monotonic_ns() > give_up_ns) {
+        if (sim_clock_now_ns() > give_up_ns) {
             fprintf(stderr, "tracecar-sim: --target %s did not come up within %d s\n",
-                    options->target, STARTUP_PATIENCE_S);
+                    options->target, STARTUP_TIMEOUT_S);
             return 1;
         }
-        if (!rest(PROBE_INTERVAL_NS, stop_fd))
+        if (!pause_for(PROBE_INTERVAL_NS, stop_fd))
             return 0;
     }
 
     if (options->rounds == 0) {
         do
             play_round(options->target, stop_fd);
-        while (rest(REST_BETWEEN_ROUNDS_NS, stop_fd));
+        while (pause_for(PAUSE_BETWEEN_ROUNDS_NS, stop_fd));
         return 0;
     }
 
     bool as_intended = true;
-    for (unsigned round = 0; round < options->rounds && rest(0, stop_fd); round++)
+    for (unsigned round = 0; round < options->rounds && pause_for(0, stop_fd); round++)
         as_intended &= play_round(options->target, stop_fd);
     return as_intended ? 0 : 1;
 }

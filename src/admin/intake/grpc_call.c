@@ -5,12 +5,12 @@ enum {
 };
 
 void grpc_call_init(struct grpc_call *call, const struct services *services,
-                    const union address *peer, size_t *in_hand)
+                    const union address *peer, size_t *buffered_bytes)
 {
     *call = (struct grpc_call){
         .services = services,
         .peer = peer,
-        .in_hand = in_hand,
+        .buffered_bytes = buffered_bytes,
         .answer = {.status = MHD_HTTP_OK,
                    .body = BUF(MAX_HEADER_BYTES),
                    .encoding = ENCODING_PROTOBUF,
@@ -25,7 +25,7 @@ void grpc_call_init(struct grpc_call *call, const struct services *services,
 
 static void drop_body(struct grpc_call *call)
 {
-    *call->in_hand -= call->body.len;
+    *call->buffered_bytes -= call->body.len;
     buf_fini(&call->body);
 }
 
@@ -81,7 +81,7 @@ static void check_headers(struct grpc_call *call)
         call->is_gzipped = text_is_nocase(buf_text(&call->compression), "gzip");
 }
 
-/* A connection sends one call's headers at a time, and so holds no more than that. */
+/* They are freed here, so that a connection holds the headers of only one call at a time. */
 void grpc_call_end_headers(struct grpc_call *call)
 {
     check_headers(call);
@@ -97,10 +97,10 @@ void grpc_call_add_data(struct grpc_call *call, struct text bytes)
 {
     for (; bytes.len && call->prefix_len < GRPC_PREFIX_BYTES; bytes = text_after(bytes, 1))
         call->prefix[call->prefix_len++] = bytes.data[0];
-    /* On its word, so that the sender need not finish. */
+    /* The stated length is enough to refuse it, so the sender need not send the rest. */
     if (stated_length(call) > (int64_t)call->body.max_bytes)
         buf_fail(&call->body, ERROR_TOO_LARGE);
-    if (!intake_gather(&call->body, bytes, call->in_hand, &call->answer))
+    if (!intake_gather(&call->body, bytes, call->buffered_bytes, &call->answer))
         drop_body(call);
 }
 
@@ -122,7 +122,7 @@ void grpc_call_end(struct grpc_call *call)
     buf_fini(&response);
 }
 
-enum grpc_status grpc_call_conclude(struct grpc_call *call)
+enum grpc_status grpc_call_finish(struct grpc_call *call)
 {
     drop_body(call);
     switch (call->answer.status) {

@@ -8,7 +8,7 @@
 struct grpc_call {
     const struct services *services;
     const union address *peer;
-    size_t *in_hand;
+    size_t *buffered_bytes;
     struct answer answer; /* if all goes well, its body is the framed response */
     struct buf body;
     char prefix[GRPC_PREFIX_BYTES];
@@ -22,9 +22,9 @@ struct grpc_call {
     struct buf compression;
 };
 
-/* `in_hand` counts the bytes of all calls together. */
+/* `buffered_bytes` counts the bytes of all calls together. */
 void grpc_call_init(struct grpc_call *call, const struct services *services,
-                    const union address *peer, size_t *in_hand);
+                    const union address *peer, size_t *buffered_bytes);
 void grpc_call_fini(struct grpc_call *call);
 
 void grpc_call_add_header(struct grpc_call *call, struct text name, struct text value);
@@ -32,5 +32,5 @@ void grpc_call_end_headers(struct grpc_call *call);
 void grpc_call_add_data(struct grpc_call *call, struct text bytes);
 /* Hands the batch to the joiner. */
 void grpc_call_end(struct grpc_call *call);
-/* Frees the batch. */
-enum grpc_status grpc_call_conclude(struct grpc_call *call);
+/* Frees the batch, and returns the status to answer with. */
+enum grpc_status grpc_call_finish(struct grpc_call *call);

@@ -15,7 +15,7 @@ enum {
 };
 
 /* For a connection that is silent, and for a call with no sooner deadline of its own. */
-static const int64_t patience_ns = IDLE_TIMEOUT_S * SECOND_NS;
+static const int64_t idle_timeout_ns = IDLE_TIMEOUT_S * SECOND_NS;
 
 struct stream {
     struct grpc_connection *connection;
@@ -31,7 +31,7 @@ struct grpc_connection {
     union address peer;
     nghttp2_session *session;
     struct watch watch;
-    struct timer silence;
+    struct timer idle;
     bool is_blocked;
     LIST_HEAD(, stream) streams;
     LIST_ENTRY(grpc_connection) sibling;
@@ -54,7 +54,7 @@ static void connection_free(struct grpc_connection *connection)
         stream_free(stream);
     }
     loop_unwatch(&owner->loop, &connection->watch);
-    timers_disarm(&owner->loop.timers, &connection->silence);
+    timers_disarm(&owner->loop.timers, &connection->idle);
     close(connection->watch.fd);
     LIST_REMOVE(connection, sibling);
     owner->count--;
@@ -66,15 +66,18 @@ static void flush(struct grpc_connection *connection)
 {
     nghttp2_session *session = connection->session;
     connection->is_blocked = false;
-    if (nghttp2_session_send(session) != 0 ||
-        !(nghttp2_session_want_read(session) || nghttp2_session_want_write(session)) ||
-        loop_watch(&connection->owner->loop, &connection->watch,
-                   connection->is_blocked ? WATCH_WRITE : WATCH_READ))
+    if (nghttp2_session_send(session) != 0) {
+        connection_free(connection);
+        return;
+    }
+    bool is_over = !nghttp2_session_want_read(session) && !nghttp2_session_want_write(session);
+    uint32_t events = connection->is_blocked ? WATCH_WRITE : WATCH_READ;
+    if (is_over || loop_watch(&connection->owner->loop, &connection->watch, events))
         connection_free(connection);
 }
 
-/* The sender is told that it may come back. */
-static void dismiss(struct grpc_connection *connection)
+/* A GOAWAY without an error tells the sender that it may connect again. */
+static void close_gracefully(struct grpc_connection *connection)
 {
     if (nghttp2_session_terminate_session(connection->session, NGHTTP2_NO_ERROR) == 0)
         nghttp2_session_send(connection->session);
@@ -98,16 +101,16 @@ static ssize_t read_response(nghttp2_session *session, int32_t id, uint8_t *out,
         return (ssize_t)len;
     nghttp2_nv trailer = header("grpc-status", "0");
     *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
-    return nghttp2_submit_trailer(session, id, &trailer, 1) == 0
-               ? (ssize_t)len
-               : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    if (nghttp2_submit_trailer(session, id, &trailer, 1) != 0)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    return (ssize_t)len;
 }
 
 /* A refusal is all in the headers. Its message is our own ASCII, and needs no escaping. */
 static int answer(struct stream *stream)
 {
     struct grpc_call *call = &stream->call;
-    enum grpc_status status = grpc_call_conclude(call);
+    enum grpc_status status = grpc_call_finish(call);
     char code[4];
     snprintf(code, sizeof(code), "%d", (uint8_t)status);
     const nghttp2_nv headers[] = {
@@ -120,10 +123,13 @@ static int answer(struct stream *stream)
     nghttp2_data_provider body = {.source.ptr = &call->answer.body, .read_callback = read_response};
     stream->answered = true;
     timers_disarm(&stream->connection->owner->loop.timers, &stream->deadline);
-    return nghttp2_submit_response(stream->connection->session, stream->id, headers,
-                                   ARRAY_COUNT(headers) - (status ? 0 : 2), status ? NULL : &body)
-               ? NGHTTP2_ERR_CALLBACK_FAILURE
-               : 0;
+    /* A success has a body, and its status comes in a trailer instead of the last two headers. */
+    bool has_body = status == GRPC_OK;
+    size_t header_count = ARRAY_COUNT(headers) - (has_body ? 2 : 0);
+    if (nghttp2_submit_response(stream->connection->session, stream->id, headers, header_count,
+                                has_body ? &body : NULL) != 0)
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    return 0;
 }
 
 static void refuse_as_late(struct stream *stream)
@@ -159,7 +165,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     *stream = (struct stream){connection, frame->hd.stream_id, .deadline.on_due = on_deadline};
     grpc_call_init(&stream->call, &connection->owner->services, &connection->peer,
-                   &connection->owner->bytes_in_hand);
+                   &connection->owner->buffered_bytes);
     LIST_INSERT_HEAD(&connection->streams, stream, sibling);
     return nghttp2_session_set_stream_user_data(session, stream->id, stream);
 }
@@ -195,9 +201,9 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         return 0;
     struct grpc_call *call = &stream->call;
     if (!stream->deadline.due_ns) {
-        bool is_sooner = call->timeout_ns != UNKNOWN && call->timeout_ns < patience_ns;
+        bool is_sooner = call->timeout_ns != UNKNOWN && call->timeout_ns < idle_timeout_ns;
         timers_arm(&loop->timers, &stream->deadline,
-                   clock_now_ns() + (is_sooner ? call->timeout_ns : patience_ns));
+                   clock_now_ns() + (is_sooner ? call->timeout_ns : idle_timeout_ns));
         grpc_call_end_headers(call);
     }
     if (call->answer.status != MHD_HTTP_OK)
@@ -239,33 +245,41 @@ static ssize_t send_bytes(nghttp2_session *session, const uint8_t *bytes, size_t
     struct grpc_connection *connection = context;
     ssize_t sent = send(connection->watch.fd, bytes, len, MSG_NOSIGNAL);
     connection->is_blocked = sent < 0 && errno == EAGAIN;
-    return sent >= 0                ? sent
-           : connection->is_blocked ? NGHTTP2_ERR_WOULDBLOCK
-                                    : NGHTTP2_ERR_CALLBACK_FAILURE;
+    if (sent >= 0)
+        return sent;
+    return connection->is_blocked ? NGHTTP2_ERR_WOULDBLOCK : NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
+/* False if the sender has gone, or has broken the protocol. */
+static bool receive(struct grpc_connection *connection)
+{
+    uint8_t bytes[READ_BYTES];
+    ssize_t got = recv(connection->watch.fd, bytes, sizeof(bytes), 0);
+    if (got <= 0)
+        return got < 0 && errno == EAGAIN;
+    ssize_t used = nghttp2_session_mem_recv(connection->session, bytes, (size_t)got);
+    if (used == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
+        log_refused_spans(MHD_HTTP_HTTP_VERSION_NOT_SUPPORTED,
+                          "--otlp-grpc-listen takes gRPC without TLS: make the exporter insecure, "
+                          "or send OTLP/HTTP to the admin port");
+    return used >= 0;
 }
 
 static void on_ready(struct watch *watch, uint32_t events)
 {
     struct grpc_connection *connection = OWNER_OF(watch, struct grpc_connection, watch);
-    struct loop *loop = &connection->owner->loop;
-    uint8_t bytes[READ_BYTES];
-    ssize_t got = events == WATCH_WRITE ? 0 : recv(watch->fd, bytes, sizeof(bytes), 0);
-    bool has_ended = events != WATCH_WRITE && (got == 0 || (got < 0 && errno != EAGAIN));
-    ssize_t used = got > 0 ? nghttp2_session_mem_recv(connection->session, bytes, (size_t)got) : 0;
-    if (used == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
-        log_refused_spans(MHD_HTTP_HTTP_VERSION_NOT_SUPPORTED,
-                          "--otlp-grpc-listen takes gRPC without TLS: make the exporter insecure, "
-                          "or send OTLP/HTTP to the admin port");
-    timers_arm(&loop->timers, &connection->silence, clock_now_ns() + patience_ns);
-    if (has_ended || used < 0)
+    if (events != WATCH_WRITE && !receive(connection)) {
         connection_free(connection);
-    else
-        flush(connection);
+        return;
+    }
+    timers_arm(&connection->owner->loop.timers, &connection->idle,
+               clock_now_ns() + idle_timeout_ns);
+    flush(connection);
 }
 
-static void on_silence(struct timer *timer)
+static void on_idle(struct timer *timer)
 {
-    dismiss(OWNER_OF(timer, struct grpc_connection, silence));
+    close_gracefully(OWNER_OF(timer, struct grpc_connection, idle));
 }
 
 static bool start_session(struct grpc_connection *connection)
@@ -288,9 +302,11 @@ static bool start_session(struct grpc_connection *connection)
     if (nghttp2_session_server_new(&session, callbacks, connection) == 0)
         connection->session = session;
     nghttp2_session_callbacks_del(callbacks);
-    return connection->session &&
-           nghttp2_submit_settings(session, 0, settings, ARRAY_COUNT(settings)) == 0 &&
-           nghttp2_session_set_local_window_size(session, 0, 0, WINDOW_BYTES) == 0;
+    if (!connection->session)
+        return false;
+    if (nghttp2_submit_settings(session, 0, settings, ARRAY_COUNT(settings)) != 0)
+        return false;
+    return nghttp2_session_set_local_window_size(session, 0, 0, WINDOW_BYTES) == 0;
 }
 
 void grpc_connection_open(struct grpc_connections *connections, int fd, const union address *peer)
@@ -303,10 +319,10 @@ void grpc_connection_open(struct grpc_connections *connections, int fd, const un
     *connection = (struct grpc_connection){.owner = connections,
                                            .peer = *peer,
                                            .watch = {.on_ready = on_ready, .fd = fd},
-                                           .silence.on_due = on_silence};
+                                           .idle.on_due = on_idle};
     LIST_INSERT_HEAD(&connections->all, connection, sibling);
     connections->count++;
-    timers_arm(&connections->loop.timers, &connection->silence, clock_now_ns() + patience_ns);
+    timers_arm(&connections->loop.timers, &connection->idle, clock_now_ns() + idle_timeout_ns);
     if (start_session(connection))
         flush(connection);
     else
@@ -318,6 +334,6 @@ void grpc_connections_close(struct grpc_connections *connections)
     for (struct grpc_connection *connection = LIST_FIRST(&connections->all), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, sibling);
-        dismiss(connection);
+        close_gracefully(connection);
     }
 }

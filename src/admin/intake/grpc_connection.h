@@ -10,7 +10,7 @@ struct grpc_connections {
     struct services services;
     LIST_HEAD(, grpc_connection) all;
     size_t count;
-    size_t bytes_in_hand;
+    size_t buffered_bytes;
 };
 
 /* Takes `fd`, and closes it if memory ran out. */

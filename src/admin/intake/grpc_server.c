@@ -32,7 +32,7 @@ static void on_pause_over(struct timer *timer)
         pause_accepting(server);
 }
 
-static void on_caller(struct watch *watch, uint32_t events)
+static void on_connection(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct grpc_server *server = OWNER_OF(watch, struct grpc_server, listener);
@@ -75,20 +75,34 @@ static void server_free(struct grpc_server *server)
     free(server);
 }
 
+/* False with errno. */
+static bool listen_and_run(struct grpc_server *server, union address *address)
+{
+    struct loop *loop = &server->connections.loop;
+    server->listener = (struct watch){.on_ready = on_connection, .fd = -1};
+    /* Both are set up even if the first fails, so that server_free can finish both. */
+    bool has_loop = loop_init(loop);
+    bool has_wakeup = wakeup_init(&server->stop, loop, on_stop);
+    if (!has_loop || !has_wakeup)
+        return false;
+    server->listener.fd = address_listen(address, false);
+    if (server->listener.fd < 0)
+        return false;
+    if (loop_watch(loop, &server->listener, WATCH_READ))
+        return false;
+    errno = pthread_create(&server->thread, NULL, run, server);
+    return errno == 0;
+}
+
 struct grpc_server *grpc_server_start(const struct admin_config *config, union address *address,
                                       struct joiner *joiner)
 {
     struct grpc_server *server = calloc(1, sizeof(*server));
     if (!server)
         return NULL;
-    struct loop *loop = &server->connections.loop;
     server->connections.services = (struct services){.config = config, .joiner = joiner};
     server->pause.on_due = on_pause_over;
-    bool has_loop = loop_init(loop);
-    has_loop &= wakeup_init(&server->stop, loop, on_stop);
-    server->listener = (struct watch){on_caller, has_loop ? address_listen(address, false) : -1, 0};
-    if (server->listener.fd >= 0 && !loop_watch(loop, &server->listener, WATCH_READ) &&
-        (errno = pthread_create(&server->thread, NULL, run, server)) == 0)
+    if (listen_and_run(server, address))
         return server;
 
     char text[ADDRESS_TEXT_BYTES];

@@ -4,19 +4,20 @@
 #include "io/clock.h"
 #include "otlp/answer.h"
 
-bool intake_gather(struct buf *body, struct text piece, size_t *in_hand, struct answer *answer)
+bool intake_gather(struct buf *body, struct text piece, size_t *buffered_bytes,
+                   struct answer *answer)
 {
     bool has_room = buf_reserve(body, piece.len);
     if (body->error == ERROR_TOO_LARGE)
         answer_error(answer, MHD_HTTP_CONTENT_TOO_LARGE,
                      "the body is larger than --max-intake-size (%zu bytes)", body->max_bytes);
-    else if (!has_room || *in_hand + piece.len > BODIES_IN_HAND * body->max_bytes)
+    else if (!has_room || *buffered_bytes + piece.len > BODIES_IN_HAND * body->max_bytes)
         answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE,
                      "too many uploads at once for --max-intake-size");
     if (answer->status != MHD_HTTP_OK)
         return false;
     buf_add(body, piece);
-    *in_hand += piece.len;
+    *buffered_bytes += piece.len;
     return true;
 }
 
