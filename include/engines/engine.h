@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engines/undo.h"
+#include "http/replaced_route.h"
 
 struct command;
 
@@ -27,6 +28,7 @@ struct span_export {
     const char *variables; /* NAME=VALUE; each is set unless the user has set it */
     /* A route that sets how much is traced, the name in its query, and the variable for that. */
     const char *level_path, *level_name, *level_variable;
+    struct replaced_route settings_route; /* one that shows and sets all of the tracing */
     bool uses_python_sdk; /* which is an optional package, and can also send over gRPC */
 };
 

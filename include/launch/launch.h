@@ -42,6 +42,7 @@ struct span_intake {
 struct launch_additions {
     struct undo_list undo;
     struct pinned_query pinned_query;
+    struct replaced_route replaced_route;
 };
 
 /* `wait` returns after `ns` or when a child ends; false once tracecar is to stop. */

@@ -5,6 +5,7 @@
 
 #include "cache/prompts.h"
 #include "http/pinned_query.h"
+#include "http/replaced_route.h"
 #include "http/request_head.h"
 #include "io/address.h"
 #include "observe/observer.h"
@@ -27,9 +28,10 @@ struct proxy_config {
     enum host_policy host_policy;
     bool awaits_engine; /* every request gets a 503 until proxy_admit */
 
-    /* These two, and the observer's `undo`, may still be set until proxy_admit. */
+    /* These three, and the observer's `undo`, may still be set until proxy_admit. */
     atomic_bool join_engine_spans;
     struct pinned_query pinned_query;
+    struct replaced_route replaced_route;
 
     /* Removes X-Forwarded-Proto from remote callers' requests. The engine trusts that header from
      * tracecar's address, and would not have trusted it from theirs. */

@@ -85,6 +85,7 @@ static struct launch_additions add_reporting(struct launch *launch,
     if (intake) {
         reporting_add_spans(command, intake->address, intake->token);
         additions.pinned_query = reporting_pinned_level(command);
+        additions.replaced_route = command->engine->spans.settings_route;
     }
     return additions;
 }

@@ -18,8 +18,17 @@ static bool call_engine(struct exchange *exchange, struct buf *target, struct fa
         .stated_bytes = exchange->stated_bytes,
         .expects_stream = exchange->recording.record->stream,
     };
+    exchange->is_replaced = replaced_route_applies(&host->config->replaced_route,
+                                                   text_of(exchange->method), buf_text(target));
+    if (exchange->is_replaced) {
+        request.method = "GET";
+        request.body = NO_TEXT;
+        request.stated_bytes = UNKNOWN;
+    }
     if (!request.target || exchange->fields.error)
         *failure = failure_of_shortage(ENOMEM);
+    else if (exchange->is_replaced && exchange_passes_body(exchange))
+        *failure = failure_of(FAILURE_BODY_TOO_LARGE, "the settings are larger than 1 MiB");
     else if (exchange->wants_websocket)
         exchange->tunnel = tunnel_open(exchange->client, upstream, host->config->upstream.authority,
                                        &request, &exchange->handler, failure);

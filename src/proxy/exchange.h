@@ -61,6 +61,7 @@ struct exchange {
     bool engine_awaits_body; /* the call is paused until more of the body arrives */
     bool call_may_be_over;   /* the engine sent something during that pause */
     bool wants_websocket;
+    bool is_replaced; /* see struct replaced_route */
     size_t response_room_bytes;
     struct engine_view engine_view;
 

@@ -69,6 +69,19 @@ static void start_reply(struct exchange *exchange, const struct response_head *h
         reply_start_unmeasured(&exchange->reply, head->status);
 }
 
+static void replace_reply(struct exchange *exchange)
+{
+    struct buf answer = BUF(MIB);
+    bool is_post = strcmp(exchange->method, "POST") == 0;
+    struct text posted = is_post ? buf_text(&exchange->body) : NO_TEXT;
+    int status = exchange->host->config->replaced_route.answer(posted, &answer);
+    exchange->recording.record->status = exchange->recording.relayed_status = status;
+    reply_start(&exchange->reply, status, (int64_t)answer.len);
+    reply_add(&exchange->reply, buf_text(&answer));
+    buf_fail(&exchange->reply.pending, answer.error);
+    buf_fini(&answer);
+}
+
 static void on_head(struct call_handler *handler, const struct response_head *head)
 {
     struct exchange *exchange = OWNER_OF(handler, struct exchange, handler);
@@ -104,13 +117,17 @@ static void on_head(struct call_handler *handler, const struct response_head *he
     }
     correlate_for_client(&exchange->recording, buf_text(&exchange->recording.request_id), fields);
     record->status = exchange->recording.relayed_status = head->status;
-    start_reply(exchange, head);
+    exchange->is_replaced &= head->status == MHD_HTTP_OK;
+    if (exchange->is_replaced)
+        replace_reply(exchange);
+    else
+        start_reply(exchange, head);
 }
 
 static bool on_body(struct call_handler *handler, struct text bytes)
 {
     struct exchange *exchange = OWNER_OF(handler, struct exchange, handler);
-    if (exchange->head_defect)
+    if (exchange->head_defect || exchange->is_replaced)
         return true;
     exchange_wake(exchange);
     if (reply_is_full(&exchange->reply)) {

@@ -176,6 +176,7 @@ static int run_engine(struct sidecar *sidecar)
         return EXIT_FAILURE;
     sidecar->settings->proxy.observer.undo = additions.undo;
     sidecar->settings->proxy.pinned_query = additions.pinned_query;
+    sidecar->settings->proxy.replaced_route = additions.replaced_route;
     if (launch_await_answer(launch, &sidecar->settings->proxy.upstream, &waiter)) {
         proxy_admit(sidecar->proxy);
         log_line("ready: the engine answers");

@@ -1,4 +1,4 @@
-"""vLLM and SGLang answer the same under tracecar as alone, and the records have every figure."""
+"""vLLM, SGLang and Triton answer the same under tracecar as alone, and lose no figure."""
 
 import pytest
 from engines import launch
@@ -126,3 +126,45 @@ def test_replies_and_access_are_the_same(tmp_path, start, generations, routes):
         if has_spans or not name.startswith(("messages", "token ids")):
             sources = [record[f"{phase}_source"] for phase in ("queue", "prefill", "decode")]
             assert sources == ["engine"] * 3, name
+
+
+TRACE_SETTINGS = [
+    None,
+    {},
+    {"trace_level": ["TIMESTAMPS"]},
+    {"trace_level": ["TENSORS"]},
+    {"trace_level": ["OFF"]},
+    {"trace_file": "elsewhere"},
+    {"trace_level": ["ALL"]},
+    {"trace_rate": "7", "log_frequency": "3"},
+    {"trace_rate": None, "log_frequency": None},
+]
+
+
+@pytest.mark.parametrize("flags", [(), ("--http-restricted-api", f"trace:Authorization={KEY}")])
+def test_tritons_trace_settings_are_neither_shown_nor_changed(tmp_path, flags):
+    engine = launch.triton(PORT, "--http-address", "0.0.0.0", *flags)
+    body = {"text_input": "x", "seconds": 0.01}
+    generations = {"whole": Generation("/v2/models/whole/generate", lambda _: body)}
+
+    def set_tracing(run):
+        for scope in "/v2", "/v2/models/whole", "/v2/models/none":
+            for number, settings in enumerate(TRACE_SETTINGS):
+                for key in {}, {"Authorization": KEY}:
+                    method = "GET" if settings is None else "POST"
+                    response = run.ask(method, f"{scope}/trace/setting", settings, key)
+                    run.statuses[scope, number, bool(key)] = sameness.comparable(response)
+
+    routes = ["GET /v2", "GET /v2/logging", "GET /v2/models/whole/config", "PUT /v2/trace/setting"]
+    alone, wrapped = sameness.run_both(
+        tmp_path,
+        engine.command,
+        engine.env,
+        PORT,
+        engine.ready_path,
+        generations,
+        routes,
+        ask_more=set_tracing,
+    )
+    sameness.assert_same(alone, wrapped)
+    assert [record["queue_source"] for record in wrapped.records.values()] == ["engine"] * 2

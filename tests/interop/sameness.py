@@ -137,7 +137,9 @@ def with_key():
     return {"Authorization": f"Bearer {KEY}"}
 
 
-def run_both(folder, command, env, port, ready_path, generations, routes, prepare=None):
+def run_both(
+    folder, command, env, port, ready_path, generations, routes, prepare=None, ask_more=None
+):
     """Returns the run alone and the run under tracecar, which also has `records` and `log`."""
     with network.two_hosts() as hosts:
         launcher = hosts[0].launcher
@@ -149,6 +151,8 @@ def run_both(folder, command, env, port, ready_path, generations, routes, prepar
             if prepare:
                 prepare(launcher)
             run.visit(routes)
+            if ask_more:
+                ask_more(run)
             run.generate(generations)
             run.log = process.log
 
@@ -175,5 +179,10 @@ def assert_same(alone, wrapped):
         if reply != alone.replies[call]
     ]
     assert not differing, "\n".join(differing)
-    assert wrapped.statuses == alone.statuses
+    differing = [
+        f"{call}\n  alone:   {alone.statuses[call]}\n  wrapped: {status}"
+        for call, status in wrapped.statuses.items()
+        if status != alone.statuses[call]
+    ]
+    assert not differing, "\n".join(differing)
     print(f"{len(alone.replies)} replies and {len(alone.statuses)} statuses are the same")

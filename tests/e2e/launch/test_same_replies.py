@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness.events import ASK, ASK_STREAM, CHAT, DONE, STOP, TOK, event
-from harness.fakes import SGLANG, SGLANG_HELP, VLLM, VLLM_HELP, started
+from harness.fakes import SGLANG, SGLANG_HELP, TRITON, TRITON_HELP, VLLM, VLLM_HELP, started
 from harness.wire import BrokenStream
 
 TIMED_HELP = {"FAKE_HELP": f"{VLLM_HELP} --enable-per-request-metrics"}
@@ -185,6 +185,22 @@ def test_sglang_opens_nothing_that_was_closed(sglang, backend):
     for target, forwarded in targets.items():
         sglang.request("GET", target).whole_response()
         assert backend.received[-1].target == forwarded
+
+
+def test_tritons_trace_settings_are_neither_shown_nor_changed(wrap, backend):
+    triton = wrap(command=TRITON, env={"FAKE_HELP": TRITON_HELP}).wait_until_ready()
+
+    def ask(method, body, target="/v2/models/m/trace/%73etting"):
+        response = triton.request(method, target, body).whole_response()
+        assert (backend.received[-1].method, backend.received[-1].body) == ("GET", b"")
+        return response
+
+    assert ask("GET", None).json()["trace_level"] == ["OFF"]
+    assert ask("POST", {"trace_level": ["TENSORS"]}).status == 400
+    assert ask("POST", {"trace_rate": "7"}, "/v2/trace/setting").json()["trace_rate"] == "7"
+    assert ask("POST", {"trace_rate": "often"}).status == 400
+    large = {"trace_rate": "7" * (2 << 20)}
+    assert triton.request("POST", "/v2/trace/setting", large).whole_response().status == 413
 
 
 def test_a_repeated_id_reaches_an_engine_that_keeps_traceparent_as_it_is(sglang, backend):

@@ -24,7 +24,6 @@ from harness.sidecar import BINARY, run
 from harness.wire import PATIENCE_S, BrokenStream, Client, wait_until
 from harness.wrapper import is_gone
 
-CHAT = "/v1/chat/completions"
 STREAM = {"model": "m", "stream": True, "messages": []}
 TOKEN_EVENT = b'data: {"choices":[{"index":0,"delta":{"content":"a"}}]}\n\n'
 LAST_EVENTS = (
