@@ -6,7 +6,7 @@
 
 struct access_config {
     char *token;
-    bool is_locked; /* a token was wanted but is empty, so nobody has it */
+    bool is_locked; /* the token is set but empty, so no caller can present it */
     bool is_open;   /* without a token, callers that are not on loopback may use all of it */
     char *hosts;    /* comma-separated */
 };
@@ -15,7 +15,7 @@ struct access_config {
 enum access_level {
     ACCESS_HEALTH,  /* nothing */
     ACCESS_METRICS, /* the token, if there is one */
-    ACCESS_FILES,   /* with a token nothing, since the page asks for it; otherwise as the next */
+    ACCESS_FILES,   /* nothing if a token is set, as the page asks for it; else as ACCESS_DATA */
     ACCESS_DATA,    /* the token, or with none a trusted caller and a trusted Host */
 };
 
@@ -25,7 +25,7 @@ struct access_request {
     struct text authorization;
 };
 
-/* A status of 0 lets it in. */
+/* A status of 0 means that the request is allowed. */
 struct access_refusal {
     unsigned status;
     const char *message;

@@ -26,17 +26,17 @@ enum failure_kind {
 
 struct failure {
     enum failure_kind kind;
-    int status;       /* 0 if there is nobody to tell */
-    const char *type; /* error.type, and the `code` of the reply */
-    bool has_phase;   /* it interrupted the request, as opposed to refusing it */
-    bool cuts;        /* the connection is broken at once, not after what is on its way */
+    int status;             /* 0 if there is nobody to tell */
+    const char *type;       /* error.type, and the `code` of the reply */
+    bool has_phase;         /* it interrupted the request, as opposed to refusing it */
+    bool aborts_connection; /* at once, without sending what is pending */
     char message[384];
 };
 
 struct failure failure_of(enum failure_kind kind, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-#define OUT_OF_MEMORY failure_of(FAILURE_NO_MEMORY, "tracecar is out of memory")
-#define CLIENT_LEFT failure_of(FAILURE_CLIENT_LEFT, "cancelled")
+struct failure failure_out_of_memory(void);
+struct failure failure_client_left(void);
 /* For a call that could not start. `cause` is an errno. */
 struct failure failure_of_shortage(int cause);
 

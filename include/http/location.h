@@ -1,4 +1,4 @@
-/* Where a redirect of the engine's leads, seen from the client's side. */
+/* Rewrites the Location of the engine's redirects, so that they lead back through tracecar. */
 #pragma once
 
 #include "base/buf.h"
@@ -6,7 +6,7 @@
 /* What the engine was told of its own address. */
 struct engine_view {
     struct text host;        /* the Host header that it got */
-    bool is_clients_host;    /* so that it leads back here as it is */
+    bool is_clients_host;    /* the client's Host was preserved, so it already leads here */
     struct text path_prefix; /* what was put before the client's path */
 };
 

@@ -1,5 +1,7 @@
-/* A route of the engine's sets a number, to no effect until tracecar turned something on. Callers
- * still get the engine's own answer, refusals included, but the number is kept at its value. */
+/* Pins a number in the query of one engine route, such as the route that sets SGLang's trace level.
+ * That route had no effect before tracecar turned tracing on, so callers must not gain one now.
+ * They still get the engine's own answer, refusals included, but the engine is sent the pinned
+ * value. */
 #pragma once
 
 #include "base/buf.h"

@@ -8,7 +8,7 @@ enum {
     MAX_HEADER_COUNT = 256
 };
 
-struct header {
+struct request_header {
     struct text name;
     struct text value;
 };
@@ -18,11 +18,11 @@ struct request_head {
     struct text method;
     struct text version;
     struct text target;
-    struct header headers[MAX_HEADER_COUNT];
+    struct request_header headers[MAX_HEADER_COUNT];
     size_t header_count;
     bool is_too_large;
-    /* What it leaves of the connection's memory for the response's headers: at most, and whatever
-     * the client has sent after it. */
+    /* The connection's memory that is left for the response's headers: the most that there can be,
+     * and the amount that is left even if the client has pipelined more requests. */
     size_t response_room_bytes;
     size_t guaranteed_response_room_bytes;
     const char *defect;
@@ -56,16 +56,17 @@ struct text request_head_routed_path(struct text target, struct buf *room);
 enum host_policy {
     HOST_REPLACED,
     HOST_PRESERVED,
-    /* Replaced; and an Origin that names it, which would then seem foreign, is left out. */
+    /* Replaced. An Origin that names the client's Host is dropped too, because the engine would now
+     * take it for a cross-origin request. */
     HOST_HIDDEN,
 };
 
-struct forwarding {
+struct request_forwarding {
     bool is_inference;
     enum host_policy host_policy;
     bool drops_scheme; /* X-Forwarded-Proto */
 };
 
-/* Appends the headers for the engine, but for its ids, as name NUL value NUL. */
-void request_head_forward(const struct request_head *head, struct forwarding how,
+/* Appends the headers for the engine, except the request's ids, in the form of fields.h. */
+void request_head_forward(const struct request_head *head, struct request_forwarding how,
                           struct buf *fields);

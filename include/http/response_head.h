@@ -21,6 +21,6 @@ struct response_head {
 
 /* `line` may keep its ending. Interim responses other than 101 are skipped, and so are trailers. */
 void response_head_add_line(struct response_head *head, struct text line);
-/* Appends the fields for the client, but for its ids and the body's length. */
+/* Appends the fields for the client, except the request's ids and the body's length. */
 void response_head_forward(const struct response_head *head, const struct engine_view *engine,
                            struct buf *fields);

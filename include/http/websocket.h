@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* For one message: a few bytes must not be able to buy much work. */
+/* Limits the work that a small compressed message can cause. */
 #define MAX_INFLATED_MESSAGE_BYTES (32 * MIB)
 
 enum {

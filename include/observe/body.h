@@ -21,6 +21,7 @@ static inline bool body_is_plain(const struct body_format *format)
     return !format->encoding.len && !format->form_boundary.len;
 }
 
-/* For a body that is not plain. The caller finishes the result, which is empty if the body is
- * corrupt, too large or in an unknown encoding. A form's text fields become strings. */
+/* Only for a body that is not plain. The caller frees the result with buf_fini. It is empty if the
+ * body is corrupt, too large or in an unknown encoding. A form's text fields become JSON strings.
+ */
 struct buf body_decode(const struct body_format *format, struct text body);

@@ -17,11 +17,11 @@ struct condenser {
     struct buf kept;
     size_t max_string_bytes;
     bool condensing;
-    bool delivered;  /* it is due to be reset */
+    bool delivered;  /* the document was handed on, so reset before adding more */
     bool lost_items; /* an array in the top two levels was shortened */
 
     size_t depth;
-    size_t muted_depth; /* output resumes when this container closes; 0 if not muted */
+    size_t skipped_depth; /* output resumes when this container closes; else 0 */
     uint16_t commas[CONDENSED_DEPTH + 1];
     bool is_array[CONDENSED_DEPTH + 1];
     bool in_string;
@@ -32,7 +32,7 @@ struct condenser {
     size_t string_bytes;
 };
 
-/* Strings keep at least `max_string_bytes` of their spelling. */
+/* A string keeps at least its first `max_string_bytes` bytes, counted before unescaping. */
 void condenser_init(struct condenser *condenser, size_t max_string_bytes);
 void condenser_fini(struct condenser *condenser);
 void condenser_add(struct condenser *condenser, struct text bytes);

@@ -1,4 +1,5 @@
-/* Whose request it is: its session and its caller, from the places that the operator names. */
+/* Finds a request's session and caller, in the places that --session-from and --caller-from name.
+ */
 #pragma once
 
 #include "http/request_head.h"
@@ -8,17 +9,17 @@ enum {
     MAX_IDENTITY_SOURCES = 16
 };
 
-enum source_kind {
-    SOURCE_HEADER,
-    SOURCE_BAGGAGE,
-    SOURCE_BODY,
-    SOURCE_API_KEY,
+enum identity_source_kind {
+    IDENTITY_FROM_HEADER,
+    IDENTITY_FROM_BAGGAGE,
+    IDENTITY_FROM_BODY,
+    IDENTITY_FROM_API_KEY,
 };
 
 /* The first that a request has wins. */
 struct identity_sources {
     struct identity_source {
-        enum source_kind kind;
+        enum identity_source_kind kind;
         struct text name;
     } items[MAX_IDENTITY_SOURCES];
     uint8_t count;
@@ -33,7 +34,8 @@ struct identity_config {
 MUST_CHECK const char *identity_parse_sources(struct identity_sources *sources, struct text list,
                                               struct text *culprit);
 
-/* In this order. A value that holds the request's own key is recorded as that key's digest. */
+/* Call them in this order. A value that contains the request's own API key is recorded as that
+ * key's digest. */
 void identity_read_head(struct record *record, const struct identity_config *config,
                         const struct request_head *head);
 void identity_read_body(struct record *record, const struct identity_config *config,

@@ -14,14 +14,15 @@ struct observer_config {
     struct undo_list undo;       /* read only once the engine is answering */
     bool capture_content;
     size_t max_content_bytes;
-    /* Of all requests in flight. They are apart so that content never costs a measurement. */
+    /* Memory limits for all requests in flight together. They are separate so that captured content
+     * can never use up the memory that a measurement needs. */
     struct allowance *content_allowance;
     struct allowance *reading_allowance; /* messages that are collected in order to be read */
     struct identity_config identity;
 };
 
 /* What the reply's body says of its own ending. */
-enum verdict {
+enum observer_verdict {
     VERDICT_UNFINISHED, /* the dialect's sign of a finished generation has not come */
     VERDICT_UNDECIDED,  /* the body cannot say: the HTTP ending decides */
     VERDICT_FINISHED,
@@ -43,7 +44,8 @@ void observer_read_request_header(struct observer *observer, struct text name, s
 /* With request_usage, may splice the option into `body`. Returns the route, which the body may have
  * narrowed. */
 const struct route *observer_read_request(struct observer *observer, struct buf *body);
-/* Whether a body of this length may hold that much JSON. */
+/* Whether a body of `body_len` may hold `json_len` bytes of JSON, as a compressed one always may.
+ */
 bool observer_request_may_reach(const struct observer *observer, size_t body_len, size_t json_len);
 /* Its Content-Encoding, or absent. */
 struct text observer_request_encoding(const struct observer *observer);
@@ -57,14 +59,14 @@ struct text observer_read_body(struct observer *observer, struct text bytes, int
 /* No more body will come; `complete` if HTTP ended it properly. Returns any bytes held back. */
 struct text observer_end_body(struct observer *observer, bool complete, int64_t now_ns);
 
-/* Time spent not reading the engine, which is no stall of the engine's. */
+/* Notes time in which we did not read from the engine, so that it is not counted as a stall. */
 void observer_note_blocked(struct observer *observer, int64_t blocked_ns);
 /* While this is set, output counts as having arrived with the first, however late it is read. */
 void observer_note_backlog(struct observer *observer, bool has_backlog);
 
 /* The dialect's last event has come. */
 bool observer_saw_end_mark(const struct observer *observer);
-enum verdict observer_verdict(const struct observer *observer, bool body_complete);
+enum observer_verdict observer_verdict(const struct observer *observer, bool body_complete);
 /* The engine's name for its error. Its message is content. */
 struct text observer_error_detail(const struct observer *observer);
 

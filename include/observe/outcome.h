@@ -5,23 +5,24 @@
 #include "observe/observer.h"
 
 /* What ended the exchange before the engine did. */
-struct interruption {
+struct outcome_interruption {
     enum outcome outcome; /* OUTCOME_CANCELLED if the client left */
-    bool has_phase;       /* as opposed to a refusal */
+    bool has_phase;       /* false if the request was refused, and so reached no phase */
     const char *type;
     const char *message;
 };
 
-struct ending {
+struct outcome_ending {
     int status; /* the engine's, if it went to the client; else 0 */
     bool body_complete;
-    const struct interruption *interruption; /* or NULL */
+    const struct outcome_interruption *interruption; /* or NULL */
 };
 
 /* Where the request is now, by what its record has so far. */
 enum phase outcome_phase(const struct record *record);
 
-/* Sets the outcome, phase and error of a record whose `end_ns` and `client_blocked_ns` are set,
- * and concludes its observer. That is NULL unless this is inference: HTTP alone then decides. */
-void outcome_settle(struct record *record, struct observer *observer, struct ending ending,
+/* Sets the outcome, phase and error of a record whose `end_ns` and `client_blocked_ns` are set, and
+ * concludes its observer. `observer` is NULL for a request that is not inference, whose outcome
+ * HTTP alone decides. */
+void outcome_settle(struct record *record, struct observer *observer, struct outcome_ending ending,
                     struct content *content);

@@ -1,8 +1,8 @@
-/* Takes out of a reply what an engine's flag added to it, where tracecar added that flag.
+/* Removes from a reply what was added to it by an engine's flag that tracecar turned on.
  *
- * Such additions lie in two small members, `usage` and `metrics`, of a whole reply or of an event,
- * or of the `message`, `delta` or `response` that an event wraps. Only those are held, so a reply
- * of any size passes as it comes. */
+ * Such additions are in two small members, `usage` and `metrics`. Those belong to a whole reply, to
+ * an event, or to the `message`, `delta` or `response` that an event wraps. Only they are held
+ * back, so a reply of any size is relayed as it arrives. */
 #pragma once
 
 #include "engines/undo.h"
@@ -16,9 +16,9 @@ struct restorer {
     size_t watched_depth; /* of the object whose members' names are read; 0 if there is none */
     bool is_in_string;
     bool is_escaped;
-    bool is_in_wrapper; /* the member in hand is a message, a delta or a response */
+    bool is_in_wrapper; /* the current member is a message, a delta or a response */
     bool is_holding;
-    size_t held_at;          /* the start of the member in hand, with any comma before it */
+    size_t held_at;          /* the start of the current member, with any comma before it */
     const char *member_name; /* once that is known to be one to edit */
     size_t value_offset;     /* from `held_at` */
 };

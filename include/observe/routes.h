@@ -17,7 +17,8 @@ struct route {
  * names one. */
 const struct route *route_find(struct text method, struct text path, struct text *model);
 
-/* `route` itself, unless it takes several kinds of request, which only their JSON tells apart. */
+/* Returns `route`, or a more specific one if it takes several kinds of request that only their JSON
+ * tells apart. */
 const struct route *route_for_body(const struct route *route, struct text json);
 
 /* Such a request holds one of the engine's slots while it makes its output. */

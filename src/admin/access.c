@@ -6,7 +6,7 @@
 
 #include "io/log.h"
 
-/* Its time depends only on the length of what the client sent. */
+/* A constant-time comparison: its time depends only on the length of what the client sent. */
 static bool is_same_secret(struct text given, struct text secret)
 {
     volatile size_t difference = given.len ^ secret.len;
@@ -22,7 +22,8 @@ static struct access_refusal check_token(const struct access_config *config,
         return (struct access_refusal){MHD_HTTP_FORBIDDEN,
                                        "this port is locked, because tracecar's admin token is set "
                                        "but empty; give it a value, or unset it, and restart"};
-    if (text_is_nocase(text_split(&authorization, ' '), "Bearer") &&
+    struct text scheme = text_split(&authorization, ' ');
+    if (text_is_nocase(scheme, "Bearer") &&
         is_same_secret(text_trim(authorization), text_of(config->token)))
         return (struct access_refusal){0};
     return (struct access_refusal){MHD_HTTP_UNAUTHORIZED,

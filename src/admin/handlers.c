@@ -6,7 +6,7 @@
 #include "io/log.h"
 #include "otlp/answer.h"
 
-const char *const content_types[] = {
+const char *const answer_content_types[] = {
     [ENCODING_JSON] = "application/json", [ENCODING_PROTOBUF] = "application/x-protobuf"};
 
 struct text query_header(const struct query *query, const char *name)
@@ -21,7 +21,7 @@ bool query_has_type(const struct query *query, const char *content_type)
     return text_is_nocase(text_trim(text_split(&value, ';')), content_type);
 }
 
-void log_refused_spans(unsigned status, const char *message)
+void answer_log_refused_spans(unsigned status, const char *message)
 {
     static atomic_bool said[600];
     if (!atomic_exchange(&said[status], true))
@@ -38,12 +38,12 @@ void answer_error(struct answer *answer, unsigned status, const char *format, ..
     va_end(arguments);
 
     answer->status = status;
-    answer->content_type = content_types[answer->encoding];
+    answer->content_type = answer_content_types[answer->encoding];
     buf_fini(&answer->body);
     otlp_write_refusal(&answer->body, answer->encoding, answer->message);
     buf_puts(&answer->body, answer->encoding == ENCODING_JSON ? "\n" : "");
-    if (answer->is_to_spans)
-        log_refused_spans(status, answer->message);
+    if (answer->is_for_span_intake)
+        answer_log_refused_spans(status, answer->message);
 }
 
 void answer_no_memory(struct answer *answer)
@@ -61,16 +61,23 @@ struct record *query_find_request(const struct query *query, struct answer *answ
 {
     struct filter filter = FILTER_ALL;
     struct queue found = {0};
-    if (!hex_decode(filter.span_id.bytes, sizeof(filter.span_id), query->subject))
+    if (!hex_decode(filter.span_id.bytes, sizeof(filter.span_id), query->subject)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST,
                      "a span id is 16 hex digits, as in a record's span_id");
-    else if (filter_needs_record(&filter) &&
-             !history_records(query->services->history, &filter, 1, &found))
+        return NULL;
+    }
+    bool is_read = true;
+    if (filter_needs_record(&filter))
+        is_read = history_records(query->services->history, &filter, 1, &found);
+
+    struct record *record = NULL;
+    if (!is_read)
         answer_history_problem(query, answer);
     else if (!found.count)
         answer_error(answer, MHD_HTTP_NOT_FOUND,
                      "no such request: it has not ended, or is no longer kept");
-    struct record *record = answer->status == MHD_HTTP_OK ? queue_pop(&found) : NULL;
+    else
+        record = queue_pop(&found);
     record_release_all(&found);
     return record;
 }

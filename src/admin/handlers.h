@@ -6,8 +6,8 @@
 #include "admin/admin.h"
 
 enum {
-    IDLE_TIMEOUT_S = 30,
-    BODIES_IN_HAND = 4, /* all of a port's uploads together, in units of the largest one */
+    ADMIN_IDLE_TIMEOUT_S = 30,
+    ADMIN_BUFFERED_BODIES = 4, /* all of a port's uploads together, in units of the largest one */
 };
 
 struct query {
@@ -22,29 +22,30 @@ struct answer {
     unsigned status;
     const char *content_type;
     struct buf body;
-    bool is_to_spans;       /* whose sender may tell nobody of a refusal */
-    enum encoding encoding; /* of those spans, and so of the answer */
-    char message[256];      /* of an error */
+    bool is_for_span_intake; /* an exporter may hide a refusal, so we log it */
+    enum encoding encoding;  /* of those spans, and so of the answer */
+    char message[256];       /* of an error */
 };
 
-extern const char *const content_types[]; /* by encoding */
+extern const char *const answer_content_types[]; /* by encoding */
 
 /* Absent if the request has none. */
 struct text query_header(const struct query *query, const char *name);
 bool query_has_type(const struct query *query, const char *content_type);
-/* The ended request that has the span which the subject names, retained. NULL after answering. */
+/* Finds the ended request whose span id is the subject, and retains it. Returns NULL after writing
+ * an error to `answer`. */
 struct record *query_find_request(const struct query *query, struct answer *answer);
 void answer_error(struct answer *answer, unsigned status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void answer_no_memory(struct answer *answer);
 /* After a call to history has failed. */
 void answer_history_problem(const struct query *query, struct answer *answer);
-/* Any thread; once for each status, of which 200 stands for a partial success. */
-void log_refused_spans(unsigned status, const char *message);
+/* Any thread. Logs once for each status; 200 stands for a partial success. */
+void answer_log_refused_spans(unsigned status, const char *message);
 
 void health_liveness(const struct query *query, struct answer *answer);
 void health_readiness(const struct query *query, struct answer *answer);
-void health_metrics(const struct query *query, struct answer *answer);
+void scrape_serve(const struct query *query, struct answer *answer);
 void viewer_serve(const struct query *query, struct answer *answer);
 void api_about(const struct query *query, struct answer *answer);
 void api_requests(const struct query *query, struct answer *answer);

@@ -3,7 +3,7 @@
 static const struct admin_route routes[] = {
     {"GET", "/healthz", health_liveness, .access = ACCESS_HEALTH},
     {"GET", "/readyz", health_readiness, .access = ACCESS_HEALTH},
-    {"GET", "/metrics", health_metrics, .access = ACCESS_METRICS, .lane = LANE_LIVE,
+    {"GET", "/metrics", scrape_serve, .access = ACCESS_METRICS, .lane = LANE_LIVE,
      .needs_proxy = true},
     {"GET", "/", viewer_serve, .access = ACCESS_FILES},
     {"GET", "/viewer/*", viewer_serve, .access = ACCESS_FILES},
@@ -50,10 +50,11 @@ const struct admin_route *router_admit(struct query *query, const char *method, 
             route = on_path;
     }
 
-    answer->is_to_spans = route && route->handle == intake_serve;
-    if (answer->is_to_spans && query_has_type(query, content_types[ENCODING_PROTOBUF])) {
+    answer->is_for_span_intake = route && route->handle == intake_serve;
+    if (answer->is_for_span_intake &&
+        query_has_type(query, answer_content_types[ENCODING_PROTOBUF])) {
         answer->encoding = ENCODING_PROTOBUF;
-        answer->content_type = content_types[ENCODING_PROTOBUF];
+        answer->content_type = answer_content_types[ENCODING_PROTOBUF];
     }
     const void *peer =
         MHD_get_connection_info(query->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;

@@ -133,7 +133,7 @@ static enum MHD_Result begin_request(struct admin *admin, struct admin_request *
     /* Too long to be worth reading through. */
     int64_t length;
     if (!text_to_int(query_header(&request->query, MHD_HTTP_HEADER_CONTENT_LENGTH), &length) ||
-        (size_t)length <= BODIES_IN_HAND * request->body.max_bytes)
+        (size_t)length <= ADMIN_BUFFERED_BODIES * request->body.max_bytes)
         return MHD_YES;
     add_body(admin, request, (struct text){"", (size_t)length});
     return send_answer(admin, connection, &request->answer);
@@ -228,7 +228,7 @@ static bool accept_one(struct admin *admin)
 static int wait_ms(struct admin *admin, bool accepting)
 {
     MHD_UNSIGNED_LONG_LONG timeout_ms;
-    int longest_ms = accepting ? IDLE_TIMEOUT_S * 1000 : TICK_MS;
+    int longest_ms = accepting ? ADMIN_IDLE_TIMEOUT_S * 1000 : TICK_MS;
     bool sooner =
         MHD_get_timeout(admin->daemon, &timeout_ms) == MHD_YES && timeout_ms < (unsigned)longest_ms;
     return sooner ? (int)timeout_ms : longest_ms;
@@ -319,11 +319,11 @@ struct admin *admin_start(struct admin_config *config, struct services services)
                                                .lets_one_exceed = true};
     bool has_lanes = start_lanes(admin);
     admin->stop_fd = eventfd(0, EFD_CLOEXEC);
-    admin->daemon =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0,
-                         NULL, NULL, on_request, admin, MHD_OPTION_NOTIFY_COMPLETED, on_request_end,
-                         admin, MHD_OPTION_CONNECTION_LIMIT, (unsigned)config->max_connections,
-                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_END);
+    admin->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+        on_request, admin, MHD_OPTION_NOTIFY_COMPLETED, on_request_end, admin,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)config->max_connections,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)ADMIN_IDLE_TIMEOUT_S, MHD_OPTION_END);
     admin->listen_fd = listen_on(config);
     if (admin->listen_fd >= 0 && admin->stop_fd >= 0 && admin->daemon && has_lanes &&
         pthread_create(&admin->thread, NULL, run, admin) == 0)

@@ -135,7 +135,7 @@ uint64_t fingerprint_json(struct printer *printer, struct text json)
     return fingerprint_bytes(printer->key, take_text(printer));
 }
 
-static void add_piece(struct printer *printer, const struct piece *piece)
+static void add_piece(struct printer *printer, const struct prompt_piece *piece)
 {
     if (piece->kind == PIECE_MEDIA && skim_is_object(piece->value))
         spell_object(&printer->text, piece->value);
@@ -144,9 +144,9 @@ static void add_piece(struct printer *printer, const struct piece *piece)
     (piece->kind == PIECE_MEDIA ? end_label : end_text)(printer);
 }
 
-static void add_pieces(struct printer *printer, struct piece_cursor pieces)
+static void add_pieces(struct printer *printer, struct prompt_piece_cursor pieces)
 {
-    struct piece piece;
+    struct prompt_piece piece;
     while (!printer->chunks.error && prompt_next_piece(&pieces, &piece)) {
         if (piece.kind != PIECE_TEXT && piece.kind != PIECE_MEDIA) {
             buf_putc(&printer->text, (char)piece.kind);
@@ -158,7 +158,7 @@ static void add_pieces(struct printer *printer, struct piece_cursor pieces)
             add_piece(printer, &piece);
             continue;
         }
-        struct piece_cursor inner = prompt_content(piece.value);
+        struct prompt_piece_cursor inner = prompt_content(piece.value);
         while (!printer->chunks.error && prompt_next_piece(&inner, &piece))
             add_piece(printer, &piece);
     }
@@ -166,7 +166,7 @@ static void add_pieces(struct printer *printer, struct piece_cursor pieces)
 
 static enum speaker add_message(struct printer *printer, struct text item)
 {
-    struct piece_cursor message = prompt_message(item);
+    struct prompt_piece_cursor message = prompt_message(item);
     if (!message.role.data) { /* such as a reasoning item of the Responses API */
         spell_object(&printer->text, item);
         end_text(printer);

@@ -13,7 +13,7 @@ struct failure failure_of(enum failure_kind kind, const char *format, ...)
         const char *type;
         int status;
         bool has_phase;
-        bool cuts;
+        bool aborts_connection;
     } kinds[] = {
         [FAILURE_MALFORMED] = {"malformed_request", 400, false, false},
         [FAILURE_UNSUPPORTED] = {"unsupported_request", 501, false, false},
@@ -33,13 +33,27 @@ struct failure failure_of(enum failure_kind kind, const char *format, ...)
         [FAILURE_SHUTDOWN] = {"shutdown", 503, true, true},
         [FAILURE_CLIENT_LEFT] = {NULL, 0, true, true},
     };
-    struct failure failure = {
-        kind, kinds[kind].status, kinds[kind].type, kinds[kind].has_phase, kinds[kind].cuts, ""};
+    struct failure failure = {kind,
+                              kinds[kind].status,
+                              kinds[kind].type,
+                              kinds[kind].has_phase,
+                              kinds[kind].aborts_connection,
+                              ""};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(failure.message, sizeof(failure.message), format, arguments);
     va_end(arguments);
     return failure;
+}
+
+struct failure failure_out_of_memory(void)
+{
+    return failure_of(FAILURE_NO_MEMORY, "tracecar is out of memory");
+}
+
+struct failure failure_client_left(void)
+{
+    return failure_of(FAILURE_CLIENT_LEFT, "cancelled");
 }
 
 struct failure failure_of_shortage(int cause)

@@ -56,10 +56,13 @@ enum handshake_progress handshake_read_answer(struct text received, bool closed,
         return HANDSHAKE_REFUSED; /* these never have a body, whatever their fields say */
     if (head->chunked)
         return read_chunks(received, body) ? HANDSHAKE_REFUSED : HANDSHAKE_INCOMPLETE;
-    if (head->content_length == UNKNOWN ? !closed : received.len < (size_t)head->content_length)
+    if (head->content_length == UNKNOWN && !closed)
         return HANDSHAKE_INCOMPLETE;
-    if (head->content_length != UNKNOWN)
+    if (head->content_length != UNKNOWN) {
+        if (received.len < (size_t)head->content_length)
+            return HANDSHAKE_INCOMPLETE;
         received.len = (size_t)head->content_length;
+    }
     buf_add(body, received);
     return HANDSHAKE_REFUSED;
 }

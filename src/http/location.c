@@ -22,18 +22,33 @@ static bool take_origin(struct text *rest, struct text host)
 {
     struct text scheme = text_split(rest, '/');
     bool is_http = text_list_has(TEXT("http:,https:"), scheme) || !scheme.len;
-    return is_http && rest->data && !text_split(rest, '/').len &&
-           (take(rest, host, text_equals_nocase) ||
-            take(rest, without_default_port(host), text_equals_nocase));
+    if (!is_http || !rest->data)
+        return false;
+    struct text between_slashes = text_split(rest, '/');
+    if (between_slashes.len)
+        return false;
+    if (take(rest, host, text_equals_nocase))
+        return true;
+    return take(rest, without_default_port(host), text_equals_nocase);
+}
+
+/* Reduces `location` to the path that the client should use. False if it needs no change, or does
+ * not lead to the engine. */
+static bool reduce_to_path(struct text *location, const struct engine_view *engine)
+{
+    bool is_path =
+        text_starts_with(*location, TEXT("/")) && !text_starts_with(*location, TEXT("//"));
+    if (!engine->path_prefix.len && (is_path || engine->is_clients_host))
+        return false;
+    if (!is_path && !take_origin(location, engine->host))
+        return false;
+    return take(location, engine->path_prefix, text_equals);
 }
 
 void location_for_client(struct buf *out, struct text location, const struct engine_view *engine)
 {
     struct text rest = location;
-    bool is_path = text_starts_with(rest, TEXT("/")) && !text_starts_with(rest, TEXT("//"));
-    bool is_right = !engine->path_prefix.len && (is_path || engine->is_clients_host);
-    if (is_right || !(is_path || take_origin(&rest, engine->host)) ||
-        !take(&rest, engine->path_prefix, text_equals)) {
+    if (!reduce_to_path(&rest, engine)) {
         buf_add(out, location);
         return;
     }

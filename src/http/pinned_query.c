@@ -5,7 +5,7 @@
 #include "http/fields.h"
 #include "http/request_head.h"
 
-/* It has no digit at all, or is one negative number. */
+/* Whether the engine is sure to refuse the query: it has no digit, or sets one negative number. */
 static bool is_refused(struct text query)
 {
     bool has_digit = false;

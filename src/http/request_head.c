@@ -20,7 +20,7 @@ void request_head_add(struct request_head *head, struct text name, struct text v
     if (!field_name_is_valid(name) || !field_value_is_valid(value))
         head->defect = "a header has a character that HTTP forbids there";
     if (head->header_count < MAX_HEADER_COUNT)
-        head->headers[head->header_count++] = (struct header){name, text_trim(value)};
+        head->headers[head->header_count++] = (struct request_header){name, text_trim(value)};
     else
         head->is_too_large = true;
 }
@@ -87,8 +87,11 @@ struct text request_head_find(const struct request_head *head, struct text name,
     struct text first = NO_TEXT;
     size_t found = 0;
     for (size_t i = 0; i < head->header_count; i++) {
-        if (text_equals_nocase(head->headers[i].name, name) && found++ == 0)
+        if (!text_equals_nocase(head->headers[i].name, name))
+            continue;
+        if (!found)
             first = head->headers[i].value;
+        found++;
     }
     if (count)
         *count = found;
@@ -112,7 +115,7 @@ struct text request_head_origin_form(struct text target)
     struct text path = text_split(&query, '?');
     if (text_starts_with(path, TEXT("/")) || text_is(path, "*"))
         return target;
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 3; i++) /* past "scheme://authority/" */
         text_split(&path, '/');
     return path.data ? text_after(target, (size_t)(path.data - 1 - target.data)) : TEXT("/");
 }
@@ -126,11 +129,12 @@ struct text request_head_routed_path(struct text target, struct buf *room)
         return path;
     percent_decode(room, path);
     path = buf_text(room);
-    path.len -= text_ends_with(path, TEXT("\n"));
+    if (text_ends_with(path, TEXT("\n")))
+        path.len--;
     return path;
 }
 
-static bool is_replaced(struct text name, struct forwarding how)
+static bool is_replaced(struct text name, struct request_forwarding how)
 {
     /* Expect has been answered here. */
     const struct text replaced[] = {
@@ -144,7 +148,7 @@ static bool is_replaced(struct text name, struct forwarding how)
            (how.drops_scheme && text_equals_nocase(name, TEXT("x-forwarded-proto")));
 }
 
-static bool is_own_origin(const struct header *header, struct text host)
+static bool is_own_origin(const struct request_header *header, struct text host)
 {
     if (!host.len || !text_equals_nocase(header->name, TEXT("origin")) ||
         !text_ends_with(header->value, host))
@@ -167,7 +171,7 @@ static void add_forwarded_for(const struct request_head *head, struct buf *field
     buf_fini(&chain);
 }
 
-void request_head_forward(const struct request_head *head, struct forwarding how,
+void request_head_forward(const struct request_head *head, struct request_forwarding how,
                           struct buf *fields)
 {
     struct text host =
@@ -177,7 +181,7 @@ void request_head_forward(const struct request_head *head, struct forwarding how
     struct buf connection = BUF(MAX_HEAD_BYTES);
     request_head_join(head, TEXT("connection"), &connection);
     for (size_t i = 0; i < head->header_count; i++) {
-        const struct header *header = &head->headers[i];
+        const struct request_header *header = &head->headers[i];
         if (!is_replaced(header->name, how) &&
             !(how.host_policy == HOST_HIDDEN && is_own_origin(header, host)) &&
             !field_is_hop_by_hop(header->name, buf_text(&connection)))

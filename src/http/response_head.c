@@ -109,7 +109,7 @@ void response_head_forward(const struct response_head *head, const struct engine
 {
     struct text rest = buf_text(&head->fields), name, value;
     struct buf connection = BUF(MAX_HEAD_BYTES);
-    bool allows_pages = false;
+    bool allows_cors = false;
     buf_fail(fields, head->fields.error);
     if (fields->error || !buf_reserve(fields, rest.len + ADDED_FIELDS_BYTES))
         return;
@@ -120,11 +120,11 @@ void response_head_forward(const struct response_head *head, const struct engine
         }
     }
     for (rest = buf_text(&head->fields); fields_next(&rest, &name, &value);) {
-        allows_pages |= text_equals_nocase(name, TEXT("access-control-allow-origin"));
+        allows_cors |= text_equals_nocase(name, TEXT("access-control-allow-origin"));
         if (!is_replaced(name) && !field_is_hop_by_hop(name, buf_text(&connection)))
             forward_field(fields, name, value, engine);
     }
-    if (allows_pages)
+    if (allows_cors)
         fields_add(fields, TEXT("Access-Control-Expose-Headers"), TEXT("X-Request-Id, X-Trace-Id"));
     buf_fail(fields, connection.error);
     buf_fini(&connection);

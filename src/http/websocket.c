@@ -49,7 +49,9 @@ bool websocket_is_readable(struct text response_fields, bool *may_be_compressed)
 static size_t length_bytes(const uint8_t *head)
 {
     int code = head[1] & LENGTH_BITS;
-    return code == LENGTH_IN_8_BYTES ? 8 : code == LENGTH_IN_2_BYTES ? 2 : 0;
+    if (code == LENGTH_IN_8_BYTES)
+        return 8;
+    return code == LENGTH_IN_2_BYTES ? 2 : 0;
 }
 
 static bool has_head(const struct websocket_reader *reader)
@@ -63,10 +65,13 @@ static enum error start_zlib(struct websocket_reader *reader)
 {
     if (reader->zlib)
         return NO_ERROR;
-    /* The largest window, kept between messages, reads whatever parameters were agreed. */
+    /* The largest window, kept between messages, can inflate under any negotiated parameters. */
     reader->zlib = calloc(1, sizeof(*reader->zlib));
-    return reader->zlib && inflateInit2(reader->zlib, -MAX_WBITS) == Z_OK ? NO_ERROR
-                                                                          : ERROR_NO_MEMORY;
+    if (!reader->zlib)
+        return ERROR_NO_MEMORY;
+    if (inflateInit2(reader->zlib, -MAX_WBITS) != Z_OK)
+        return ERROR_NO_MEMORY;
+    return NO_ERROR;
 }
 
 static enum error begin_frame(struct websocket_reader *reader)

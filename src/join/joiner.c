@@ -41,7 +41,7 @@ struct engine_trace {
 
     /* Once the root has come, for the spans that follow it. */
     enum join_result result;
-    struct correlation target;
+    struct stash_correlation target;
     UT_hash_handle hh;
 };
 
@@ -161,7 +161,7 @@ static void relink_held(struct joiner *joiner, struct queue *queue)
 /* Takes `group`, which is NULL if there was no memory for it. `target` is where it belongs, if not
  * where it is. */
 static void pass_on(struct joiner *joiner, struct span_group *group, enum join_result result,
-                    const struct correlation *target, int64_t now_ns)
+                    const struct stash_correlation *target, int64_t now_ns)
 {
     joiner->counts[group ? result : JOIN_REJECTED]++;
     if (!group)
@@ -192,7 +192,7 @@ static void pass_on(struct joiner *joiner, struct span_group *group, enum join_r
 static void pass_on_from(struct joiner *joiner, const struct engine_trace *tree,
                          struct span_group *group, int64_t now_ns)
 {
-    struct correlation target = tree->target;
+    struct stash_correlation target = tree->target;
     if (group && !span_id_is_zero(&group->engine_span->parent_id))
         target.parent_id = group->engine_span->parent_id;
     pass_on(joiner, group, tree->result, &target, now_ns);
@@ -242,7 +242,7 @@ static struct engine_trace *find_or_add(struct joiner *joiner, const struct trac
 }
 
 static bool find_named_request(struct joiner *joiner, const struct engine_span *span,
-                               int64_t now_ns, struct correlation *target)
+                               int64_t now_ns, struct stash_correlation *target)
 {
     struct buf key = BUF(MAX_ENGINE_SPAN_BYTES);
     bool found = false;
@@ -284,7 +284,7 @@ static void trim_all(struct joiner *joiner, int64_t now_ns)
 static void add_in_place(struct joiner *joiner, const struct engine_span *span, bool sampled,
                          int64_t now_ns)
 {
-    struct correlation named;
+    struct stash_correlation named;
     stash_note_traceparent(joiner->stash, true);
     bool is_named = find_named_request(joiner, span, now_ns, &named) &&
                     is_same_trace(&named.trace_id, &span->trace_id);
@@ -339,7 +339,7 @@ void joiner_end_batch(struct joiner *joiner, size_t rejected_spans)
 
 static void tick(struct joiner *joiner, int64_t now_ns)
 {
-    uint64_t ended_below = stash_ended_below(joiner->stash);
+    uint64_t ended_below = stash_oldest_live_serial(joiner->stash);
     struct engine_trace *tree;
     while ((tree = TAILQ_FIRST(&joiner->awaiting_owners)) && tree->owners_below <= ended_below)
         move_to(tree, &joiner->running_out, now_ns + joiner->config->hold_ns);

@@ -83,7 +83,7 @@ static enum error read_form(struct buf *json, struct text form, struct text boun
 
 static enum error inflate_body(struct buf *out, struct text packed, struct text encoding)
 {
-    /* Empty blocks cost time and make no output. */
+    /* The input is limited too, because empty blocks cost time without making any output. */
     if (packed.len > out->max_bytes)
         return ERROR_TOO_LARGE;
     if (text_is_nocase(encoding, "gzip") || text_is_nocase(encoding, "x-gzip"))

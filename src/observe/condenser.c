@@ -40,7 +40,7 @@ static bool keeps_string_byte(struct condenser *condenser, char c)
         condenser->escape_digits_left = c == 'u' ? 4 : 0;
     } else if (c == '"') {
         condenser->in_string = false;
-        return !condenser->muted_depth;
+        return !condenser->skipped_depth;
     } else if (condenser->escape_digits_left && c != '\\') {
         condenser->escape_digits_left--;
         condenser->escaped_unit =
@@ -56,16 +56,16 @@ static bool keeps_string_byte(struct condenser *condenser, char c)
         condenser->after_backslash = c == '\\';
     }
     condenser->string_bytes++;
-    return !condenser->muted_depth && !condenser->string_cut;
+    return !condenser->skipped_depth && !condenser->string_cut;
 }
 
 static bool keeps_opener(struct condenser *condenser, char c)
 {
     size_t depth = ++condenser->depth;
-    if (condenser->muted_depth)
+    if (condenser->skipped_depth)
         return false;
     if (depth > CONDENSED_DEPTH) {
-        condenser->muted_depth = depth;
+        condenser->skipped_depth = depth;
     } else {
         condenser->is_array[depth] = c == '[';
         condenser->commas[depth] = 0;
@@ -76,12 +76,14 @@ static bool keeps_opener(struct condenser *condenser, char c)
 static bool keeps_comma(struct condenser *condenser)
 {
     size_t depth = condenser->depth;
-    if (condenser->muted_depth)
+    if (condenser->skipped_depth)
         return false;
-    if (!condenser->is_array[depth] ||
-        ++condenser->commas[depth] < (depth <= OUTER_DEPTH ? OUTER_ITEMS : INNER_ITEMS))
+    if (!condenser->is_array[depth])
         return true;
-    condenser->muted_depth = depth;
+    condenser->commas[depth]++;
+    if (condenser->commas[depth] < (depth <= OUTER_DEPTH ? OUTER_ITEMS : INNER_ITEMS))
+        return true;
+    condenser->skipped_depth = depth;
     condenser->lost_items |= depth <= OUTER_DEPTH;
     return false;
 }
@@ -101,8 +103,8 @@ static bool keeps_structure_byte(struct condenser *condenser, char c)
         return keeps_opener(condenser, c);
     case '}':
     case ']':
-        if (condenser->muted_depth == condenser->depth)
-            condenser->muted_depth = 0;
+        if (condenser->skipped_depth == condenser->depth)
+            condenser->skipped_depth = 0;
         if (condenser->depth)
             condenser->depth--;
         break;
@@ -116,20 +118,20 @@ static bool keeps_structure_byte(struct condenser *condenser, char c)
     default:
         break;
     }
-    return !condenser->muted_depth;
+    return !condenser->skipped_depth;
 }
 
 /* How many leading bytes are dropped without changing the state: the bulk of a large document. */
-static size_t count_inert(const struct condenser *condenser, struct text bytes)
+static size_t count_skippable(const struct condenser *condenser, struct text bytes)
 {
     static const bool ends_string_run[256] = {['"'] = true, ['\\'] = true};
-    static const bool ends_muted_run[256] = {
+    static const bool ends_skipped_run[256] = {
         ['"'] = true, ['{'] = true, ['}'] = true, ['['] = true, [']'] = true};
 
-    bool dropping = condenser->muted_depth || (condenser->in_string && condenser->string_cut);
+    bool dropping = condenser->skipped_depth || (condenser->in_string && condenser->string_cut);
     if (!dropping || condenser->after_backslash)
         return 0;
-    const bool *ends_run = condenser->in_string ? ends_string_run : ends_muted_run;
+    const bool *ends_run = condenser->in_string ? ends_string_run : ends_skipped_run;
     size_t count = 0;
     while (count < bytes.len && !ends_run[(unsigned char)bytes.data[count]])
         count++;
@@ -139,13 +141,17 @@ static size_t count_inert(const struct condenser *condenser, struct text bytes)
 static void condense(struct condenser *condenser, struct text bytes)
 {
     while (!condenser->kept.error) {
-        bytes = text_after(bytes, count_inert(condenser, bytes));
+        bytes = text_after(bytes, count_skippable(condenser, bytes));
         if (!bytes.len)
             return;
         char c = bytes.data[0];
         bytes = text_after(bytes, 1);
-        if (condenser->in_string ? keeps_string_byte(condenser, c)
-                                 : keeps_structure_byte(condenser, c))
+        bool is_kept;
+        if (condenser->in_string)
+            is_kept = keeps_string_byte(condenser, c);
+        else
+            is_kept = keeps_structure_byte(condenser, c);
+        if (is_kept)
             buf_putc(&condenser->kept, c);
     }
 }

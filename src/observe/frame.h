@@ -1,4 +1,4 @@
-/* One step through a reply's bytes. */
+/* What a framer returns for each stretch of a reply's bytes that it consumes. */
 #pragma once
 
 #include "observe/condenser.h"
@@ -18,7 +18,8 @@ struct frame {
 };
 
 /* The event that `document` has collected. */
-static inline struct frame frame_of(struct condenser *document, size_t consumed, bool named_error)
+static inline struct frame frame_from_document(struct condenser *document, size_t consumed,
+                                               bool named_error)
 {
     document->delivered = true;
     return (struct frame){

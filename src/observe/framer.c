@@ -30,7 +30,7 @@ static struct frame ndjson_next(struct framer *framer, struct text bytes)
     if (rest.data && !holds_bytes(framer))
         return (struct frame){.kind = FRAME_EVENT, .consumed = line.len + 1, .data = line};
     condenser_add(&framer->document, line);
-    return rest.data ? frame_of(&framer->document, line.len + 1, false)
+    return rest.data ? frame_from_document(&framer->document, line.len + 1, false)
                      : (struct frame){.consumed = line.len};
 }
 
@@ -50,6 +50,7 @@ struct frame framer_finish(struct framer *framer)
     forget_delivered(framer);
     /* SSE's own rule discards an event with no blank line after it, but the common clients
      * deliver it, and the record should say what they saw. */
-    return holds_bytes(framer) ? frame_of(&framer->document, 0, sse_is_error(&framer->sse))
-                               : (struct frame){0};
+    return holds_bytes(framer)
+               ? frame_from_document(&framer->document, 0, sse_is_error(&framer->sse))
+               : (struct frame){0};
 }

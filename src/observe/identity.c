@@ -73,18 +73,21 @@ static struct text find_in_head(struct record *record, const struct identity_sou
 {
     struct buf baggage = BUF(MAX_HEAD_BYTES), entry = BUF(MAX_HEAD_BYTES);
     struct text value = NO_TEXT;
-    if (source->kind == SOURCE_HEADER) {
+    if (source->kind == IDENTITY_FROM_HEADER) {
         value = request_head_find(head, source->name, NULL);
-    } else if (source->kind == SOURCE_API_KEY) {
+    } else if (source->kind == IDENTITY_FROM_API_KEY) {
         value = api_key_of(head);
-    } else if (source->kind == SOURCE_BAGGAGE) {
+    } else if (source->kind == IDENTITY_FROM_BAGGAGE) {
         request_head_join(head, TEXT("baggage"), &baggage);
         if (baggage_find(&entry, buf_text(&baggage), source->name))
             value = buf_text(&entry);
     }
-    value = !value.len                       ? NO_TEXT
-            : source->kind == SOURCE_API_KEY ? keep_digest(record, digest_of(value))
-                                             : keep_unless_secret(record, value, head);
+    if (!value.len)
+        value = NO_TEXT;
+    else if (source->kind == IDENTITY_FROM_API_KEY)
+        value = keep_digest(record, digest_of(value));
+    else
+        value = keep_unless_secret(record, value, head);
     buf_fini(&baggage);
     buf_fini(&entry);
     return value;
@@ -96,8 +99,9 @@ static uint8_t search_head(struct text *found, struct record *record,
 {
     uint8_t rank = 0;
     for (; rank < sources->count; rank++) {
-        record->identity.awaits_body |= sources->items[rank].kind == SOURCE_BODY;
-        if ((*found = find_in_head(record, &sources->items[rank], head)).data)
+        record->identity.awaits_body |= sources->items[rank].kind == IDENTITY_FROM_BODY;
+        *found = find_in_head(record, &sources->items[rank], head);
+        if (found->data)
             break;
     }
     return rank;
@@ -119,6 +123,7 @@ void identity_read_head(struct record *record, const struct identity_config *con
     search->key_start = digest_of((struct text){key.data, search->key_start_len});
 }
 
+/* The key itself is not kept, so this compares digests of each stretch with that of its start. */
 static bool holds_the_key(const struct identity_search *search, struct text value)
 {
     for (size_t len = search->key_start_len; len && value.len >= len;
@@ -130,7 +135,7 @@ static bool holds_the_key(const struct identity_search *search, struct text valu
     return false;
 }
 
-/* Only a string or a number names anybody. */
+/* Follows the dotted `path` into the JSON. Only a string or a number counts as an identity. */
 static struct text find_in_body(struct record *record, struct text path, struct text value)
 {
     while (path.data && value.data)
@@ -151,8 +156,9 @@ static void search_body(struct text *found, struct record *record,
 {
     for (const struct identity_source *source = sources->items; source < sources->items + rank;
          source++) {
-        struct text value =
-            source->kind == SOURCE_BODY ? find_in_body(record, source->name, json) : NO_TEXT;
+        if (source->kind != IDENTITY_FROM_BODY)
+            continue;
+        struct text value = find_in_body(record, source->name, json);
         if (value.data) {
             *found = value;
             return;

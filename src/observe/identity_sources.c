@@ -4,7 +4,7 @@
 #include "http/fields.h"
 #include "observe/identity.h"
 
-/* By its letters alone, so that X-Api-Key, api_key and apiKey are one name. */
+/* Compares only the letters, in lower case, so that X-Api-Key, api_key and apiKey all match. */
 static bool names_a_credential(struct text name)
 {
     struct text words = TEXT("authorization,authentication,cookie,apikey,accesskey,secret,password,"
@@ -27,16 +27,17 @@ static bool names_a_credential(struct text name)
 
 static const char *parse_source(struct identity_source *source, struct text name)
 {
-    static const char *const kinds[] = {[SOURCE_HEADER] = "header",
-                                        [SOURCE_BAGGAGE] = "baggage",
-                                        [SOURCE_BODY] = "body",
-                                        [SOURCE_API_KEY] = "api-key"};
+    static const char *const kinds[] = {[IDENTITY_FROM_HEADER] = "header",
+                                        [IDENTITY_FROM_BAGGAGE] = "baggage",
+                                        [IDENTITY_FROM_BODY] = "body",
+                                        [IDENTITY_FROM_API_KEY] = "api-key"};
     struct text kind = text_trim(text_split(&name, ':'));
     *source = (struct identity_source){.name = text_trim(name)};
     while (source->kind < ARRAY_COUNT(kinds) && !text_is_nocase(kind, kinds[source->kind]))
         source->kind++;
-    if (source->kind == ARRAY_COUNT(kinds) ||
-        (source->kind == SOURCE_API_KEY ? name.data != NULL : !field_name_is_valid(source->name)))
+    bool has_right_name =
+        source->kind == IDENTITY_FROM_API_KEY ? !name.data : field_name_is_valid(source->name);
+    if (source->kind == ARRAY_COUNT(kinds) || !has_right_name)
         return "is not header:NAME, baggage:KEY, body:KEY[.KEY] or api-key";
     if (names_a_credential(source->name))
         return "would record a credential; the source api-key gives a digest of the key";
@@ -52,9 +53,9 @@ const char *identity_parse_sources(struct identity_sources *sources, struct text
         *culprit = text_trim(text_split(&list, ','));
         if (!culprit->len || text_is_nocase(*culprit, "none"))
             continue;
-        problem = sources->count == MAX_IDENTITY_SOURCES
-                      ? "is past the limit of 16 sources"
-                      : parse_source(&sources->items[sources->count++], *culprit);
+        if (sources->count == MAX_IDENTITY_SOURCES)
+            return "is past the limit of 16 sources";
+        problem = parse_source(&sources->items[sources->count++], *culprit);
     }
     return problem;
 }

@@ -10,7 +10,7 @@
 #include "usage_filter.h"
 
 enum {
-    MAX_ESCAPE_BYTES = 6, /* that spell one byte of text */
+    MAX_ESCAPE_BYTES = 6, /* the longest JSON escape for one byte of text */
     ACCEPTED = 202,
 };
 
@@ -89,7 +89,7 @@ void observer_read_request_header(struct observer *observer, struct text name, s
     body_format_note(&observer->request_format, name, value);
 }
 
-/* Prompts leave a quarter of the allowance, for the outputs that are under way. */
+/* Prompts may not use the last quarter of the allowance, which is kept for outputs under way. */
 static void begin_capture(struct observer *observer, struct text json)
 {
     const struct observer_config *config = observer->config;
@@ -118,7 +118,8 @@ static void read_request_json(struct observer *observer, struct text json)
     identity_read_body(observer->reading.record, &observer->config->identity, json);
 }
 
-/* A fingerprint that moves to the usage event can be put back only in the last choice's finish. */
+/* Asking for usage makes some engines move `system_fingerprint` from each finish to the usage
+ * event. We can put it back only in the last finish, so that works only with a single choice. */
 static bool can_hide_usage(const struct observer *observer)
 {
     return !observer->filter.moves_fingerprint || reading_expected_choices(&observer->reading) == 1;
@@ -132,7 +133,8 @@ const struct route *observer_read_request(struct observer *observer, struct buf 
         if (observer->config->request_usage && record->left_usage_unasked &&
             can_hide_usage(observer))
             observer->asked_for_usage = request_ask_for_usage(body);
-        record->left_usage_unasked &= !observer->config->request_usage;
+        if (observer->config->request_usage)
+            record->left_usage_unasked = false;
     } else {
         struct buf json = body_decode(&observer->request_format, buf_text(body));
         read_request_json(observer, buf_text(&json));
@@ -180,7 +182,9 @@ static void set_framing(struct observer *observer, enum framing framing)
     observer->framer.document.kept.allowance = observer->config->reading_allowance;
     if (!observer->refused) {
         reading->streamed = framing != FRAMING_WHOLE;
-        record->stream_mismatch ^= !observer->missed_request && reading->streamed != record->stream;
+        /* A second call, once the first byte has corrected the framing, may undo the mismatch. */
+        if (!observer->missed_request && reading->streamed != record->stream)
+            record->stream_mismatch = !record->stream_mismatch;
         record->stream = reading->streamed;
     }
     record->output_chunks = reading->streamed && !observer->encoded ? 0 : UNKNOWN;
@@ -214,7 +218,8 @@ void observer_begin_reply(struct observer *observer, int status)
                          observer->route->dialect->stream_framing == FRAMING_SSE;
     observer->awaits_first_byte = framing == FRAMING_SSE || may_be_events;
     reading->missed = observer->encoded || status == ACCEPTED;
-    observer->asked_for_usage &= framing == FRAMING_SSE && !observer->encoded;
+    if (framing != FRAMING_SSE || observer->encoded)
+        observer->asked_for_usage = false;
     observer->restores = observer->config->undo.count && may_have_additions(record->type) &&
                          !observer->refused && !observer->encoded &&
                          (observer->declared_json || observer->declared_framing == FRAMING_SSE);
@@ -256,7 +261,7 @@ void observer_note_backlog(struct observer *observer, bool has_backlog)
 }
 
 /* `blocked_ns` is all the time for which the client has held the engine back so far. */
-static void note_silence(struct observer *observer, int64_t now_ns, int64_t blocked_ns)
+static void note_gap(struct observer *observer, int64_t now_ns, int64_t blocked_ns)
 {
     struct record *record = observer->reading.record;
     int64_t gap_ns =
@@ -274,10 +279,11 @@ static void count_output(struct observer *observer, int64_t now_ns)
 {
     struct reading *reading = &observer->reading;
     struct record *record = reading->record;
-    if (record->output_chunks++ == 0)
+    record->output_chunks++;
+    if (record->output_chunks == 1)
         record->first_output_ns = now_ns;
     else
-        note_silence(observer, now_ns, observer->blocked_ns);
+        note_gap(observer, now_ns, observer->blocked_ns);
     record->last_output_ns = now_ns;
     observer->blocked_before_output_ns = observer->blocked_ns;
     if (reading->has_first_choices_output)
@@ -357,7 +363,7 @@ bool observer_saw_end_mark(const struct observer *observer)
     return observer->reading.end_mark && observer->reading.streamed;
 }
 
-enum verdict observer_verdict(const struct observer *observer, bool body_complete)
+enum observer_verdict observer_verdict(const struct observer *observer, bool body_complete)
 {
     const struct reading *reading = &observer->reading;
     const struct route *route = observer->route;
@@ -382,12 +388,14 @@ struct text observer_error_detail(const struct observer *observer)
 
 static void keep_stalls(struct record *record, const struct gaps *gaps)
 {
-    size_t count = gaps_count_stalls(gaps, record->choice_count),
-           bytes = count * sizeof(struct stall);
-    if (count && (record->stalls = record_alloc(record, bytes))) {
-        memcpy(record->stalls, gaps->longest, bytes);
-        record->stall_count = count;
-    }
+    size_t count = gaps_count_stalls(gaps, record->choice_count);
+    if (!count)
+        return;
+    record->stalls = record_alloc(record, count * sizeof(struct stall));
+    if (!record->stalls)
+        return;
+    memcpy(record->stalls, gaps->longest, count * sizeof(struct stall));
+    record->stall_count = count;
 }
 
 /* A message that could not be read may have held output, so the times from the wire are dropped. A
@@ -412,8 +420,8 @@ void observer_conclude(struct observer *observer, struct content *content)
     observer->concluded = true;
     /* The silence at the end of a stream that never finished is a stall too. */
     if (record->first_output_ns && record->outcome != OUTCOME_OK && !reading_all_finished(reading))
-        note_silence(observer, record->end_ns,
-                     record->client_blocked_ns == UNKNOWN ? 0 : record->client_blocked_ns);
+        note_gap(observer, record->end_ns,
+                 record->client_blocked_ns == UNKNOWN ? 0 : record->client_blocked_ns);
     if (observer->lost_message)
         drop_wire_times(observer);
     reading_settle(reading);

@@ -44,10 +44,11 @@ static void record_decision(struct record *record, const struct decision *decisi
     buf_fini(&error);
 }
 
-/* The first cause wins: a hang-up also aborts the engine's call, and the engine must not be blamed
- * for that. But a finish reason does not make up for a response that the client saw break. */
-static struct decision decide_by_body(enum verdict verdict, struct text detail, bool is_stream,
-                                      const struct interruption *cut)
+/* The first cause wins: a client's hang-up also aborts the call to the engine, and the engine must
+ * not be blamed for that. A client that leaves after the finish got its whole reply. Any other
+ * interruption broke the response, even after a finish reason. */
+static struct decision decide_by_body(enum observer_verdict verdict, struct text detail,
+                                      bool is_stream, const struct outcome_interruption *cut)
 {
     if (verdict == VERDICT_FAILED || verdict == VERDICT_REJECTED)
         return (struct decision){OUTCOME_ERROR, true, "engine_error",
@@ -56,16 +57,17 @@ static struct decision decide_by_body(enum verdict verdict, struct text detail, 
         return (struct decision){cut->outcome, cut->has_phase, cut->type, cut->message, NO_TEXT};
     if (verdict != VERDICT_UNFINISHED)
         return (struct decision){.outcome = OUTCOME_OK};
-    return is_stream ? (struct decision){OUTCOME_ERROR, true, "incomplete_stream",
-                                         "the stream ended without finishing", NO_TEXT}
-                     : (struct decision){OUTCOME_ERROR, true, "incomplete_reply",
-                                         "the reply does not say that it finished", NO_TEXT};
+    if (is_stream)
+        return (struct decision){OUTCOME_ERROR, true, "incomplete_stream",
+                                 "the stream ended without finishing", NO_TEXT};
+    return (struct decision){OUTCOME_ERROR, true, "incomplete_reply",
+                             "the reply does not say that it finished", NO_TEXT};
 }
 
-void outcome_settle(struct record *record, struct observer *observer, struct ending ending,
+void outcome_settle(struct record *record, struct observer *observer, struct outcome_ending ending,
                     struct content *content)
 {
-    enum verdict verdict =
+    enum observer_verdict verdict =
         observer ? observer_verdict(observer, ending.body_complete) : VERDICT_UNDECIDED;
     struct text detail = observer ? observer_error_detail(observer) : NO_TEXT;
     struct decision decision;

@@ -7,11 +7,12 @@ enum {
 };
 
 /* Events this close were written together. */
-static const int64_t together_ns = MILLISECOND_NS;
-/* No engine makes one request's tokens this fast, so events that keep it up were made earlier. */
+static const int64_t same_write_ns = MILLISECOND_NS;
+/* No engine generates one request's tokens this fast, so events at this pace come from a buffer. */
 static const int64_t flush_pace_ns = MILLISECOND_NS / 4;
-/* Some servers announce the reply as soon as they have the request. */
-static const int64_t greeting_ns = 20 * MILLISECOND_NS;
+/* Some servers send an opening event as soon as they have the request. One that comes this early
+ * does not show that generation has begun. */
+static const int64_t acknowledgement_ns = 20 * MILLISECOND_NS;
 
 static int64_t larger(int64_t a, int64_t b)
 {
@@ -26,7 +27,7 @@ static int64_t smaller(int64_t a, int64_t b)
 void pacing_note_opening(struct pacing *pacing, const struct record *record, int64_t now_ns)
 {
     if (!pacing->opened_ns && !record->first_output_ns &&
-        now_ns - record->dispatch_ns > greeting_ns)
+        now_ns - record->dispatch_ns > acknowledgement_ns)
         pacing->opened_ns = now_ns;
 }
 
@@ -35,7 +36,7 @@ void pacing_note_output(struct pacing *pacing, const struct record *record, int6
 {
     pacing->events++;
     pacing->bytes += bytes;
-    int64_t burst_ns = together_ns + pacing->burst_events * flush_pace_ns;
+    int64_t burst_ns = same_write_ns + pacing->burst_events * flush_pace_ns;
     if (now_ns - record->first_output_ns >= burst_ns && !pacing->has_backlog)
         return;
     pacing->burst_events = pacing->events;
@@ -43,8 +44,8 @@ void pacing_note_output(struct pacing *pacing, const struct record *record, int6
     pacing->burst_tokens = larger(tokens, 0);
 }
 
-/* How long the `early` tokens of the burst took, at the pace of the `later` ones. Too few of those
- * may be only the burst's stragglers, and show no pace. */
+/* Estimates how long the burst's `early` tokens took to generate, from the pace of the `later`
+ * ones. Returns INT64_MAX if there are too few of those: they may only be the tail of the burst. */
 static int64_t burst_lag_ns(const struct record *record, int64_t early, int64_t later)
 {
     if (early <= 1)
@@ -98,7 +99,7 @@ static int64_t lag_ns(const struct pacing *pacing, const struct record *record, 
     }
     int64_t seen_ns = pacing->opened_ns ? record->first_output_ns - pacing->opened_ns : 0;
     /* A parser takes several tokens to recognise a call, and nothing showed the first of them. */
-    bool is_held_by_parser = pacing->began_with_tool_call && seen_ns < greeting_ns;
+    bool is_held_by_parser = pacing->began_with_tool_call && seen_ns < acknowledgement_ns;
     if (tokens != UNKNOWN)
         return larger(seen_ns,
                       lag_with_surplus_ns(pacing, record, tokens, surplus, is_held_by_parser));
@@ -114,7 +115,7 @@ void pacing_settle(const struct pacing *pacing, struct record *record, int64_t t
     }
     int64_t surplus = tokens - pacing->events;
     if ((tokens == UNKNOWN || surplus > 0) &&
-        pacing->finished_ns - record->last_output_ns >= together_ns) {
+        pacing->finished_ns - record->last_output_ns >= same_write_ns) {
         record->last_output_ns = pacing->finished_ns;
         surplus--;
     }

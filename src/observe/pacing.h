@@ -1,7 +1,9 @@
-/* The wire shows when output was sent, not when it was made. A parser or a stop string holds tokens
- * back, reasoning is counted but not sent, a buffer lets many go at once, and the token that ends
- * the text has no text. This gathers what a stream shows of that, for the choice that came first.
- */
+/* Estimates how far the first output lagged behind the first token.
+ *
+ * The wire shows when output was sent, not when it was generated. A parser or a stop string holds
+ * tokens back, reasoning may be counted but not sent, a buffer releases many tokens at once, and
+ * the token that ends the text has no text. This collects the signs of those in a stream, for the
+ * choice that gave the first output. */
 #pragma once
 
 #include "record/record.h"
@@ -20,7 +22,7 @@ struct pacing {
     bool has_reasoning;
 };
 
-/* An event of the kind that engines send with a token, whether or not they let its text out. */
+/* Notes an event that engines send once they have a token, even if they hold its text back. */
 void pacing_note_opening(struct pacing *pacing, const struct record *record, int64_t now_ns);
 /* `tokens` is the engine's count so far, or UNKNOWN. */
 void pacing_note_output(struct pacing *pacing, const struct record *record, int64_t now_ns,

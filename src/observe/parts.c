@@ -4,7 +4,7 @@
 
 #include "base/emit.h"
 
-bool parts_gather(struct buf *text, struct text value)
+bool parts_append_decoded(struct buf *text, struct text value)
 {
     if (!value.data || skim_is_string(value))
         return skim_append(text, value, text->max_bytes);
@@ -22,8 +22,10 @@ static void write_without_media(struct buf *out, struct text text)
 {
     const struct text marker = TEXT(";base64,");
     struct buf kept = BUF(text.len);
-    const char *found;
-    while (text.len && (found = memmem(text.data, text.len, marker.data, marker.len))) {
+    while (text.len) {
+        const char *found = memmem(text.data, text.len, marker.data, marker.len);
+        if (!found)
+            break;
         size_t len = (size_t)(found - text.data) + marker.len;
         buf_add(&kept, (struct text){text.data, len});
         while (len < text.len && is_base64(text.data[len]))
@@ -36,7 +38,8 @@ static void write_without_media(struct buf *out, struct text text)
     buf_fini(&kept);
 }
 
-/* Neither writer gathers more than one text past its budget, and an escape takes six bytes. */
+/* capture.c and transcript.c both stop at most one text past their budget, and escaping can turn
+ * one byte into six. */
 struct buf parts_open_list(size_t max_text_bytes)
 {
     struct buf list = BUF(max_text_bytes * 6 * (TEXTS_PER_ATTRIBUTE + 1) + 16 * KIB);
@@ -59,14 +62,18 @@ void parts_open_message(struct buf *list, struct text role)
     buf_putc(emit_key(list, "parts"), '[');
 }
 
-void parts_write(struct buf *list, struct piece piece, bool was_cut)
+void parts_write(struct buf *list, struct prompt_piece piece, bool was_cut)
 {
     static const char *const types[] = {[PIECE_TEXT] = "text",
                                         [PIECE_REASONING] = "reasoning",
                                         [PIECE_TOOL_CALL] = "tool_call",
                                         [PIECE_TOOL_RESPONSE] = "tool_call_response"};
     bool is_call = piece.kind == PIECE_TOOL_CALL, is_response = piece.kind == PIECE_TOOL_RESPONSE;
-    const char *value_key = is_call ? "arguments" : is_response ? "response" : "content";
+    const char *value_key = "content";
+    if (is_call)
+        value_key = "arguments";
+    else if (is_response)
+        value_key = "response";
     buf_putc(emit_item(list), '{');
     emit_string(emit_key(list, "type"),
                 piece.kind == PIECE_MEDIA ? piece.name : text_of(types[piece.kind]));

@@ -53,52 +53,54 @@ bool prompt_next_part(struct prompt_part *part)
     return skim_next_element(&part->items, &part->value);
 }
 
-static struct piece text_piece(enum piece_kind kind, struct text value)
+static struct prompt_piece text_piece(enum prompt_piece_kind kind, struct text value)
 {
     bool has_text = skim_is_string(value) && skim_has_content(value);
-    return (struct piece){.kind = has_text ? kind : PIECE_NONE, .value = value};
+    return (struct prompt_piece){.kind = has_text ? kind : PIECE_NONE, .value = value};
 }
 
 /* OpenAI and Ollama nest the call in `function`; Anthropic and Responses do not. */
-static struct piece tool_call(struct text call)
+static struct prompt_piece tool_call(struct text call)
 {
     struct text id, call_id, function, name, arguments, input;
     SKIM_FIELDS(call, SKIM(id), SKIM(call_id), SKIM(function));
     SKIM_FIELDS(function.data ? function : call, SKIM(name), SKIM(arguments), SKIM(input));
-    return (struct piece){PIECE_TOOL_CALL, arguments.data ? arguments : input,
-                          call_id.data ? call_id : id, name};
+    return (struct prompt_piece){PIECE_TOOL_CALL, arguments.data ? arguments : input,
+                                 call_id.data ? call_id : id, name};
 }
 
-static struct piece content_piece(struct text part)
+static struct prompt_piece content_piece(struct text part)
 {
     struct text type, text, thinking, tool_use_id, content;
     if (!skim_is_object(part) || !SKIM_FIELDS(part, SKIM(type), SKIM(text), SKIM(thinking),
                                               SKIM(tool_use_id), SKIM(content)))
         return text_piece(PIECE_TEXT, part);
-    if (text.data || thinking.data)
-        return text.data ? text_piece(PIECE_TEXT, text) : text_piece(PIECE_REASONING, thinking);
+    if (text.data)
+        return text_piece(PIECE_TEXT, text);
+    if (thinking.data)
+        return text_piece(PIECE_REASONING, thinking);
     if (skim_string_is(type, "tool_use"))
         return tool_call(part);
     if (skim_string_is(type, "tool_result"))
-        return (struct piece){PIECE_TOOL_RESPONSE, content, tool_use_id, NO_TEXT};
-    return (struct piece){PIECE_MEDIA, part, NO_TEXT, type};
+        return (struct prompt_piece){PIECE_TOOL_RESPONSE, content, tool_use_id, NO_TEXT};
+    return (struct prompt_piece){PIECE_MEDIA, part, NO_TEXT, type};
 }
 
-struct piece_cursor prompt_content(struct text content)
+struct prompt_piece_cursor prompt_content(struct text content)
 {
-    return (struct piece_cursor){.first = text_piece(PIECE_TEXT, content),
-                                 .content = skim_array(content),
-                                 .calls = skim_array(NO_TEXT)};
+    return (struct prompt_piece_cursor){.first = text_piece(PIECE_TEXT, content),
+                                        .content = skim_array(content),
+                                        .calls = skim_array(NO_TEXT)};
 }
 
-struct piece_cursor prompt_message(struct text item)
+struct prompt_piece_cursor prompt_message(struct text item)
 {
     struct text role, type, content, tool_calls, tool_call_id, call_id, output, images;
     struct text name, reasoning, reasoning_content, thinking;
     SKIM_FIELDS(item, SKIM(role), SKIM(type), SKIM(content), SKIM(tool_calls), SKIM(tool_call_id),
                 SKIM(call_id), SKIM(output), SKIM(images), SKIM(name), SKIM(reasoning),
                 SKIM(reasoning_content), SKIM(thinking));
-    struct piece_cursor cursor = prompt_content(skim_is_string(item) ? item : NO_TEXT);
+    struct prompt_piece_cursor cursor = prompt_content(skim_is_string(item) ? item : NO_TEXT);
     if (skim_is_string(item)) {
         role = TEXT("\"user\"");
     } else if (skim_string_is(type, "function_call") || skim_string_is(type, "custom_tool_call")) {
@@ -107,9 +109,9 @@ struct piece_cursor prompt_message(struct text item)
     } else if (skim_string_is(type, "function_call_output") ||
                skim_string_is(type, "custom_tool_call_output")) {
         role = TEXT("\"tool\"");
-        cursor.first = (struct piece){PIECE_TOOL_RESPONSE, output, call_id, NO_TEXT};
+        cursor.first = (struct prompt_piece){PIECE_TOOL_RESPONSE, output, call_id, NO_TEXT};
     } else if (skim_string_is(role, "tool")) {
-        cursor.first = (struct piece){PIECE_TOOL_RESPONSE, content, tool_call_id, NO_TEXT};
+        cursor.first = (struct prompt_piece){PIECE_TOOL_RESPONSE, content, tool_call_id, NO_TEXT};
     } else if (!role.data && (skim_string_is(type, "text") || skim_string_is(type, "image"))) {
         role = TEXT("\"user\""); /* LM Studio's input is the parts of one message */
         cursor.first = content.data ? text_piece(PIECE_TEXT, content) : content_piece(item);
@@ -117,16 +119,16 @@ struct piece_cursor prompt_message(struct text item)
         cursor = prompt_content(content);
         cursor.images = images;
         cursor.name = name;
-        cursor.reasoning = reasoning.data  ? reasoning
-                           : thinking.data ? thinking
-                                           : reasoning_content;
+        if (!reasoning.data)
+            reasoning = thinking.data ? thinking : reasoning_content;
+        cursor.reasoning = reasoning;
         cursor.calls = skim_array(tool_calls);
     }
     cursor.role = role;
     return cursor;
 }
 
-bool prompt_next_piece(struct piece_cursor *cursor, struct piece *piece)
+bool prompt_next_piece(struct prompt_piece_cursor *cursor, struct prompt_piece *piece)
 {
     struct text element;
     *piece = cursor->first;
@@ -134,7 +136,7 @@ bool prompt_next_piece(struct piece_cursor *cursor, struct piece *piece)
     while (!piece->kind && skim_next_element(&cursor->content, &element))
         *piece = content_piece(element);
     if (!piece->kind && skim_has_content(cursor->images)) {
-        *piece = (struct piece){PIECE_MEDIA, cursor->images, NO_TEXT, TEXT("\"image\"")};
+        *piece = (struct prompt_piece){PIECE_MEDIA, cursor->images, NO_TEXT, TEXT("\"image\"")};
         cursor->images = NO_TEXT;
     }
     if (!piece->kind && skim_next_element(&cursor->calls, &element))

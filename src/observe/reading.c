@@ -10,7 +10,7 @@ enum {
 /* Longer than any request lasts, and small enough to add up without overflow. */
 static const double max_duration_ns = 1e17;
 
-static const struct choice unseen = {
+static const struct choice unknown_choice = {
     .input_tokens = UNKNOWN, .cached_tokens = UNKNOWN, .output_tokens = UNKNOWN};
 
 void reading_init(struct reading *reading, struct record *record)
@@ -40,7 +40,7 @@ static bool track_choice(struct reading *reading, size_t index)
         reading->choice_capacity = capacity;
     }
     while (record->tracked_choices <= index)
-        record->choices[record->tracked_choices++] = unseen;
+        record->choices[record->tracked_choices++] = unknown_choice;
     return true;
 }
 
@@ -50,11 +50,12 @@ struct choice *reading_choice(struct reading *reading, int64_t index)
     if (index >= record->choice_count)
         record->choice_count = index + 1;
     if (!track_choice(reading, (size_t)index)) {
-        reading->untracked = unseen;
+        reading->untracked = unknown_choice;
         return &reading->untracked;
     }
     struct choice *choice = &record->choices[index];
-    reading->seen_choices += !choice->seen;
+    if (!choice->seen)
+        reading->seen_choices++;
     choice->seen = true;
     return choice;
 }
@@ -152,9 +153,10 @@ void reading_finish(struct reading *reading, int64_t index, struct text reason)
     struct choice *choice = reading_choice(reading, index);
     if (choice == &reading->untracked)
         return;
-    if (!choice->finished)
+    if (!choice->finished) {
         reading->pacing.finished_ns = reading->now_ns;
-    reading->finished_choices += !choice->finished;
+        reading->finished_choices++;
+    }
     reading->last_finished = index;
     choice->finished = true;
     if (skim_string_is(reason, "load") || skim_string_is(reason, "unload"))
@@ -200,8 +202,11 @@ void reading_fail(struct reading *reading, struct text holder)
          skim_string_is(error_type, "validation") || skim_string_is(error_type, "overloaded"));
 
     struct buf detail = BUF(MAX_LABEL_BYTES);
-    if (!add_identifier(&detail, error_type) && !add_identifier(&detail, type))
-        add_identifier(&detail, code);
+    const struct text candidates[] = {error_type, type, code};
+    for (size_t i = 0; i < ARRAY_COUNT(candidates); i++) {
+        if (add_identifier(&detail, candidates[i]))
+            break;
+    }
     reading->error_detail = record_keep(reading->record, buf_text(&detail));
     buf_fini(&detail);
 
@@ -239,7 +244,7 @@ static struct choice sum_choices(const struct reading *reading)
                        (reading->seen_choices >= reading_expected_choices(reading) ||
                         (reading->end_mark && !reading->failed));
     if (!reading->seen_choices || !all_present)
-        return unseen;
+        return unknown_choice;
 
     struct choice sum = {0};
     const struct choice *counted = NULL;
@@ -275,7 +280,7 @@ static void settle_counts(struct reading *reading)
     if (tokens->output == UNKNOWN)
         tokens->output = sum.output_tokens;
 
-    /* Counts that cannot be true. */
+    /* Drop the counts that are placeholders or cannot be true. */
     if (reading->input_unconfirmed)
         tokens->input = UNKNOWN;
     if (tokens->input == 0 && tokens->output <= 0)

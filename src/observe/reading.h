@@ -1,5 +1,5 @@
-/* What a dialect has read from a reply so far, and the verbs it records its findings with.
- * Values are JSON as the skimmer finds it; absent ones change nothing. */
+/* What a dialect has read from a reply so far, and the functions with which it records that. Values
+ * are raw JSON, as the skimmer returns it. An absent value changes nothing. */
 #pragma once
 
 #include "base/skim.h"
@@ -12,7 +12,7 @@ struct reading {
     int64_t prompt_count;
     bool streamed;
 
-    /* Of the event in hand. */
+    /* Of the current event. */
     int64_t now_ns;
     bool has_output;
     bool only_usage;
@@ -49,7 +49,7 @@ bool reading_all_finished(const struct reading *reading);
 int64_t reading_first_choices_tokens(const struct reading *reading);
 
 void reading_identify(struct reading *reading, struct text id, struct text model);
-/* An event that engines send once they have a token, even if it shows none. */
+/* Notes an event that engines send once they have a token, even if it has no text. */
 void reading_opening(struct reading *reading);
 /* Output that is not for the transcript; `value` may be absent. */
 void reading_count_output(struct reading *reading, int64_t index, struct text value);
@@ -65,7 +65,8 @@ void reading_finish(struct reading *reading, int64_t index, struct text reason);
 /* `holder` is the object that has the `error` member, or is itself the error. */
 void reading_fail(struct reading *reading, struct text holder);
 
-/* In both, a zero never replaces a larger value: engines send it for "not said here". */
+/* In these, a zero never replaces a larger value, because engines send zero for a figure that this
+ * event does not report. */
 void reading_count(int64_t *count, struct text value);
 void reading_duration(int64_t *duration_ns, struct text value, int64_t unit_ns);
 
@@ -75,5 +76,5 @@ static inline void reading_update(int64_t *value, int64_t newer)
         *value = newer;
 }
 
-/* Combines the choices' counts into the record's, and judges what the wire showed. */
+/* Combines the choices' counts into the record's, and sets the lag of its first output. */
 void reading_settle(struct reading *reading);

@@ -3,7 +3,8 @@
 #include "base/json_edit.h"
 
 enum {
-    MAX_MULTIPLE = 1 << 24 /* of prompts and of choices, so that their product cannot overflow */
+    MAX_BATCH_FACTOR =
+        1 << 24 /* of prompts and of choices, so that their product cannot overflow */
 };
 
 /* Python engines take a number in quotes, and a form has nothing but strings. */
@@ -12,8 +13,9 @@ static struct text unquoted(struct text value)
     return skim_is_string(value) ? (struct text){value.data + 1, value.len - 2} : value;
 }
 
-/* Whether pydantic reads `value` as `meaning`. What it refuses means neither. */
-static bool means(struct text value, bool meaning)
+/* Whether pydantic parses `value` as the boolean `meaning`. A value that it rejects is neither true
+ * nor false. */
+static bool parses_as(struct text value, bool meaning)
 {
     static const char *const words[2][6] = {{"false", "0", "no", "off", "f", "n"},
                                             {"true", "1", "yes", "on", "t", "y"}};
@@ -31,30 +33,30 @@ static bool means(struct text value, bool meaning)
 }
 
 /* The engines' names for the same settings, at the top level or in an object of parameters. */
-struct sampling {
+struct generation_settings {
     struct text limits[6];
     struct text n;
     struct text temperature;
     struct text top_p;
 };
 
-#define SAMPLING_FIELDS(sampling)                                                            \
-    SKIM_AS("max_tokens", (sampling).limits[0]), SKIM_AS("n_predict", (sampling).limits[1]), \
-        SKIM_AS("num_predict", (sampling).limits[2]),                                        \
-        SKIM_AS("max_new_tokens", (sampling).limits[3]),                                     \
-        SKIM_AS("max_output_tokens", (sampling).limits[4]),                                  \
-        SKIM_AS("max_completion_tokens", (sampling).limits[5]), SKIM_AS("n", (sampling).n),  \
-        SKIM_AS("temperature", (sampling).temperature), SKIM_AS("top_p", (sampling).top_p)
+#define SETTINGS_FIELDS(settings)                                                            \
+    SKIM_AS("max_tokens", (settings).limits[0]), SKIM_AS("n_predict", (settings).limits[1]), \
+        SKIM_AS("num_predict", (settings).limits[2]),                                        \
+        SKIM_AS("max_new_tokens", (settings).limits[3]),                                     \
+        SKIM_AS("max_output_tokens", (settings).limits[4]),                                  \
+        SKIM_AS("max_completion_tokens", (settings).limits[5]), SKIM_AS("n", (settings).n),  \
+        SKIM_AS("temperature", (settings).temperature), SKIM_AS("top_p", (settings).top_p)
 
-static void apply_sampling(struct record *record, const struct sampling *sampling)
+static void apply_settings(struct record *record, const struct generation_settings *settings)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(sampling->limits); i++)
-        reading_count(&record->max_tokens, unquoted(sampling->limits[i]));
-    int64_t n = skim_count(unquoted(sampling->n));
-    if (n > 0 && n < MAX_MULTIPLE)
+    for (size_t i = 0; i < ARRAY_COUNT(settings->limits); i++)
+        reading_count(&record->max_tokens, unquoted(settings->limits[i]));
+    int64_t n = skim_count(unquoted(settings->n));
+    if (n > 0 && n < MAX_BATCH_FACTOR)
         record->choices_per_prompt = n;
-    skim_number(unquoted(sampling->temperature), &record->temperature);
-    skim_number(unquoted(sampling->top_p), &record->top_p);
+    skim_number(unquoted(settings->temperature), &record->temperature);
+    skim_number(unquoted(settings->top_p), &record->top_p);
 }
 
 /* A list of numbers is one prompt's tokens; a list of strings or lists is a batch. */
@@ -64,7 +66,7 @@ static int64_t count_prompts(struct text prompt)
     if (!skim_is_string(first) && !skim_is_array(first) && !skim_is_object(first))
         return 1;
     size_t count = skim_length(prompt);
-    return count < MAX_MULTIPLE ? (int64_t)count : MAX_MULTIPLE;
+    return count < MAX_BATCH_FACTOR ? (int64_t)count : MAX_BATCH_FACTOR;
 }
 
 /* A chat is batched only as a list of lists. */
@@ -77,38 +79,42 @@ static int64_t count_chats(struct text messages)
 bool request_read(struct reading *reading, const struct route *route, struct text body)
 {
     struct record *record = reading->record;
-    struct sampling sampling;
-    struct text model, stream, stream_options, messages, documents, prompts[4], prompt = NO_TEXT,
-                                                                                nested[3];
+    struct generation_settings settings;
+    struct text model, stream, stream_options, messages, documents, prompts[4], nested[3];
     bool is_readable = SKIM_FIELDS(
         body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
         SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
         SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]), SKIM(documents),
         SKIM_AS("sampling_params", nested[0]), SKIM_AS("parameters", nested[1]),
-        SKIM_AS("options", nested[2]), SAMPLING_FIELDS(sampling));
+        SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
 
     char name[MAX_LABEL_BYTES];
     size_t name_len = skim_decode(model, name, sizeof(name));
     if (name_len && !record->model.data)
         record->model = record_keep(record, (struct text){name, name_len});
-    record->stream = stream.data ? means(stream, true) : route->streams_by_default;
+    record->stream = stream.data ? parses_as(stream, true) : route->streams_by_default;
     record->left_usage_unasked = route->has_usage_option && record->stream &&
-                                 !means(skim_member(stream_options, "include_usage"), true);
+                                 !parses_as(skim_member(stream_options, "include_usage"), true);
+    struct text prompt = NO_TEXT;
     for (size_t i = 0; i < ARRAY_COUNT(prompts) && !prompt.data; i++)
         prompt = prompts[i];
-    reading->prompt_count = route->type == REQUEST_CHAT
-                                ? count_chats(messages)
-                                : count_prompts(route->type == REQUEST_RERANK ? documents : prompt);
+    if (route->type == REQUEST_CHAT)
+        reading->prompt_count = count_chats(messages);
+    else if (route->type == REQUEST_RERANK)
+        reading->prompt_count = count_prompts(documents);
+    else
+        reading->prompt_count = count_prompts(prompt);
 
-    apply_sampling(record, &sampling);
+    apply_settings(record, &settings);
     for (size_t i = 0; i < ARRAY_COUNT(nested); i++) {
-        if (nested[i].data && SKIM_FIELDS(nested[i], SAMPLING_FIELDS(sampling)))
-            apply_sampling(record, &sampling);
+        if (nested[i].data && SKIM_FIELDS(nested[i], SETTINGS_FIELDS(settings)))
+            apply_settings(record, &settings);
     }
     return is_readable;
 }
 
-/* `old` lies inside `body`. A failure does not mark the request, which goes on as it was. */
+/* `old` lies inside `body`. On failure the buffer's error is cleared, so that the request is still
+ * sent, unchanged. */
 static bool splice(struct buf *body, struct text old, struct text new)
 {
     buf_replace(body, old, new);
@@ -121,7 +127,8 @@ static bool splice(struct buf *body, struct text old, struct text new)
 static bool insert_member(struct buf *body, struct text object, struct text member)
 {
     object = text_trim(object);
-    member.len -= !skim_has_content(object);
+    if (!skim_has_content(object))
+        member.len--;
     return splice(body, (struct text){object.data + 1, 0}, member);
 }
 
@@ -137,10 +144,12 @@ bool request_ask_for_usage(struct buf *body)
         return splice(body, options, TEXT("{\"include_usage\":true}"));
     if (!json_edit_find(options, "include_usage", &flag))
         return false;
-    /* Beside include_usage this one would change every event, not add one. */
-    if (means(skim_member(options, "continuous_usage_stats"), true))
+    /* With this option, include_usage would change every event instead of adding one. */
+    if (parses_as(skim_member(options, "continuous_usage_stats"), true))
         return false;
     if (!flag.data)
         return insert_member(body, options, TEXT("\"include_usage\":true,"));
-    return (text_is(flag, "null") || means(flag, false)) && splice(body, flag, TEXT("true"));
+    if (!text_is(flag, "null") && !parses_as(flag, false))
+        return false;
+    return splice(body, flag, TEXT("true"));
 }

@@ -50,7 +50,7 @@ static void read_name(struct restorer *restorer, size_t colon_at)
         stop_holding(restorer);
 }
 
-/* The member ends at `end`. Returns where that byte is afterwards. */
+/* Applies the undo functions to the held member, which ends at `end`. Returns its new end. */
 static size_t edit_member(struct restorer *restorer, size_t end, bool is_streamed)
 {
     struct text whole = held_until(restorer, end);
@@ -87,7 +87,7 @@ static void enter(struct restorer *restorer, size_t at)
     }
 }
 
-/* For the comma or the bracket at `at`. Returns where that is afterwards. */
+/* Handles the comma or closing bracket at `at`. Returns its position after any edit. */
 static size_t end_value(struct restorer *restorer, size_t at, bool is_streamed)
 {
     bool is_comma = restorer->bytes.data[at] == ',';
@@ -101,7 +101,8 @@ static size_t end_value(struct restorer *restorer, size_t at, bool is_streamed)
             restorer->watched_depth--;
         }
     }
-    restorer->depth -= !is_comma;
+    if (!is_comma)
+        restorer->depth--;
     return at;
 }
 

@@ -173,9 +173,11 @@ const struct route *route_find(struct text method, struct text path, struct text
     bool is_post = text_is(method, "POST");
     *model = NO_TEXT;
     if (text_is(method, "GET") || text_is(method, "HEAD") ||
-        (is_post && ends_with_any(path, posted_probes)))
-        return text_is(path, "/") ? &root_probe
-                                  : match_ending(probe_routes, ARRAY_COUNT(probe_routes), path);
+        (is_post && ends_with_any(path, posted_probes))) {
+        if (text_is(path, "/"))
+            return &root_probe;
+        return match_ending(probe_routes, ARRAY_COUNT(probe_routes), path);
+    }
 
     if (!is_post && !(text_is(method, "PUT") && ends_with_any(path, put_by_sglang)))
         return NULL;

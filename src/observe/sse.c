@@ -18,9 +18,12 @@ static void begin_value(struct sse_state *sse, struct condenser *document)
     struct text name = field_name(sse);
     bool is_error = text_is(name, "error");
     sse->has_error_field |= is_error;
-    sse->field = is_error || text_is(name, "data") ? SSE_DATA
-                 : text_is(name, "event")          ? SSE_EVENT
-                                                   : SSE_IGNORED;
+    if (is_error || text_is(name, "data"))
+        sse->field = SSE_DATA;
+    else if (text_is(name, "event"))
+        sse->field = SSE_EVENT;
+    else
+        sse->field = SSE_IGNORED;
     sse->has_fields |= name.len > 0;
     if (sse->field == SSE_DATA) {
         if (sse->has_data)
@@ -57,7 +60,7 @@ static struct frame end_line(struct sse_state *sse, struct condenser *document, 
     struct frame frame = {.kind = FRAME_FILLER, .consumed = consumed};
     if (sse->place == SSE_NAME && !field_name(sse).len) {
         if (sse->has_data)
-            frame = frame_of(document, consumed, sse_is_error(sse));
+            frame = frame_from_document(document, consumed, sse_is_error(sse));
         sse->has_fields = sse->has_data = sse->named_error = sse->has_error_field = false;
     } else {
         if (sse->place == SSE_NAME)
@@ -73,7 +76,8 @@ static struct frame end_line(struct sse_state *sse, struct condenser *document, 
     return frame;
 }
 
-/* Looks at a bounded stretch, so that a stream with only one kind of ending stays linear. */
+/* Searches a bounded stretch at a time. Otherwise, in a stream whose lines all end in CR, the
+ * search for LF would scan the whole buffer for each line. */
 static size_t line_length(struct text bytes)
 {
     enum {

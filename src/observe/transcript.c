@@ -12,7 +12,7 @@ enum {
 };
 
 /* Once cut, a text takes no more pieces: a later, shorter one would fit and leave a hole. */
-struct gathered {
+struct captured_text {
     struct buf text;
     bool cut;
 };
@@ -20,7 +20,7 @@ struct gathered {
 struct tool_call {
     int64_t choice;
     int64_t index;
-    struct gathered id, name, arguments;
+    struct captured_text id, name, arguments;
 };
 
 struct transcript {
@@ -28,7 +28,7 @@ struct transcript {
     struct allowance *allowance;
     size_t total_bytes;
     bool truncated;
-    struct gathered outputs[MAX_CHOICES][2]; /* by output_kind */
+    struct captured_text outputs[MAX_CHOICES][2]; /* by output_kind */
     struct tool_call calls[MAX_TOOL_CALLS];
     size_t call_count;
     size_t breaks[MAX_BREAKS]; /* where parts of the first choice's text end */
@@ -61,14 +61,15 @@ void transcript_free(struct transcript *transcript)
     free(transcript);
 }
 
-static void gather(struct transcript *transcript, struct gathered *into, struct text value)
+static void append(struct transcript *transcript, struct captured_text *into, struct text value)
 {
     size_t before = into->text.len;
     if (!into->text.max_bytes)
         into->text = BUF_WITHIN(transcript->max_text_bytes, transcript->allowance);
+    if (transcript->total_bytes >= TEXTS_PER_ATTRIBUTE * transcript->max_text_bytes)
+        into->cut = true;
     if (!into->cut)
-        into->cut = transcript->total_bytes >= TEXTS_PER_ATTRIBUTE * transcript->max_text_bytes ||
-                    !parts_gather(&into->text, value);
+        into->cut = !parts_append_decoded(&into->text, value);
     transcript->total_bytes += into->text.len - before;
     transcript->truncated |= into->cut;
 }
@@ -84,7 +85,7 @@ void transcript_add(struct transcript *transcript, int64_t choice, enum output_k
                     struct text value)
 {
     if (has_room_for(transcript, choice) && skim_is_string(value))
-        gather(transcript, &transcript->outputs[choice][kind], value);
+        append(transcript, &transcript->outputs[choice][kind], value);
 }
 
 void transcript_end_part(struct transcript *transcript)
@@ -130,25 +131,28 @@ static struct tool_call *find_call(struct transcript *transcript, int64_t choice
 void transcript_add_tool_call(struct transcript *transcript, int64_t choice,
                               const struct tool_call_piece *piece)
 {
-    struct tool_call *call =
-        has_room_for(transcript, choice) ? find_call(transcript, choice, piece->index) : NULL;
+    if (!has_room_for(transcript, choice))
+        return;
+    struct tool_call *call = find_call(transcript, choice, piece->index);
     if (!call)
         return;
     if (!call->id.text.len)
-        gather(transcript, &call->id, piece->id);
+        append(transcript, &call->id, piece->id);
     if (!call->name.text.len)
-        gather(transcript, &call->name, piece->name);
-    gather(transcript, &call->arguments, piece->arguments);
+        append(transcript, &call->name, piece->name);
+    append(transcript, &call->arguments, piece->arguments);
 }
 
-static void write_text(struct buf *out, enum piece_kind kind, const struct gathered *gathered,
-                       const size_t *breaks, size_t break_count)
+static void write_text(struct buf *out, enum prompt_piece_kind kind,
+                       const struct captured_text *captured, const size_t *breaks,
+                       size_t break_count)
 {
-    struct text text = buf_text(&gathered->text);
+    struct text text = buf_text(&captured->text);
     for (size_t i = 0, start = 0, end; start < text.len; i++, start = end) {
         end = i < break_count ? breaks[i] : text.len;
-        parts_write(out, (struct piece){.kind = kind, .value = {text.data + start, end - start}},
-                    gathered->cut && end == text.len);
+        parts_write(out,
+                    (struct prompt_piece){.kind = kind, .value = {text.data + start, end - start}},
+                    captured->cut && end == text.len);
     }
 }
 
@@ -161,13 +165,13 @@ static void write_parts(struct buf *out, const struct transcript *transcript, si
         const struct tool_call *call = &transcript->calls[i];
         if (call->choice == (int64_t)choice)
             parts_write(out,
-                        (struct piece){PIECE_TOOL_CALL, buf_text(&call->arguments.text),
-                                       buf_text(&call->id.text), buf_text(&call->name.text)},
+                        (struct prompt_piece){PIECE_TOOL_CALL, buf_text(&call->arguments.text),
+                                              buf_text(&call->id.text), buf_text(&call->name.text)},
                         call->arguments.cut);
     }
 }
 
-/* Readers such as Phoenix refuse every message if one has no reason. */
+/* Backends such as Phoenix reject all of the messages if one has no finish reason. */
 static struct text finish_reason(const struct record *record, size_t choice)
 {
     if (record->choices[choice].finish_reason.data)

@@ -55,6 +55,12 @@ static bool hold_finish(struct usage_filter *filter, const struct reading *readi
     return true;
 }
 
+static void hold_or_release(struct usage_filter *filter, const struct reading *reading)
+{
+    if (!hold_finish(filter, reading))
+        usage_filter_release_all(filter);
+}
+
 static void return_fingerprint(struct usage_filter *filter, struct text value)
 {
     const struct text key = TEXT(",\"system_fingerprint\":");
@@ -66,7 +72,8 @@ static void return_fingerprint(struct usage_filter *filter, struct text value)
     buf_replace(bytes, (struct text){bytes->data + at, 0}, key);
 }
 
-/* The event in hand is complete. If memory runs out, it is relayed as it is. */
+/* Removes `usage` from the current event, which is complete. If memory runs out, the event is
+ * relayed unchanged. */
 static void remove_placeholder(struct usage_filter *filter)
 {
     const struct text field = TEXT("data:");
@@ -100,6 +107,8 @@ void usage_filter_add(struct usage_filter *filter, const struct reading *reading
     }
     if (reading->has_placeholder_usage && !is_long)
         remove_placeholder(filter);
-    if (is_long || removes || (frame->kind != FRAME_NONE && !hold_finish(filter, reading)))
+    if (is_long || removes)
         usage_filter_release_all(filter);
+    else if (frame->kind != FRAME_NONE)
+        hold_or_release(filter, reading);
 }

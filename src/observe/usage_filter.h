@@ -6,7 +6,7 @@
 #include "reading.h"
 
 struct usage_filter {
-    struct buf bytes; /* what is released, then any held finish, then the event in hand */
+    struct buf bytes; /* what is released, then any held finish, then the current event */
     size_t released_bytes;
     size_t event_start;
     size_t fingerprint_at; /* in the held finish */

@@ -48,7 +48,7 @@ static bool on_head(struct exchange_host *host, struct client *client,
     struct failure refusal;
     struct exchange *exchange = client->target.error ? NULL : exchange_new(host, client, head);
     if (!exchange) {
-        refusal = OUT_OF_MEMORY;
+        refusal = failure_out_of_memory();
         refusal_send(client->watch.fd, &refusal, NO_TEXT);
         return false;
     }
@@ -56,7 +56,7 @@ static bool on_head(struct exchange_host *host, struct client *client,
 
     struct recording *recording = &exchange->recording;
     correlate_request(recording, head, &exchange->fields);
-    struct forwarding forwarding = {
+    struct request_forwarding forwarding = {
         .is_inference = recording->record->type != REQUEST_OTHER,
         .host_policy = host->config->host_policy,
         .drops_scheme = host->config->drops_remote_scheme && !client->is_on_loopback,
@@ -70,7 +70,7 @@ static bool on_head(struct exchange_host *host, struct client *client,
     if (!request_head_check(head, host->config->front.max_header_bytes, &refusal))
         return exchange_refuse(exchange, refusal);
     if (!has_memory)
-        return exchange_refuse(exchange, OUT_OF_MEMORY);
+        return exchange_refuse(exchange, failure_out_of_memory());
     return upload_begin(exchange, head);
 }
 
@@ -81,7 +81,7 @@ static void on_ready(struct exchange *exchange)
     if (exchange->state == EXCHANGE_TUNNELING)
         tunnel_on_client_ready(exchange->tunnel);
     else if (exchange->client->hung_up && engine_is_involved)
-        exchange_fail(exchange, CLIENT_LEFT);
+        exchange_fail(exchange, failure_client_left());
     else
         exchange_wake(exchange);
 }
@@ -105,7 +105,7 @@ static void on_end(struct exchange *exchange)
         exchange_fail(exchange, failure_of(FAILURE_MALFORMED,
                                            "malformed request: its chunks cannot be read"));
     } else if (exchange->state != EXCHANGE_FINISHED) {
-        exchange_fail(exchange, CLIENT_LEFT);
+        exchange_fail(exchange, failure_client_left());
     }
     loop_cancel(exchange->host->loop, &exchange->task);
     loop_cancel(exchange->host->loop, &exchange->upload_task);

@@ -235,9 +235,9 @@ void correlate_for_engine(struct recording *recording, struct buf *fields)
     }
     struct buf engine_id = BUF(MAX_HEAD_BYTES);
     buf_add(&engine_id, request_id);
-    stash_file(recording->recorder->stash, &recording->attempt,
-               route->engine_id_prefix ? route->engine_id_prefix : config->generate_id_prefix,
-               &engine_id, record->dispatch_ns);
+    stash_register(recording->recorder->stash, &recording->attempt,
+                   route->engine_id_prefix ? route->engine_id_prefix : config->generate_id_prefix,
+                   &engine_id, record->dispatch_ns);
     if (engine_id.len > request_id.len)
         record->engine_request_id = record_keep(record, buf_text(&engine_id));
     fields_add(fields, TEXT("X-Request-Id"), buf_text(&engine_id));

@@ -26,7 +26,7 @@ static int64_t total_blocked_ns(const struct recording *recording)
 }
 
 static void publish(struct recording *recording, bool body_complete,
-                    const struct interruption *interruption)
+                    const struct outcome_interruption *interruption)
 {
     const struct recorder *recorder = recording->recorder;
     struct record *record = recording->record;
@@ -38,7 +38,7 @@ static void publish(struct recording *recording, bool body_complete,
 
     if (record->engine_status)
         record->client_blocked_ns = total_blocked_ns(recording);
-    struct ending ending = {recording->relayed_status, body_complete, interruption};
+    struct outcome_ending ending = {recording->relayed_status, body_complete, interruption};
     outcome_settle(record, recording->observer, ending, &content);
     if (recording->shared_the_engine && shows_wait_in_engine(record))
         record->slot_was_doubtful = true;
@@ -61,5 +61,6 @@ void ending_by_failure(struct recording *recording, const struct failure *failur
 {
     enum outcome outcome = failure->kind == FAILURE_CLIENT_LEFT ? OUTCOME_CANCELLED : OUTCOME_ERROR;
     publish(recording, false,
-            &(struct interruption){outcome, failure->has_phase, failure->type, failure->message});
+            &(struct outcome_interruption){outcome, failure->has_phase, failure->type,
+                                           failure->message});
 }

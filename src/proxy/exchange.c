@@ -187,8 +187,8 @@ void exchange_fail(struct exchange *exchange, struct failure failure)
         exchange_enter(exchange, EXCHANGE_FINISHED);
 
     if (can_answer)
-        answer(exchange, &failure, was_uploading || failure.cuts);
-    if (failure.cuts) {
+        answer(exchange, &failure, was_uploading || failure.aborts_connection);
+    if (failure.aborts_connection) {
         reply_abort(reply);
     } else if (was_uploading) {
         client_close_lingering(exchange->client);

@@ -54,7 +54,7 @@ static void resume_both_sides(struct task *task)
 bool passthrough_add(struct exchange *exchange, struct text bytes)
 {
     if (exchange->state != EXCHANGE_FINISHED && !exchange_buffer_body(exchange, bytes))
-        exchange_fail(exchange, OUT_OF_MEMORY);
+        exchange_fail(exchange, failure_out_of_memory());
     /* The rest of the body is discarded until the response has been sent. */
     if (exchange->state == EXCHANGE_FINISHED)
         return exchange->reply.state < REPLY_HANDED_OVER;

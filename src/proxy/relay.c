@@ -201,8 +201,9 @@ static void advance(struct task *task)
 
     enum flush_result flushed = reply_flush(reply);
     if (flushed != FLUSH_OK) {
-        struct failure failure = flushed == FLUSH_CLIENT_LEFT ? CLIENT_LEFT : OUT_OF_MEMORY;
-        failure.cuts = true;
+        struct failure failure =
+            flushed == FLUSH_CLIENT_LEFT ? failure_client_left() : failure_out_of_memory();
+        failure.aborts_connection = true;
         exchange_fail(exchange, failure);
     }
     if (!exchange->link || reply->state == REPLY_UNSTARTED)

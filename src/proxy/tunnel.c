@@ -171,7 +171,7 @@ static void on_connected(struct call_handler *handler, const struct failure *fai
         tunnel->state = TUNNEL_HANDSHAKE;
         loop_defer(tunnel->client->front->loop, &tunnel->task);
     } else {
-        struct failure no_memory = OUT_OF_MEMORY;
+        struct failure no_memory = failure_out_of_memory();
         finish(tunnel, &no_memory);
     }
 }

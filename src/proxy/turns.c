@@ -335,7 +335,7 @@ void turns_fail(struct turns *turns, const struct failure *failure)
 void turns_close(struct turns *turns, enum side closer)
 {
     struct failure failure =
-        closer == SIDE_CLIENT ? CLIENT_LEFT
+        closer == SIDE_CLIENT ? failure_client_left()
                               : failure_of(FAILURE_ENGINE_BROKE, "the engine closed the WebSocket");
     turns_fail(turns, &failure);
 }

@@ -58,7 +58,7 @@ bool upload_begin(struct exchange *exchange, const struct request_head *head)
     if (bytes >= KIB)
         bytes = bytes < MAX_RESERVED_BYTES ? bytes + SPLICE_ROOM_BYTES : MAX_RESERVED_BYTES;
     if (bytes && !body_pool_lend(&exchange->host->body_pool, &exchange->body, bytes))
-        return exchange_refuse(exchange, OUT_OF_MEMORY);
+        return exchange_refuse(exchange, failure_out_of_memory());
     return true;
 }
 
@@ -74,7 +74,7 @@ bool upload_add(struct exchange *exchange, struct text bytes)
     if (!check_room(exchange, bytes.len))
         return false;
     if (!exchange_buffer_body(exchange, bytes))
-        return exchange_refuse(exchange, OUT_OF_MEMORY);
+        return exchange_refuse(exchange, failure_out_of_memory());
     return true;
 }
 
@@ -91,7 +91,7 @@ static void on_body_read(struct job *job)
     struct exchange *exchange = OWNER_OF(job, struct exchange, reading);
     exchange->recording.record->received_ns = clock_now_ns();
     if (exchange->client->hung_up)
-        exchange_fail(exchange, CLIENT_LEFT);
+        exchange_fail(exchange, failure_client_left());
     else
         dispatch_request(exchange);
 }

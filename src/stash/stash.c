@@ -12,7 +12,8 @@ enum {
     MAX_STEMS = 2,
 };
 
-/* What is left of a filed key that itself ends as an engine's additions do. */
+/* A registered key without an ending that looks like one that engines add, such as "-0". A new key
+ * that equals a stem needs a suffix, or the engine's name for it could equal the registered key. */
 struct stem {
     size_t entries;
     UT_hash_handle hh;
@@ -28,10 +29,10 @@ struct stashed_trace {
 };
 
 struct stash_entry {
-    struct correlation correlation;
+    struct stash_correlation correlation;
     struct stashed_trace *trace;
     struct stem *stems[MAX_STEMS];
-    bool is_ambiguous; /* the engine was given a like id for another request too */
+    bool is_ambiguous; /* the engine was given a matching id for another request too */
     uint64_t serial;
     int64_t ended_ns;
     TAILQ_ENTRY(stash_entry) order;
@@ -110,7 +111,8 @@ static size_t count_last(struct text text, int (*is_wanted)(int))
     return count;
 }
 
-/* The keys, other than itself, of which an engine could have made `name`. */
+/* Finds the keys from which an engine could have made `name` by adding an index, random digits, or
+ * both. Returns how many there are. */
 static size_t stems_of(struct text name, struct text stems[MAX_STEMS])
 {
     size_t count = 0, digits = count_last(name, isxdigit);
@@ -210,7 +212,8 @@ static struct stash_entry *find(struct stash *stash, struct text key)
     return entry;
 }
 
-/* There is at most one, since no key is filed beside a stem of its own. */
+/* Finds the entry whose key is `name` or a stem of it. There is at most one, because a key and its
+ * stem are never both registered. */
 static struct stash_entry *find_owner(struct stash *stash, struct text name)
 {
     struct text stems[MAX_STEMS];
@@ -232,8 +235,8 @@ static struct stash_entry *add_entry(struct stash *stash, struct text key,
         free(entry);
         return NULL;
     }
-    entry->correlation =
-        (struct correlation){record->trace_id, record->engine_span_id, record_is_sampled(record)};
+    entry->correlation = (struct stash_correlation){record->trace_id, record->engine_span_id,
+                                                    record_is_sampled(record)};
     entry->trace = retain_trace(stash, record);
     struct text stems[MAX_STEMS];
     for (size_t i = 0, count = stems_of(key, stems); i < count; i++)
@@ -243,8 +246,8 @@ static struct stash_entry *add_entry(struct stash *stash, struct text key,
     return entry;
 }
 
-void stash_file(struct stash *stash, struct attempt *attempt, const char *prefix,
-                struct buf *engine_id, int64_t now_ns)
+void stash_register(struct stash *stash, struct attempt *attempt, const char *prefix,
+                    struct buf *engine_id, int64_t now_ns)
 {
     const struct span_id *unique = &attempt->record->engine_span_id;
     struct buf key = BUF(text_of(prefix).len + engine_id->len + 1 + 2 * sizeof(*unique));
@@ -295,7 +298,7 @@ void stash_leave(struct stash *stash, struct attempt *attempt, int64_t now_ns)
 
 static struct attempt_view view_of(struct attempt *attempt)
 {
-    /* The phase comes first, since its instant is stored before it is. */
+    /* Load the phase first. Its start time is stored before it, so that time is then valid. */
     struct attempt_view view = {.record = record_retain(attempt->record), .phase = attempt->phase};
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
         view.entered_ns[phase] = attempt->entered_ns[phase];
@@ -327,7 +330,7 @@ struct stash_stats stash_stats(struct stash *stash)
 }
 
 bool stash_find_key(struct stash *stash, struct text name, int64_t now_ns,
-                    struct correlation *found)
+                    struct stash_correlation *found)
 {
     pthread_mutex_lock(&stash->lock);
     expire(stash, now_ns);
@@ -375,7 +378,7 @@ uint64_t stash_next_serial(struct stash *stash)
     return serial;
 }
 
-uint64_t stash_ended_below(struct stash *stash)
+uint64_t stash_oldest_live_serial(struct stash *stash)
 {
     pthread_mutex_lock(&stash->lock);
     struct stash_entry *oldest = TAILQ_FIRST(&stash->live);

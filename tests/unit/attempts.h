@@ -13,7 +13,7 @@ static inline void attempt_begin(struct attempt *attempt, struct stash *stash, u
     attempt->record->engine_span_id.bytes[0] = span;
     attempt->record->trace_flags = sampled ? TRACE_FLAG_SAMPLED : 0;
     stash_enter(stash, attempt);
-    stash_file(stash, attempt, "cmpl-", id, 1);
+    stash_register(stash, attempt, "cmpl-", id, 1);
 }
 
 static inline void attempt_end(struct attempt *attempt, struct stash *stash, int64_t now_ns)

@@ -53,13 +53,14 @@ static void begin_reply(struct player *player)
 }
 
 /* The first ending wins. */
-static void end(struct player *player, bool body_complete, const struct interruption *interruption)
+static void end(struct player *player, bool body_complete,
+                const struct outcome_interruption *interruption)
 {
     struct record *record = player->record;
     if (record->end_ns)
         return;
     record->end_ns = player->now_ns + player->script->pause_ns;
-    struct ending ending = {player->script->status, body_complete, interruption};
+    struct outcome_ending ending = {player->script->status, body_complete, interruption};
     outcome_settle(record, player->observer, ending, &player->content);
     timeline_derive(&record->timeline, record);
 }
@@ -94,10 +95,11 @@ static void play_body(struct player *player, struct buf *relayed)
     player->now_ns = player->record->dispatch_ns + script->total_ns;
 }
 
-static const struct interruption *interruption_of(const struct script *script)
+static const struct outcome_interruption *interruption_of(const struct script *script)
 {
-    static const struct interruption left = {OUTCOME_CANCELLED, true, NULL, "cancelled"};
-    static const struct interruption broke = {OUTCOME_ERROR, true, "engine_disconnected", "broke"};
+    static const struct outcome_interruption left = {OUTCOME_CANCELLED, true, NULL, "cancelled"};
+    static const struct outcome_interruption broke = {OUTCOME_ERROR, true, "engine_disconnected",
+                                                      "broke"};
     return script->client_leaves ? &left : script->engine_breaks ? &broke : NULL;
 }
 
@@ -114,7 +116,7 @@ struct replay replay_run(const struct script *script)
 
     buf_add(&replay.forwarded, script->request);
     observer_read_request(observer, &replay.forwarded);
-    const struct interruption *interruption = interruption_of(script);
+    const struct outcome_interruption *interruption = interruption_of(script);
     if (script->status) {
         begin_reply(&player);
         replay.edited = observer_edits_reply(observer);

@@ -34,8 +34,8 @@ TEST(string_and_lone_text_part_are_the_same_piece)
         "{\"role\":\"user\",\"content\":[\"\",{\"text\":\"q\",\"cache_control\":{}}]}",
     };
     for (size_t i = 0; i < ARRAY_COUNT(messages); i++) {
-        struct piece_cursor pieces = prompt_message(text_of(messages[i]));
-        struct piece piece;
+        struct prompt_piece_cursor pieces = prompt_message(text_of(messages[i]));
+        struct prompt_piece piece;
         assert_text(pieces.role, "\"user\"");
         assert_true(prompt_next_piece(&pieces, &piece));
         assert_int_equal(piece.kind, PIECE_TEXT);

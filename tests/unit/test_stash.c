@@ -34,7 +34,7 @@ static void begin(uint8_t number, uint8_t trace, bool sampled, const char *id)
 /* The attempt's number, or -1. */
 static int owner_of(const char *key, int64_t now_ns)
 {
-    struct correlation found;
+    struct stash_correlation found;
     return stash_find_key(stash, text_of(key), now_ns, &found) ? found.parent_id.bytes[0] - 1 : -1;
 }
 
@@ -98,14 +98,14 @@ TEST(list_and_serials_follow_what_is_in_flight)
     attempts[2].phase = PHASE_DECODE;
     attempt_end(&attempts[1], stash, 1);
     assert_int_equal(stash_next_serial(stash), 3);
-    assert_int_equal(stash_ended_below(stash), 0);
+    assert_int_equal(stash_oldest_live_serial(stash), 0);
 
     size_t count;
     struct attempt_view *views = stash_list(stash, &count);
     attempt_end(&attempts[0], stash, 1);
-    assert_int_equal(stash_ended_below(stash), 2);
+    assert_int_equal(stash_oldest_live_serial(stash), 2);
     attempt_end(&attempts[2], stash, 1);
-    assert_int_equal(stash_ended_below(stash), 3);
+    assert_int_equal(stash_oldest_live_serial(stash), 3);
 
     assert_int_equal(count, 2);
     assert_int_equal(views[0].record->engine_span_id.bytes[0], 1);

@@ -15,7 +15,7 @@ enum {
 };
 
 /* For a connection that is silent, and for a call with no sooner deadline of its own. */
-static const int64_t idle_timeout_ns = IDLE_TIMEOUT_S * SECOND_NS;
+static const int64_t idle_timeout_ns = ADMIN_IDLE_TIMEOUT_S * SECOND_NS;
 
 struct stream {
     struct grpc_connection *connection;
@@ -259,9 +259,10 @@ static bool receive(struct grpc_connection *connection)
         return got < 0 && errno == EAGAIN;
     ssize_t used = nghttp2_session_mem_recv(connection->session, bytes, (size_t)got);
     if (used == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
-        log_refused_spans(MHD_HTTP_HTTP_VERSION_NOT_SUPPORTED,
-                          "--otlp-grpc-listen takes gRPC without TLS: make the exporter insecure, "
-                          "or send OTLP/HTTP to the admin port");
+        answer_log_refused_spans(
+            MHD_HTTP_HTTP_VERSION_NOT_SUPPORTED,
+            "--otlp-grpc-listen takes gRPC without TLS: make the exporter insecure, "
+            "or send OTLP/HTTP to the admin port");
     return used >= 0;
 }
 

@@ -43,8 +43,8 @@ static void on_connection(struct watch *watch, uint32_t events)
     if (fd >= 0 && connections->count < connections->services.config->max_connections) {
         grpc_connection_open(connections, fd, &peer);
     } else if (fd >= 0) {
-        log_refused_spans(MHD_HTTP_TOO_MANY_REQUESTS,
-                          "the gRPC intake is at --max-admin-connections");
+        answer_log_refused_spans(MHD_HTTP_TOO_MANY_REQUESTS,
+                                 "the gRPC intake is at --max-admin-connections");
         close(fd);
     } else if (errno != EAGAIN) {
         pause_accepting(server); /* out of descriptors, the loop would spin */

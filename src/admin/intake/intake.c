@@ -11,7 +11,7 @@ bool intake_gather(struct buf *body, struct text piece, size_t *buffered_bytes,
     if (body->error == ERROR_TOO_LARGE)
         answer_error(answer, MHD_HTTP_CONTENT_TOO_LARGE,
                      "the body is larger than --max-intake-size (%zu bytes)", body->max_bytes);
-    else if (!has_room || *buffered_bytes + piece.len > BODIES_IN_HAND * body->max_bytes)
+    else if (!has_room || *buffered_bytes + piece.len > ADMIN_BUFFERED_BODIES * body->max_bytes)
         answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE,
                      "too many uploads at once for --max-intake-size");
     if (answer->status != MHD_HTTP_OK)
@@ -47,7 +47,7 @@ static void take_plain(struct joiner *joiner, struct text batch, struct answer *
     else
         otlp_write_response(&answer->body, answer->encoding, result.rejected_spans, why);
     if (result.rejected_spans)
-        log_refused_spans(MHD_HTTP_OK, why);
+        answer_log_refused_spans(MHD_HTTP_OK, why);
 }
 
 void intake_take(const struct services *services, struct text batch, bool is_gzipped,
@@ -74,7 +74,7 @@ void intake_serve(const struct query *query, struct answer *answer)
     if (!query->services->joiner)
         answer_error(answer, MHD_HTTP_NOT_FOUND,
                      "spans are not accepted; start tracecar with --join-engine-spans");
-    else if (!query_has_type(query, content_types[answer->encoding]))
+    else if (!query_has_type(query, answer_content_types[answer->encoding]))
         answer_error(answer, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
                      "send OTLP as application/x-protobuf or application/json; gRPC goes to "
                      "--otlp-grpc-listen");

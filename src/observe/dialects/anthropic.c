@@ -21,7 +21,8 @@ static void read_usage(struct reading *reading, struct text usage, bool is_final
     reading_count(&uncached, input_tokens);
     reading_count(&tokens->cached, cache_read);
     reading_count(&tokens->cache_written, cache_creation);
-    /* An input count of zero is real, and no placeholder, if the cache's counts have just grown. */
+    /* An input count of zero is usually a placeholder, but it is real if the cache's counts have
+     * just grown. */
     if (skim_count(input_tokens) == 0 &&
         or_zero(tokens->cached) + or_zero(tokens->cache_written) > from_cache)
         uncached = 0;

@@ -11,9 +11,9 @@ struct dialect {
     void (*read_document)(struct reading *reading, struct text document);
     /* Optional. */
     void (*read_header)(struct reading *reading, struct text name, struct text value);
-    const struct engine *engine; /* if only one speaks it */
+    const struct engine *engine; /* set if only one engine uses this format */
     enum framing stream_framing;
-    bool has_no_end_mark; /* nor any other sure sign of finishing: a reply simply ends */
+    bool has_no_end_mark; /* nothing in a reply reliably shows that it finished */
 };
 
 extern const struct dialect anthropic_dialect;

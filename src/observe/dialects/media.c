@@ -7,7 +7,8 @@ enum {
 };
 
 /* vLLM and SGLang stream a transcript as chat chunks. vLLM cuts long audio into clips and gives
- * each a finish reason, so none says that the request is over, and `stop` says nothing at all. */
+ * each clip a finish reason. So a finish reason does not end the request, and `stop` is not
+ * recorded. */
 static void read_chat_chunk(struct reading *reading, struct text chunk)
 {
     openai_dialect.read_document(reading, chunk);

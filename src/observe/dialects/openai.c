@@ -122,7 +122,7 @@ static int64_t owner_of_lone_usage(struct reading *reading)
     return reading->counts_are_per_choice ? reading->last_finished : UNKNOWN;
 }
 
-/* Not streaming, llama.cpp gives the counts and times of one choice as if they were all. */
+/* In a whole reply with several choices, llama.cpp reports one choice's counts as the total. */
 static void forget_partial_counts(struct reading *reading)
 {
     struct token_counts *tokens = &reading->record->tokens;
@@ -154,8 +154,8 @@ static void read_document(struct reading *reading, struct text document)
         index = read_choice(reading, choice, choice_count++);
 
     if (prompt_progress.data) {
-        llama_cpp_note_progress(
-            reading); /* the timings in a progress event are an earlier request's */
+        /* Nothing more is read: the timings in a progress event are an earlier request's. */
+        llama_cpp_note_progress(reading);
         return;
     }
     if (choice_count && !reading->has_output)

@@ -293,7 +293,7 @@ static struct failure describe_failure(struct link *link, CURLcode result)
         return failure_of(FAILURE_BAD_RESPONSE,
                           "a header of the engine's response is over 100 KiB");
     if (result == CURLE_OUT_OF_MEMORY || link->transfer.socket_errno == ENOMEM)
-        return OUT_OF_MEMORY;
+        return failure_out_of_memory();
     if (link->transfer.request_left && (resend_refused || result == CURLE_GOT_NOTHING || !result))
         return failure_of(FAILURE_ENGINE_BROKE,
                           "the engine closed the connection without answering");
