@@ -1,4 +1,4 @@
-/* Everything that `tracecar` can be told, from four layers. */
+/* All of tracecar's settings. They come from defaults, a file, the environment and flags. */
 #pragma once
 
 #include <stdio.h>
@@ -13,7 +13,7 @@ enum {
 };
 
 /* A later layer wins. */
-enum layer {
+enum settings_layer {
     LAYER_DEFAULT,
     LAYER_FILE,
     LAYER_OTEL,
@@ -21,8 +21,8 @@ enum layer {
     LAYER_FLAG,
 };
 
-struct origin {
-    enum layer layer;
+struct option_origin {
+    enum settings_layer layer;
     char name[256]; /* as the user wrote it: a flag, a variable, or a file's line */
 };
 
@@ -60,8 +60,8 @@ struct settings {
     bool otlp_export;
 
     int failure_status; /* to exit with, after SETTINGS_WRONG */
-    struct attribute resource_room[MAX_RESOURCE_ATTRIBUTES]; /* owns the values */
-    struct origin origins[MAX_OPTIONS]; /* by position in the table of options */
+    struct attribute resource_storage[MAX_RESOURCE_ATTRIBUTES]; /* owns the values */
+    struct option_origin origins[MAX_OPTIONS]; /* by position in the table of options */
 };
 
 enum option_type {
@@ -80,12 +80,12 @@ struct option_spec {
     const char *value_name;
     enum option_type type;
     size_t offset;
-    const char *fallback; /* the default, as a user would write it */
+    const char *default_value; /* the default, as a user would write it */
     const char *help;
     double minimum; /* in bytes or nanoseconds for those types */
     double maximum; /* 0: the type's own */
     const char *choices;
-    const char *if_empty; /* what follows if it is set but empty, for a warning */
+    const char *if_empty; /* the consequence of an empty value, for a warning */
     bool refuses_empty_flag;
     const char *heading; /* of the group that it starts in --help */
 };
@@ -101,27 +101,32 @@ extern const struct option_spec option_specs[];
 extern const size_t option_count;
 /* Letter case does not matter, and '_' stands for '-'. */
 const struct option_spec *option_find(struct text name);
+
+/* help.c */
 void options_print_help(FILE *out);
 
+/* config_file.c. Returns false after logging every line that is wrong. */
+bool settings_read_file(struct settings *settings, const char *path);
+
 /* option_values.c */
-/* False, after saying what would be right, if the value is not. */
+/* Returns false for an invalid value, after logging what a valid one looks like. */
 bool option_set(struct settings *settings, const struct option_spec *option, const char *value,
-                enum layer layer, const char *origin_name);
-const struct origin *option_origin(const struct settings *settings, const char *name);
+                enum settings_layer layer, const char *origin_name);
+const struct option_origin *option_origin(const struct settings *settings, const char *name);
 /* Takes the next pair off a list that option_set has accepted, and percent-decodes the value. */
-bool pairs_next(struct text *list, struct text *key, struct buf *value);
+bool option_pairs_next(struct text *list, struct text *key, struct buf *value);
 
 /* otel_environment.c. Wrong values are reported and ignored, as OpenTelemetry prescribes. */
 void settings_read_otel(struct settings *settings);
-/* Once all layers are read. A platform often sets the variable for other programs, so it counts
- * only beside an endpoint from the same source, and one that could speak that protocol. */
+/* Call it once all layers are read. A platform often sets the protocol's variable for other
+ * programs. So it counts only if the endpoint is from OTEL_* too, and could speak that protocol. */
 void settings_read_otel_protocol(struct settings *settings, bool endpoint_is_for_http);
 
 /* implied.c */
 /* Gives the settings that the user left alone the values that the command implies. */
 bool settings_follow_command(struct settings *settings);
 
-/* resolve.c */
+/* resolve.c. Returns false after logging the first thing that is wrong. */
 bool settings_resolve(struct settings *settings);
 
 /* settings.c */
@@ -132,5 +137,5 @@ enum settings_result {
 };
 
 /* The settings are never freed: a thread that is stuck on the disk may use them until the process
- * ends. launch_free is due whatever the result. */
+ * ends. The caller calls launch_free whatever the result. */
 enum settings_result settings_load(struct settings *settings, int argc, char **argv);

@@ -1,7 +1,7 @@
 /* The settings that follow from the engine's command. */
 #include "settings/settings.h"
 
-static bool is_stated(const struct settings *settings, const char *name)
+static bool is_set_by_user(const struct settings *settings, const char *name)
 {
     return option_origin(settings, name)->layer > LAYER_DEFAULT;
 }
@@ -9,8 +9,9 @@ static bool is_stated(const struct settings *settings, const char *name)
 /* An empty value implies nothing. */
 static bool imply(struct settings *settings, const char *name, const char *value)
 {
-    return !value[0] || is_stated(settings, name) ||
-           option_set(settings, option_find(text_of(name)), value, LAYER_DEFAULT,
+    if (!value[0] || is_set_by_user(settings, name))
+        return true;
+    return option_set(settings, option_find(text_of(name)), value, LAYER_DEFAULT,
                       "the engine's command");
 }
 
@@ -19,9 +20,9 @@ bool settings_follow_command(struct settings *settings)
     struct launch_config *command = &settings->command;
     const struct launch_plan *plan = &settings->plan;
     command->has_upstream = settings->upstream != NULL;
-    command->listen = is_stated(settings, "listen") ? settings->listen : NULL;
+    command->listen = is_set_by_user(settings, "listen") ? settings->listen : NULL;
     command->takes_spans = settings->tracing && (settings->admin.join.enabled ||
-                                                 !is_stated(settings, "join-engine-spans"));
+                                                 !is_set_by_user(settings, "join-engine-spans"));
     int status;
     settings->launch = launch_new(command, &settings->plan, &status);
     if (!settings->launch) {
@@ -34,7 +35,9 @@ bool settings_follow_command(struct settings *settings)
     settings->proxy.drops_remote_scheme = plan->drops_remote_scheme;
     settings->proxy.observer.engine = plan->engine;
     settings->pipeline.engine.kind = plan->engine ? plan->engine->name : NULL;
-    return imply(settings, "listen", plan->listen) &&
-           imply(settings, "preserve-host", plan->hides_host ? "" : "true") &&
-           imply(settings, "request-usage", plan->needs_usage ? "true" : "");
+    if (!imply(settings, "listen", plan->listen))
+        return false;
+    if (!imply(settings, "preserve-host", plan->hides_host ? "" : "true"))
+        return false;
+    return imply(settings, "request-usage", plan->needs_usage ? "true" : "");
 }

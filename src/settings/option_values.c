@@ -57,7 +57,7 @@ static bool set_switch(bool *field, const char *value, const char *origin)
     return true;
 }
 
-bool pairs_next(struct text *list, struct text *key, struct buf *value)
+bool option_pairs_next(struct text *list, struct text *key, struct buf *value)
 {
     while (list->data) {
         struct text pair = text_trim(text_split(list, ','));
@@ -75,12 +75,15 @@ bool pairs_next(struct text *list, struct text *key, struct buf *value)
 
 static bool are_pairs(const char *value)
 {
-    struct text list = text_of(value), key = TEXT("none yet");
+    struct text list = text_of(value), key;
     struct buf ignored = BUF(list.len);
-    while (key.len && pairs_next(&list, &key, &ignored))
-        continue;
+    bool all_have_keys = true;
+    while (option_pairs_next(&list, &key, &ignored)) {
+        if (!key.len)
+            all_have_keys = false;
+    }
     buf_fini(&ignored);
-    return key.len > 0;
+    return all_have_keys;
 }
 
 /* An empty text is the same as none. */
@@ -96,8 +99,8 @@ static bool set_text(char **field, const struct option_spec *option, const char 
         log_line("%s: write key=value pairs, separated by commas", origin);
         return false;
     }
-    if (!value[0] && option->fallback) {
-        log_line("%s: cannot be empty; the default is %s", origin, option->fallback);
+    if (!value[0] && option->default_value) {
+        log_line("%s: cannot be empty; the default is %s", origin, option->default_value);
         return false;
     }
     /* Such as --admin-token "$UNSET", which must not quietly leave the port open. */
@@ -111,7 +114,7 @@ static bool set_text(char **field, const struct option_spec *option, const char 
 }
 
 bool option_set(struct settings *settings, const struct option_spec *option, const char *value,
-                enum layer layer, const char *origin_name)
+                enum settings_layer layer, const char *origin_name)
 {
     void *field = (char *)settings + option->offset;
     bool ok;
@@ -122,14 +125,14 @@ bool option_set(struct settings *settings, const struct option_spec *option, con
     else
         ok = set_quantity(field, option, value, origin_name);
     if (ok) {
-        struct origin *origin = &settings->origins[option - option_specs];
+        struct option_origin *origin = &settings->origins[option - option_specs];
         origin->layer = layer;
         snprintf(origin->name, sizeof(origin->name), "%s", origin_name);
     }
     return ok;
 }
 
-const struct origin *option_origin(const struct settings *settings, const char *name)
+const struct option_origin *option_origin(const struct settings *settings, const char *name)
 {
     return &settings->origins[option_find(text_of(name)) - option_specs];
 }

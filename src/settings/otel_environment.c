@@ -60,7 +60,8 @@ static void apply(struct settings *settings, const char *option_name, const char
         snprintf(in_ms, sizeof(in_ms), "%lldms", (long long)ms);
         value = in_ms;
     }
-    /* Plain texts cannot be refused here, and keep the bare name for later messages. */
+    /* option_set starts its error with the origin, so that reads "ignoring NAME: ...". It never
+     * rejects plain text, whose origin stays the bare name for later messages. */
     snprintf(origin, sizeof(origin), "%s%s", option->type == OPTION_TEXT ? "" : "ignoring ", name);
     option_set(settings, option, value, LAYER_OTEL, origin);
 }

@@ -1,6 +1,5 @@
 /* Checks the settings as a whole, and works out what the modules need from them. URLs are never
  * repeated in a message as they were given, because they can hold credentials. */
-#include <curl/curl.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -11,11 +10,7 @@
 #include "observe/condenser.h"
 #include "otlp/grpc.h"
 #include "settings/settings.h"
-
-/* Absent parts are NULL, except that `path` has no trailing slash and so may be "". */
-struct url {
-    char *scheme, *user, *password, *host, *stated_port, *port, *path, *query;
-};
+#include "url.h"
 
 static char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
 
@@ -31,45 +26,9 @@ static char *format(const char *pattern, ...)
     return text;
 }
 
-static void url_fini(struct url *url)
-{
-    char *parts[] = {url->scheme,      url->user, url->password, url->host,
-                     url->stated_port, url->port, url->path,     url->query};
-    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
-        curl_free(parts[i]);
-}
-
-static bool url_parse(struct url *url, const char *text)
-{
-    CURLU *parsed = curl_url();
-    *url = (struct url){0};
-    bool ok = parsed && !curl_url_set(parsed, CURLUPART_URL, text, 0) &&
-              !curl_url_get(parsed, CURLUPART_SCHEME, &url->scheme, 0) &&
-              text_list_has(TEXT("http,https"), text_of(url->scheme)) &&
-              !curl_url_get(parsed, CURLUPART_HOST, &url->host, 0) &&
-              !curl_url_get(parsed, CURLUPART_PORT, &url->port, CURLU_DEFAULT_PORT) &&
-              !curl_url_get(parsed, CURLUPART_PATH, &url->path, 0);
-    if (ok) {
-        curl_url_get(parsed, CURLUPART_USER, &url->user, 0);
-        curl_url_get(parsed, CURLUPART_PASSWORD, &url->password, 0);
-        curl_url_get(parsed, CURLUPART_PORT, &url->stated_port, CURLU_NO_DEFAULT_PORT);
-        curl_url_get(parsed, CURLUPART_QUERY, &url->query, 0);
-        for (size_t len = strlen(url->path); len && url->path[len - 1] == '/'; len--)
-            url->path[len - 1] = '\0';
-    }
-    curl_url_cleanup(parsed);
-    return ok;
-}
-
 static char *url_authority(const struct url *url)
 {
     return url->stated_port ? format("%s:%s", url->host, url->port) : format("%s", url->host);
-}
-
-static bool url_is_local(const struct url *url)
-{
-    return text_starts_with(text_of(url->host), TEXT("127.")) ||
-           text_list_has(TEXT("localhost,[::1]"), text_of(url->host));
 }
 
 static bool refuse(const struct settings *settings, const char *option, const char *advice)
@@ -78,8 +37,8 @@ static bool refuse(const struct settings *settings, const char *option, const ch
     return false;
 }
 
-/* A platform often sets OTEL_* for other programs. A value from there that tracecar cannot use
- * costs the export, and does not keep the engine from starting. */
+/* Turns the export off. Returns true, so that start-up goes on, if the value is from OTEL_*: a
+ * platform often sets those for other programs, and that must not keep the engine from starting. */
 static bool refuse_export(struct settings *settings, const char *option, const char *advice)
 {
     refuse(settings, option, advice);
@@ -153,10 +112,12 @@ static bool resolve_upstream(struct settings *settings)
     if (strncmp(settings->upstream, "unix:", strlen("unix:")) == 0)
         return resolve_unix_upstream(settings, settings->upstream + strlen("unix:"));
     struct url url;
-    bool ok = url_parse(&url, settings->upstream)
-                  ? use_upstream_url(settings, &url)
-                  : refuse(settings, "upstream",
-                           "give a URL such as http://127.0.0.1:8000, https://HOST or unix:PATH");
+    bool ok;
+    if (url_parse(&url, settings->upstream))
+        ok = use_upstream_url(settings, &url);
+    else
+        ok = refuse(settings, "upstream",
+                    "give a URL such as http://127.0.0.1:8000, https://HOST or unix:PATH");
     url_fini(&url);
     return ok;
 }
@@ -239,17 +200,20 @@ static bool resolve_headers(struct settings *settings)
     struct text list = text_of(settings->otlp_headers), name;
     struct buf value = BUF(list.len + 1);
     bool ok = true;
-    while (ok && pairs_next(&list, &name, &value)) {
+    while (ok && option_pairs_next(&list, &name, &value)) {
         const char *text = buf_string(&value);
         char *line = format("%.*s: %s", (int)name.len, name.data, text ? text : "");
-        ok = strcspn(line, " :") == name.len && !strpbrk(line, "\r\n") &&
-             queue_push(&settings->pipeline.exporter.headers, line);
+        ok = strcspn(line, " :") == name.len && !strpbrk(line, "\r\n");
+        if (ok)
+            ok = queue_push(&settings->pipeline.exporter.headers, line);
         if (!ok)
             free(line);
     }
     buf_fini(&value);
-    return ok || refuse_export(settings, "otlp-headers",
-                               "a name cannot hold a space or a colon, nor a value a line break");
+    if (ok)
+        return true;
+    return refuse_export(settings, "otlp-headers",
+                         "a name cannot hold a space or a colon, nor a value a line break");
 }
 
 static bool set_attribute(struct resource *resource, struct text key, const char *value)
@@ -260,19 +224,21 @@ static bool set_attribute(struct resource *resource, struct text key, const char
         attribute++;
     if (attribute == resource->attributes + MAX_RESOURCE_ATTRIBUTES || !value)
         return false;
-    resource->attribute_count += attribute == end;
+    if (attribute == end)
+        resource->attribute_count++;
     free((char *)attribute->text.data);
     *attribute = (struct attribute){key, VALUE_TEXT, .text = text_of(format("%s", value))};
     return true;
 }
 
 /* Whether a setting of its own beats this key of --resource-attributes. */
-static bool is_overruled(const struct settings *settings, struct text key)
+static bool is_overridden(const struct settings *settings, struct text key)
 {
-    const char *option = text_is(key, "service.name") ? "service-name"
-                         : text_is(key, INSTANCE_ATTRIBUTE) && settings->instance_name
-                             ? "instance-name"
-                             : NULL;
+    const char *option = NULL;
+    if (text_is(key, "service.name"))
+        option = "service-name";
+    else if (text_is(key, INSTANCE_ATTRIBUTE) && settings->instance_name)
+        option = "instance-name";
     return option && option_origin(settings, option)->layer >=
                          option_origin(settings, "resource-attributes")->layer;
 }
@@ -280,7 +246,7 @@ static bool is_overruled(const struct settings *settings, struct text key)
 static bool resolve_resource(struct settings *settings)
 {
     struct resource *resource = &settings->pipeline.resource;
-    resource->attributes = settings->resource_room;
+    resource->attributes = settings->resource_storage;
     char host[256] = "";
     gethostname(host, sizeof(host) - 1);
     set_attribute(resource, TEXT("service.name"), settings->service_name);
@@ -293,14 +259,18 @@ static bool resolve_resource(struct settings *settings)
     struct text list = text_of(settings->resource_attributes), key;
     struct buf value = BUF(list.len + 1);
     bool ok = true;
-    while (ok && pairs_next(&list, &key, &value))
-        ok = is_overruled(settings, key) || set_attribute(resource, key, buf_string(&value));
+    while (ok && option_pairs_next(&list, &key, &value)) {
+        if (!is_overridden(settings, key))
+            ok = set_attribute(resource, key, buf_string(&value));
+    }
     buf_fini(&value);
     resource->instance = instance->text;
     if (resource->instance.len > MAX_LABEL_BYTES)
         return refuse(settings, settings->instance_name ? "instance-name" : "resource-attributes",
                       "an instance's name has at most 1024 bytes");
-    return ok || refuse(settings, "resource-attributes", "give at most 125 attributes");
+    if (!ok)
+        return refuse(settings, "resource-attributes", "give at most 125 attributes");
+    return true;
 }
 
 static bool resolve_sources(const struct settings *settings, const char *option, const char *list,
@@ -352,15 +322,39 @@ static bool is_readable(struct settings *settings, const char *option, const cha
     return goes_on;
 }
 
-bool settings_resolve(struct settings *settings)
+static bool resolve_identity(struct settings *settings)
+{
+    struct identity_config *identity = &settings->proxy.observer.identity;
+    if (!resolve_sources(settings, "session-from", settings->session_from, &identity->session))
+        return false;
+    return resolve_sources(settings, "caller-from", settings->caller_from, &identity->caller);
+}
+
+static bool check_certificate_files(struct settings *settings)
+{
+    const struct exporter_config *exporter = &settings->pipeline.exporter;
+    if (!is_readable(settings, "upstream-ca-file", settings->proxy.upstream.ca_file))
+        return false;
+    if (!is_readable(settings, "otlp-ca-file", exporter->ca_file))
+        return false;
+    if (!is_readable(settings, "otlp-client-cert-file", exporter->client_cert_file))
+        return false;
+    return is_readable(settings, "otlp-client-key-file", exporter->client_key_file);
+}
+
+/* Sets the members of the modules' configurations that need no check. */
+static void derive_configs(struct settings *settings)
 {
     struct proxy_config *proxy = &settings->proxy;
     struct exporter_config *exporter = &settings->pipeline.exporter;
     settings->pipeline.exporter.limits.without_usage = !settings->span_usage;
     proxy->tracing_disabled = !settings->tracing;
-    proxy->host_policy = settings->preserve_host     ? HOST_PRESERVED
-                         : settings->plan.hides_host ? HOST_HIDDEN
-                                                     : HOST_REPLACED;
+    if (settings->preserve_host)
+        proxy->host_policy = HOST_PRESERVED;
+    else if (settings->plan.hides_host)
+        proxy->host_policy = HOST_HIDDEN;
+    else
+        proxy->host_policy = HOST_REPLACED;
     proxy->limits_every_body = option_origin(settings, "max-body-size")->layer > LAYER_DEFAULT;
     proxy->awaits_engine = settings->launch != NULL;
     proxy->join_engine_spans = settings->admin.join.enabled;
@@ -384,16 +378,20 @@ bool settings_resolve(struct settings *settings)
         option_origin(settings, "otlp-delay")->layer == LAYER_DEFAULT)
         exporter->delay_ns /= 2;
     exporter->gzip = strcasecmp(settings->otlp_compression, "gzip") == 0;
+}
 
-    return resolve_addresses(settings) && resolve_upstream(settings) &&
-           resolve_endpoint(settings) && resolve_headers(settings) && resolve_resource(settings) &&
-           resolve_sources(settings, "session-from", settings->session_from,
-                           &proxy->observer.identity.session) &&
-           resolve_sources(settings, "caller-from", settings->caller_from,
-                           &proxy->observer.identity.caller) &&
-           resolve_slo(settings) && resolve_keep(settings) &&
-           is_readable(settings, "upstream-ca-file", proxy->upstream.ca_file) &&
-           is_readable(settings, "otlp-ca-file", exporter->ca_file) &&
-           is_readable(settings, "otlp-client-cert-file", exporter->client_cert_file) &&
-           is_readable(settings, "otlp-client-key-file", exporter->client_key_file);
+bool settings_resolve(struct settings *settings)
+{
+    /* In this order: the upstream is compared with the address to listen on. */
+    static bool (*const steps[])(struct settings *) = {
+        resolve_addresses, resolve_upstream, resolve_endpoint,
+        resolve_headers,   resolve_resource, resolve_identity,
+        resolve_slo,       resolve_keep,     check_certificate_files,
+    };
+    derive_configs(settings);
+    for (size_t i = 0; i < ARRAY_COUNT(steps); i++) {
+        if (!steps[i](settings))
+            return false;
+    }
+    return true;
 }

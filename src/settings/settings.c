@@ -1,94 +1,16 @@
 /* Reads the layers in order: defaults, file, OTEL_*, TRACECAR_*, flags. */
 #include "settings/settings.h"
 
-#include <errno.h>
 #include <getopt.h>
-#include <ini.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/version.h"
 
 enum {
-    MAX_LINE_BYTES = 64 * 1024,
     FLAG_CONFIG = MAX_OPTIONS + 256,
     FIRST_FLAG = 256,
 };
-
-struct file_reader {
-    struct settings *settings;
-    const char *path;
-    FILE *file;
-    int line;
-    bool failed;
-};
-
-/* Lines end in LF, CRLF or CR. */
-static char *read_line(char *line, int size, void *context)
-{
-    struct file_reader *reader = context;
-    int len = 0, c;
-    reader->line++;
-    while ((c = getc(reader->file)) != EOF && c != '\n' && c != '\r') {
-        if (c == '\0' || len == size - 2) {
-            log_line("%s:%d: not a line of UTF-8 text under 64 KiB", reader->path, reader->line);
-            reader->failed = true;
-            return NULL;
-        }
-        line[len++] = (char)c;
-    }
-    line[len] = '\0';
-    int next = c == '\r' ? getc(reader->file) : '\n';
-    if (next != '\n')
-        ungetc(next, reader->file);
-    return c == EOF && !len ? NULL : line;
-}
-
-/* Without its quotes, or any comment after it. inih would see a comment inside the quotes too. */
-static char *copy_value(const char *value)
-{
-    const char *closing = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
-    if (closing && strchr("#;", closing[1 + strspn(closing + 1, " \t")]))
-        return strndup(value + 1, (size_t)(closing - value - 1));
-    size_t len = 0;
-    while (value[len] && !(strchr("#;", value[len]) && (!len || strchr(" \t", value[len - 1]))))
-        len++;
-    return strndup(value, text_trim((struct text){value, len}).len);
-}
-
-static int on_setting(void *context, const char *section, const char *name, const char *value)
-{
-    (void)section;
-    struct file_reader *reader = context;
-    const struct option_spec *option = option_find(text_of(name));
-    char origin[sizeof(reader->settings->origins[0].name)];
-    snprintf(origin, sizeof(origin), "%s:%d: %s", reader->path, reader->line, name);
-
-    char *bare = copy_value(value);
-    if (!option)
-        log_line("%s: no such setting; the names are the flags in tracecar --help", origin);
-    reader->failed |=
-        !option || !bare || !option_set(reader->settings, option, bare, LAYER_FILE, origin);
-    free(bare);
-    return 1;
-}
-
-static bool read_file(struct settings *settings, const char *path)
-{
-    struct file_reader reader = {settings, path, fopen(path, "re"), 0, false};
-    ini_max_line = MAX_LINE_BYTES;
-    ini_allow_multiline = false;
-    ini_allow_inline_comments = false;
-    int bad_line = reader.file ? ini_parse_stream(read_line, &reader, on_setting, &reader) : 0;
-    bool unreadable = !reader.file || ferror(reader.file);
-    if (unreadable)
-        log_line("--config: cannot read %s: %s", path, strerror(errno));
-    else if (bad_line)
-        log_line("%s:%d: expected name = value", path, bad_line);
-    if (reader.file)
-        fclose(reader.file);
-    return !unreadable && !bad_line && !reader.failed;
-}
 
 /* Kubernetes sets these for a Service that is named tracecar. */
 static bool is_service_link(struct text name)
@@ -106,7 +28,8 @@ static bool lacks_secret(const struct settings *settings, const struct option_sp
     return option->if_empty && !text_in(settings, option);
 }
 
-/* A secret that is missing leaves its variable, or its line in a generated file, empty. */
+/* A deployment whose secret is missing leaves its variable, or its line in a generated file, empty.
+ */
 static void warn_of_empty_secrets(const struct settings *settings)
 {
     for (size_t i = 0; i < option_count; i++) {
@@ -194,11 +117,12 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
     return SETTINGS_WRONG;
 }
 
-static bool apply_values(struct settings *settings, const char *const *values, enum layer layer)
+static bool apply_values(struct settings *settings, const char *const *values,
+                         enum settings_layer layer)
 {
     bool ok = true;
     for (size_t i = 0; i < option_count; i++) {
-        const char *value = values ? values[i] : option_specs[i].fallback;
+        const char *value = values ? values[i] : option_specs[i].default_value;
         char origin[64];
         snprintf(origin, sizeof(origin), "--%s", option_specs[i].name);
         if (value)
@@ -222,12 +146,14 @@ enum settings_result settings_load(struct settings *settings, int argc, char **a
 
     bool ok = apply_values(settings, NULL, LAYER_DEFAULT);
     if (flags.config_path && flags.config_path[0])
-        ok &= read_file(settings, flags.config_path);
+        ok &= settings_read_file(settings, flags.config_path);
     settings_read_otel(settings);
     ok &= read_environment(settings);
     ok &= apply_values(settings, flags.values, LAYER_FLAG);
     warn_of_empty_secrets(settings);
     if (ok && settings->command.argv)
         ok = settings_follow_command(settings);
-    return ok && settings_resolve(settings) ? SETTINGS_READY : SETTINGS_WRONG;
+    if (ok)
+        ok = settings_resolve(settings);
+    return ok ? SETTINGS_READY : SETTINGS_WRONG;
 }

@@ -51,10 +51,12 @@ static void announce(const struct settings *settings)
     else if (exporter->url)
         log_line("exporting spans to %s as %s", exporter->shown_url,
                  export_protocol_names[exporter->protocol]);
+    else if (!settings->tracing)
+        log_line("exporting no spans (tracing is off)");
+    else if (!settings->otlp_export)
+        log_line("exporting no spans (export is off)");
     else
-        log_line("exporting no spans (%s)", !settings->tracing       ? "tracing is off"
-                                            : !settings->otlp_export ? "export is off"
-                                                                     : "no --otlp-endpoint");
+        log_line("exporting no spans (no --otlp-endpoint)");
 }
 
 struct sidecar {
@@ -84,7 +86,9 @@ static bool start_joiner(struct sidecar *sidecar)
     sidecar->amender = amender_new(config, sidecar->stash, sidecar->pipeline);
     if (sidecar->amender)
         sidecar->joiner = joiner_new(config, sidecar->stash, sink, sidecar->amender);
-    return sidecar->joiner && joiner_start(sidecar->joiner);
+    if (!sidecar->joiner)
+        return false;
+    return joiner_start(sidecar->joiner);
 }
 
 static void publish(void *context, struct record *record, struct content *content)
@@ -96,14 +100,18 @@ static void publish(void *context, struct record *record, struct content *conten
         pipeline_publish(sidecar->pipeline, record, content);
 }
 
-/* `stop` is due either way. */
+/* The caller calls `stop` whether or not this succeeds. */
 static bool start(struct sidecar *sidecar)
 {
     struct settings *settings = sidecar->settings;
     struct admin_config *admin = &settings->admin;
     sidecar->stash = stash_new(&settings->stash);
-    sidecar->pipeline = sidecar->stash ? pipeline_start(&settings->pipeline, sidecar->stash) : NULL;
-    if (!sidecar->pipeline || !start_joiner(sidecar))
+    if (!sidecar->stash)
+        return false;
+    sidecar->pipeline = pipeline_start(&settings->pipeline, sidecar->stash);
+    if (!sidecar->pipeline)
+        return false;
+    if (!start_joiner(sidecar))
         return false;
     sidecar->proxy =
         proxy_start(&settings->proxy, sidecar->stash, (struct record_sink){publish, sidecar});
@@ -138,7 +146,7 @@ static void stop(struct sidecar *sidecar)
     stash_free(sidecar->stash);
 }
 
-/* A waiter's `wait`. */
+/* Waits for up to `ns`, or until a signal comes. Returns false once tracecar is to stop. */
 static bool wait_unless_stopped(void *context, int64_t ns)
 {
     struct sidecar *sidecar = context;
@@ -216,7 +224,9 @@ static int serve(struct settings *settings)
     signals_block(&sidecar.signals, settings->launch != NULL);
     raise_descriptor_limit();
     tuning_malloc();
-    int status = start(&sidecar) ? run(&sidecar) : EXIT_FAILURE;
+    int status = EXIT_FAILURE;
+    if (start(&sidecar))
+        status = run(&sidecar);
     stop(&sidecar);
     return status;
 }
@@ -230,9 +240,11 @@ int serve_main(int argc, char **argv)
     }
     log_start_writer();
     enum settings_result result = settings_load(&settings, argc, argv);
-    int status = result == SETTINGS_READY   ? serve(&settings)
-                 : result == SETTINGS_WRONG ? settings.failure_status
-                                            : EXIT_SUCCESS;
+    int status = EXIT_SUCCESS;
+    if (result == SETTINGS_READY)
+        status = serve(&settings);
+    else if (result == SETTINGS_WRONG)
+        status = settings.failure_status;
     launch_free(settings.launch);
     curl_global_cleanup();
     log_flush();
