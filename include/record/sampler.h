@@ -13,16 +13,16 @@ struct sampler {
     double ratio;
 };
 
-struct sampling {
+struct sampling_decision {
     bool sampled;
     int64_t threshold; /* to state, so that a backend can tell how many traces this stands for */
 };
 
-#define NOT_SAMPLED ((struct sampling){false, NO_THRESHOLD})
+#define NOT_SAMPLED ((struct sampling_decision){false, NO_THRESHOLD})
 
 /* `parent` is NULL for a new trace. Here and below, `tracestate` is from tracestate_clean. */
-struct sampling sampler_decide(const struct sampler *sampler, const struct trace_id *id,
-                               const struct trace_context *parent, struct text tracestate);
+struct sampling_decision sampler_decide(const struct sampler *sampler, const struct trace_id *id,
+                                        const struct trace_context *parent, struct text tracestate);
 
 /* Appends `tracestate`, changed only if it states another threshold than this. */
 void tracestate_set_threshold(struct buf *out, struct text tracestate, int64_t threshold);

@@ -1,11 +1,14 @@
 /* tracecar compare */
 #include <getopt.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "answer.h"
 #include "commands/commands.h"
 #include "commands/text/cells.h"
 #include "commands/text/report.h"
-#include "question.h"
+#include "files.h"
+#include "flags.h"
 #include "settings/usage.h"
 
 static const char usage[] =
@@ -29,8 +32,8 @@ struct compare_arguments {
     bool json;
     struct filter filter;
     struct slo slo;
-    double split_s; /* NAN for two files */
-    double first_s, last_s;
+    double split_s;         /* NAN for two files */
+    double first_s, last_s; /* the arrivals seen, for the message about an empty side */
     struct rows runs[2];
 };
 
@@ -41,60 +44,70 @@ static bool add_to_run(void *rows, const struct summary_row *row)
 
 static bool add_to_either(void *context, const struct summary_row *row)
 {
-    struct compare_arguments *job = context;
-    job->first_s = fmin(job->first_s, row->arrival_s);
-    job->last_s = fmax(job->last_s, row->arrival_s);
-    return isnan(row->arrival_s) ||
-           rows_add(&job->runs[row->arrival_s < job->split_s ? BEFORE : AFTER], row);
+    struct compare_arguments *arguments = context;
+    arguments->first_s = fmin(arguments->first_s, row->arrival_s);
+    arguments->last_s = fmax(arguments->last_s, row->arrival_s);
+    if (isnan(row->arrival_s))
+        return true;
+    return rows_add(&arguments->runs[row->arrival_s < arguments->split_s ? BEFORE : AFTER], row);
 }
 
-static bool read_runs(struct compare_arguments *job, char **paths, size_t count)
+static bool read_two_files(struct compare_arguments *arguments, char **paths)
 {
-    if (isnan(job->split_s))
-        return read_rows(&paths[BEFORE], 1, &job->filter, add_to_run, &job->runs[BEFORE], NULL) &&
-               read_rows(&paths[AFTER], 1, &job->filter, add_to_run, &job->runs[AFTER], NULL);
-    if (!read_rows(paths, count, &job->filter, add_to_either, job, NULL))
+    for (size_t side = BEFORE; side <= AFTER; side++) {
+        if (!files_read_rows(&paths[side], 1, &arguments->filter, add_to_run,
+                             &arguments->runs[side], NULL))
+            return false;
+    }
+    return true;
+}
+
+static bool read_runs(struct compare_arguments *arguments, char **paths, size_t count)
+{
+    if (isnan(arguments->split_s))
+        return read_two_files(arguments, paths);
+    if (!files_read_rows(paths, count, &arguments->filter, add_to_either, arguments, NULL))
         return false;
-    if (job->runs[BEFORE].count && job->runs[AFTER].count)
+    if (arguments->runs[BEFORE].count && arguments->runs[AFTER].count)
         return true;
-    if (isnan(job->first_s))
+    if (isnan(arguments->first_s))
         log_line("--split-at needs times of arrival, and no request has one " ARRIVAL_KEY);
     else
         log_line("--split-at: %s leaves one side empty; the requests arrived from %s to %s",
-                 moment_cell(job->split_s).text, moment_cell(job->first_s).text,
-                 moment_cell(job->last_s).text);
+                 cell_local_time(arguments->split_s).text, cell_local_time(arguments->first_s).text,
+                 cell_local_time(arguments->last_s).text);
     return false;
 }
 
-static int run(struct compare_arguments *job, char **paths, size_t count)
+static int run(struct compare_arguments *arguments, char **paths, size_t count)
 {
-    if (!read_runs(job, paths, count))
+    if (!read_runs(arguments, paths, count))
         return EXIT_FAILURE;
     struct comparison comparison;
     struct buf json = BUF(MIB);
-    bool ok = comparison_init(&comparison, job->runs, &job->slo);
-    if (ok && job->json)
+    bool ok = comparison_init(&comparison, arguments->runs, &arguments->slo);
+    if (ok && arguments->json)
         comparison_write(&json, &comparison);
     else if (ok)
         report_print_comparison(&comparison);
     comparison_fini(&comparison);
-    return finish_answer(&json, ok);
+    return answer_finish(&json, ok);
 }
 
-static bool read_flag(struct compare_arguments *job, int code, char **argv)
+static bool read_flag(struct compare_arguments *arguments, int code, char **argv)
 {
     switch (code) {
     case 'j':
-        job->json = true;
+        arguments->json = true;
         return true;
     case 'a':
-        return read_time_flag(&job->split_s, "--split-at", optarg);
+        return flags_read_time(&arguments->split_s, "--split-at", optarg);
     case 's':
-        return read_time_flag(&job->filter.since_s, "--since", optarg);
+        return flags_read_time(&arguments->filter.since_s, "--since", optarg);
     case 'u':
-        return read_time_flag(&job->filter.until_s, "--until", optarg);
+        return flags_read_time(&arguments->filter.until_s, "--until", optarg);
     case 'o':
-        return read_slo_flag(&job->slo, optarg);
+        return flags_read_slo(&arguments->slo, optarg);
     default:
         usage_report_bad_flag(code, argv, "tracecar compare --help");
         return false;
@@ -110,21 +123,21 @@ int compare_main(int argc, char **argv)
                                           {"slo", required_argument, NULL, 'o'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
-    struct compare_arguments job = {
+    struct compare_arguments arguments = {
         .filter = FILTER_ALL, .split_s = NAN, .first_s = NAN, .last_s = NAN};
     for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (code == 'h') {
             fputs(usage, stdout);
             return EXIT_SUCCESS;
         }
-        if (!read_flag(&job, code, argv))
+        if (!read_flag(&arguments, code, argv))
             return EXIT_USAGE;
     }
     char **paths = argv + optind;
     size_t count = (size_t)(argc - optind);
-    if (!check_range(&job.filter))
+    if (!flags_check_range(&arguments.filter))
         return EXIT_USAGE;
-    if (isnan(job.split_s) ? count != 2 : count == 0) {
+    if (isnan(arguments.split_s) ? count != 2 : count == 0) {
         log_line("compare needs two request logs, BEFORE and AFTER, or --split-at and one or more");
         return EXIT_USAGE;
     }
@@ -132,8 +145,8 @@ int compare_main(int argc, char **argv)
         log_line("only one of the two can be standard input");
         return EXIT_USAGE;
     }
-    int status = run(&job, paths, count);
-    rows_fini(&job.runs[BEFORE]);
-    rows_fini(&job.runs[AFTER]);
+    int status = run(&arguments, paths, count);
+    rows_fini(&arguments.runs[BEFORE]);
+    rows_fini(&arguments.runs[AFTER]);
     return status;
 }

@@ -9,7 +9,7 @@
 #include "base/emit.h"
 #include "base/phrase.h"
 #include "commands/commands.h"
-#include "commands/text/cells.h"
+#include "commands/text/terminal.h"
 #include "files.h"
 #include "history/explaining.h"
 #include "io/local_time.h"
@@ -48,7 +48,7 @@ static void print_label(const char *label, struct text text)
     if (!text.len)
         return;
     fputs(label, stdout);
-    show_name(text, stdout);
+    terminal_show_name(text, stdout);
 }
 
 static void print_arrival(const char *label, const struct record *record)
@@ -64,7 +64,7 @@ static void print_wrapped(struct text text, int indent)
 {
     for (int column = indent; text.data;) {
         struct text word = text_split(&text, ' ');
-        int width = show_name(word, NULL);
+        int width = terminal_show_name(word, NULL);
         if (column > indent && column + 1 + width > WIDTH) {
             printf("\n%*s", indent, "");
             column = indent;
@@ -72,7 +72,7 @@ static void print_wrapped(struct text text, int indent)
             putchar(' ');
             column++;
         }
-        show_name(word, stdout);
+        terminal_show_name(word, stdout);
         column += width;
     }
     putchar('\n');

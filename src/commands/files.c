@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "commands/text/cells.h"
 #include "history/disk/archive_source.h"
 #include "history/disk/data_dir.h"
 #include "history/log/log_source.h"
@@ -69,4 +70,62 @@ struct history *files_open(char **paths, size_t count, enum files_use use)
         return NULL;
     }
     return history;
+}
+
+struct counting_visitor {
+    row_visitor *visit;
+    void *context;
+    size_t rows;
+};
+
+static bool count_row(void *context, const struct summary_row *row)
+{
+    struct counting_visitor *counter = context;
+    counter->rows++;
+    return counter->visit(counter->context, row);
+}
+
+static void report_no_rows(const char *name, const struct filter *filter,
+                           const struct extent *extent)
+{
+    if (!extent->requests) {
+        log_line("there are no requests in %s", name);
+        return;
+    }
+    if (!extent->has_times) {
+        log_line("no request in %s has a time of arrival " ARRIVAL_KEY, name);
+        return;
+    }
+    struct buf range = BUF(KIB);
+    if (isfinite(filter->since_s))
+        buf_printf(&range, " since %s", cell_local_time(filter->since_s).text);
+    if (isfinite(filter->until_s))
+        buf_printf(&range, "%s before %s", range.len ? " and" : "",
+                   cell_local_time(filter->until_s).text);
+    log_line("no request arrived%.*s; the %lld in %s arrived from %s to %s", (int)range.len,
+             buf_text(&range).data, (long long)extent->requests, name,
+             cell_local_time(extent->first_s).text, cell_local_time(extent->last_s).text);
+    buf_fini(&range);
+}
+
+bool files_read_rows(char **paths, size_t count, const struct filter *filter, row_visitor *visit,
+                     void *context, struct extent *extent)
+{
+    struct history *history = files_open(paths, count, FILES_READ_ONCE);
+    if (!history)
+        return false;
+    struct counting_visitor counter = {visit, context, 0};
+    struct extent covered = {0};
+    bool ok = history_rows(history, filter, count_row, &counter);
+    if (ok && (extent || !counter.rows))
+        ok = history_extent(history, &covered);
+    const char *name = strcmp(paths[0], "-") == 0 ? "standard input" : paths[0];
+    if (!ok)
+        log_line("%s", history_problem(history));
+    else if (!counter.rows)
+        report_no_rows(count > 1 ? "these files" : name, filter, &covered);
+    if (extent)
+        *extent = covered;
+    history_free(history);
+    return ok && counter.rows;
 }

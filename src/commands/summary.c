@@ -1,13 +1,16 @@
 /* tracecar summary */
 #include <getopt.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "analysis/summary/trend.h"
+#include "answer.h"
 #include "base/emit.h"
 #include "commands/commands.h"
 #include "commands/text/cells.h"
 #include "commands/text/report.h"
-#include "question.h"
+#include "files.h"
+#include "flags.h"
 #include "settings/usage.h"
 
 enum {
@@ -39,7 +42,7 @@ struct summary_arguments {
     struct breakdown breakdown;
 };
 
-/* Each comes on a line of its own. */
+/* Each period is on a line of its own. */
 static void print_json_periods(struct buf *out, const struct breakdown *breakdown,
                                const struct group *group)
 {
@@ -50,13 +53,13 @@ static void print_json_periods(struct buf *out, const struct breakdown *breakdow
     for (size_t i = 0; i < series.count && !out->error; i++) {
         buf_puts(out, i ? ",\n" : "");
         period_write(out, breakdown, &series.periods[i]);
-        print_json_so_far(out);
+        answer_print_so_far(out);
     }
     buf_putc(out, ']');
     free(series.periods);
 }
 
-/* With --by, an object from each group's name to what there would be without it. */
+/* With --by, an object that maps each group's name to its summary, or to its list of periods. */
 static bool print_json(struct buf *out, const struct breakdown *breakdown)
 {
     const struct breakdown_options *options = &breakdown->options;
@@ -67,7 +70,7 @@ static bool print_json(struct buf *out, const struct breakdown *breakdown)
     for (struct group *group = breakdown->groups; group && !out->error; group = group->hh.next) {
         if (has_names) {
             buf_puts(out, group->hh.prev ? ",\n" : "{");
-            emit_string(out, report_name(group));
+            emit_string(out, report_group_name(group));
             buf_putc(out, ':');
         }
         if (options->periods.every_us) {
@@ -77,10 +80,19 @@ static bool print_json(struct buf *out, const struct breakdown *breakdown)
             group_write_members(out, breakdown, group, &capacity);
             buf_putc(out, '}');
         }
-        print_json_so_far(out);
+        answer_print_so_far(out);
     }
     buf_puts(out, has_names ? "}" : "");
     return true;
+}
+
+static bool print_text(const struct breakdown *breakdown)
+{
+    if (breakdown->options.periods.every_us)
+        return report_print_periods(breakdown);
+    if (breakdown->options.by != BY_NOTHING)
+        return report_print_groups(breakdown);
+    return report_print(breakdown);
 }
 
 static bool check_periods(const struct breakdown *breakdown)
@@ -93,7 +105,7 @@ static bool check_periods(const struct breakdown *breakdown)
         log_line("--every would make over %d periods%s from %s to %s; "
                  "make it longer, or use --since and --until",
                  MAX_PERIODS, breakdown->options.by == BY_NOTHING ? "" : " in all groups",
-                 moment_cell(breakdown->first_s).text, moment_cell(breakdown->last_s).text);
+                 cell_local_time(breakdown->first_s).text, cell_local_time(breakdown->last_s).text);
         return false;
     }
     if (breakdown->undated)
@@ -102,16 +114,18 @@ static bool check_periods(const struct breakdown *breakdown)
     return true;
 }
 
-static int run(struct summary_arguments *job, char **paths, size_t count)
+static int run(struct summary_arguments *arguments, char **paths, size_t count)
 {
-    struct breakdown *breakdown = &job->breakdown;
+    struct breakdown *breakdown = &arguments->breakdown;
     bool has_periods = breakdown->options.periods.every_us;
-    const struct filter *filter = &job->filter;
+    const struct filter *filter = &arguments->filter;
     struct extent extent;
-    if (!read_rows(paths, count, filter, breakdown_add, breakdown, has_periods ? &extent : NULL))
+    if (!files_read_rows(paths, count, filter, breakdown_add, breakdown,
+                         has_periods ? &extent : NULL))
         return EXIT_FAILURE;
     if (has_periods) {
-        /* Only between a first request and a last is silence known to be silence. */
+        /* The periods reach out to --since and --until only within the time that the files cover.
+         * Outside it, nothing shows that no request arrived. */
         breakdown_cover(breakdown, filter->since_s > extent.first_s ? filter->since_s : NAN,
                         filter->until_s <= extent.last_s ? filter->until_s : NAN);
         if (!check_periods(breakdown))
@@ -119,26 +133,23 @@ static int run(struct summary_arguments *job, char **paths, size_t count)
     }
     breakdown_sort(breakdown);
     struct buf json = BUF(GIB);
-    bool ok = job->json                             ? print_json(&json, breakdown)
-              : has_periods                         ? report_print_periods(breakdown)
-              : breakdown->options.by != BY_NOTHING ? report_print_groups(breakdown)
-                                                    : report_print(breakdown);
-    return finish_answer(&json, ok);
+    bool ok = arguments->json ? print_json(&json, breakdown) : print_text(breakdown);
+    return answer_finish(&json, ok);
 }
 
-static bool read_flag(struct summary_arguments *job, int code, char **argv)
+static bool read_flag(struct summary_arguments *arguments, int code, char **argv)
 {
-    struct breakdown_options *options = &job->breakdown.options;
+    struct breakdown_options *options = &arguments->breakdown.options;
     switch (code) {
     case 'j':
-        job->json = true;
+        arguments->json = true;
         return true;
     case 's':
-        return read_time_flag(&job->filter.since_s, "--since", optarg);
+        return flags_read_time(&arguments->filter.since_s, "--since", optarg);
     case 'u':
-        return read_time_flag(&job->filter.until_s, "--until", optarg);
+        return flags_read_time(&arguments->filter.until_s, "--until", optarg);
     case 'o':
-        return read_slo_flag(&options->slo, optarg);
+        return flags_read_slo(&options->slo, optarg);
     case 'e':
         if (periods_parse(&options->periods, text_of(optarg), local_time_zone_offset))
             return true;
@@ -162,23 +173,23 @@ int summary_main(int argc, char **argv)
         {"since", required_argument, NULL, 's'}, {"until", required_argument, NULL, 'u'},
         {"every", required_argument, NULL, 'e'}, {"slo", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},        {0}};
-    struct summary_arguments job = {
+    struct summary_arguments arguments = {
         .filter = FILTER_ALL, .breakdown.options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
     for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (code == 'h') {
             fputs(usage, stdout);
             return EXIT_SUCCESS;
         }
-        if (!read_flag(&job, code, argv))
+        if (!read_flag(&arguments, code, argv))
             return EXIT_USAGE;
     }
-    if (!check_range(&job.filter))
+    if (!flags_check_range(&arguments.filter))
         return EXIT_USAGE;
     if (optind == argc) {
         log_line("summary needs a request log to read, or - for standard input");
         return EXIT_USAGE;
     }
-    int status = run(&job, argv + optind, (size_t)(argc - optind));
-    breakdown_fini(&job.breakdown);
+    int status = run(&arguments, argv + optind, (size_t)(argc - optind));
+    breakdown_fini(&arguments.breakdown);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "admin/admin.h"
 #include "commands/commands.h"
 #include "files.h"
+#include "flags.h"
 #include "io/log.h"
 #include "io/signals.h"
 #include "settings/usage.h"
@@ -31,29 +32,28 @@ static const char usage[] =
     "Example:\n"
     "  tracecar view replica-a.jsonl replica-b.jsonl.gz\n";
 
-/* False after saying why. */
+/* Prints the reason before it returns false. */
 static bool read_flag(struct admin_config *config, int code, char **argv)
 {
-    const char *problem;
-    if (code == 'l') {
+    switch (code) {
+    case 'l':
         config->may_move = false;
         if (address_parse(&config->listen, optarg))
             return true;
         log_line("--admin-listen: \"%s\": give HOST:PORT, such as " DEFAULT_ADDRESS, optarg);
-    } else if (code == 't') {
+        return false;
+    case 't':
         config->access.token = optarg;
         return true;
-    } else if (code == 'o') {
+    case 'o':
         config->access.is_open = true;
         return true;
-    } else if (code == 's') {
-        if (!(problem = slo_parse(&config->slo, text_of(optarg))))
-            return true;
-        log_line("--slo: \"%s\" %s", optarg, problem);
-    } else {
+    case 's':
+        return flags_read_slo(&config->slo, optarg);
+    default:
         usage_report_bad_flag(code, argv, "tracecar view --help");
+        return false;
     }
-    return false;
 }
 
 static int serve(struct admin_config *config, struct history *history)

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "metrics/exposition.h"
-#include "record/record.h"
+#include "record/measures.h"
 
 enum {
     MAX_BUCKETS = 24
 };
 
-struct buckets {
+struct histogram_buckets {
     size_t count;
     int64_t upper_us[MAX_BUCKETS - 1];
 };
@@ -25,7 +25,9 @@ struct histogram {
     struct exemplar exemplars[MAX_BUCKETS];
 };
 
-void histogram_add(struct histogram *histogram, const struct buckets *buckets, int64_t value_ns,
-                   const struct record *record);
-void histogram_expose(const struct histogram *histogram, const struct buckets *buckets,
+/* NULL if the measure has no histogram. */
+const struct histogram_buckets *histogram_buckets_of(enum measure measure);
+void histogram_add(struct histogram *histogram, const struct histogram_buckets *buckets,
+                   int64_t value_ns, const struct record *record);
+void histogram_expose(const struct histogram *histogram, const struct histogram_buckets *buckets,
                       struct exposition *exposition, const char *name, const char *labels);

@@ -101,7 +101,7 @@ static void continue_trace(struct record *record, const struct proxy_config *con
 {
     bool is_probe = record->route && record->type == REQUEST_OTHER;
     bool parent_is_sampled = parent && parent->flags & TRACE_FLAG_SAMPLED;
-    struct sampling sampling = NOT_SAMPLED;
+    struct sampling_decision sampling = NOT_SAMPLED;
     if (!is_probe || parent_is_sampled)
         sampling = sampler_decide(&config->sampler, &record->trace_id, parent, tracestate);
     record->recorded = sampling.sampled || config->records_unsampled;

@@ -58,7 +58,7 @@ static const struct member stage_members[] = {
 
 #define STAGE_LIST LIST_OF(named_stage, stage_members, STAGE_COUNT)
 
-void timeline_write(struct buf *out, const char *key, const struct record *record)
+void record_timeline_write(struct buf *out, const char *key, const struct record *record)
 {
     struct named_stage named[STAGE_COUNT];
     size_t count = 0;
@@ -71,7 +71,7 @@ void timeline_write(struct buf *out, const char *key, const struct record *recor
     list_write(emit_key(out, key), STAGE_LIST, named, count, record);
 }
 
-enum error timeline_read(struct record *record, struct text value)
+enum error record_timeline_read(struct record *record, struct text value)
 {
     void *items;
     size_t count;
@@ -208,12 +208,12 @@ static const struct member detail_members[] = {
     {"choices", MEMBER_CUSTOM, .write = write_choices, .read = read_choices},
 };
 
-void detail_write(struct buf *out, const char *key, const struct record *record)
+void record_detail_write(struct buf *out, const char *key, const struct record *record)
 {
     members_write(emit_key(out, key), detail_members, ARRAY_COUNT(detail_members), record, record);
 }
 
-enum error detail_read(struct record *record, struct text value)
+enum error record_detail_read(struct record *record, struct text value)
 {
     return members_read(value, detail_members, ARRAY_COUNT(detail_members), record, record);
 }

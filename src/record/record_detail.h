@@ -3,8 +3,8 @@
 
 #include "record/member.h"
 
-void timeline_write(struct buf *out, const char *key, const struct record *record);
-MUST_CHECK enum error timeline_read(struct record *record, struct text value);
+void record_timeline_write(struct buf *out, const char *key, const struct record *record);
+MUST_CHECK enum error record_timeline_read(struct record *record, struct text value);
 /* What only the spans need. */
-void detail_write(struct buf *out, const char *key, const struct record *record);
-MUST_CHECK enum error detail_read(struct record *record, struct text value);
+void record_detail_write(struct buf *out, const char *key, const struct record *record);
+MUST_CHECK enum error record_detail_read(struct record *record, struct text value);

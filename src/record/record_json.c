@@ -62,8 +62,8 @@ static const struct member facts[] = {
     {"queue_source", SOURCE_OF(STAGE_QUEUE)},
     {"prefill_source", SOURCE_OF(STAGE_PREFILL)},
     {"decode_source", SOURCE_OF(STAGE_DECODE)},
-    {"timeline", MEMBER_CUSTOM, .write = timeline_write, .read = timeline_read},
-    {"detail", MEMBER_CUSTOM, .write = detail_write, .read = detail_read},
+    {"timeline", MEMBER_CUSTOM, .write = record_timeline_write, .read = record_timeline_read},
+    {"detail", MEMBER_CUSTOM, .write = record_detail_write, .read = record_detail_read},
 };
 
 static struct member all[ARRAY_COUNT(facts) + MEASURE_COUNT], sorted[ARRAY_COUNT(all)];

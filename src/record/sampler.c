@@ -48,8 +48,8 @@ static int64_t randomness_of(const struct trace_id *id, struct text ot)
     return randomness;
 }
 
-struct sampling sampler_decide(const struct sampler *sampler, const struct trace_id *id,
-                               const struct trace_context *parent, struct text tracestate)
+struct sampling_decision sampler_decide(const struct sampler *sampler, const struct trace_id *id,
+                                        const struct trace_context *parent, struct text tracestate)
 {
     struct text ot = find_ot(tracestate);
     int64_t randomness = randomness_of(id, ot);
@@ -58,14 +58,14 @@ struct sampling sampler_decide(const struct sampler *sampler, const struct trace
         if (!(parent->flags & TRACE_FLAG_SAMPLED))
             return NOT_SAMPLED;
         /* A threshold that would have dropped this trace is not the one that kept it. */
-        return (struct sampling){true, randomness >= inherited ? inherited : NO_THRESHOLD};
+        return (struct sampling_decision){true, randomness >= inherited ? inherited : NO_THRESHOLD};
     }
     int64_t threshold = (int64_t)((1 - sampler->ratio) * 0x1p56);
     if (randomness < threshold)
         return NOT_SAMPLED;
     /* Keeping everything is not worth a header, except to correct the caller's. */
-    return (struct sampling){true,
-                             threshold || inherited != NO_THRESHOLD ? threshold : NO_THRESHOLD};
+    return (struct sampling_decision){true, threshold || inherited != NO_THRESHOLD ? threshold
+                                                                                   : NO_THRESHOLD};
 }
 
 /* Without trailing zeros. */

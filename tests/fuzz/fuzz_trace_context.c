@@ -78,12 +78,12 @@ static void check_threshold(struct text input)
     struct trace_context parent = {.flags = TRACE_FLAG_SAMPLED};
     memset(&parent.trace_id, 0xff, sizeof(parent.trace_id));
     tracestate_clean(&cleaned, input);
-    struct sampling ours = sampler_decide(&(struct sampler){false, 0.25}, &parent.trace_id, &parent,
-                                          buf_text(&cleaned));
+    struct sampling_decision ours = sampler_decide(&(struct sampler){false, 0.25}, &parent.trace_id,
+                                                   &parent, buf_text(&cleaned));
     tracestate_set_threshold(&stamped, buf_text(&cleaned), ours.threshold);
     tracestate_clean(&again, buf_text(&stamped));
     REQUIRE(!stamped.error && text_equals(buf_text(&again), buf_text(&stamped)));
-    struct sampling next =
+    struct sampling_decision next =
         sampler_decide(&(struct sampler){true, 0}, &parent.trace_id, &parent, buf_text(&stamped));
     REQUIRE(next.threshold == ours.threshold || next.threshold == NO_THRESHOLD);
     buf_fini(&cleaned);

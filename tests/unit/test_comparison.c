@@ -59,10 +59,10 @@ static double alarm_rate(struct workload before, struct workload after, const ch
         struct comparison comparison;
         bool alarm = false;
         assert_true(comparison_init(&comparison, runs, &(struct slo){{2, 2, 0}}));
-        for (const struct change *change = comparison.changes;
+        for (const struct figure_change *change = comparison.changes;
              change < comparison.changes + comparison.count; change++)
             alarm |= key ? change->verdict == CHANGE_WORSE && strcmp(change->figure.key, key) == 0
-                         : change_is_significant(change);
+                         : figure_change_is_significant(change);
         alarms += alarm;
         comparison_fini(&comparison);
         rows_fini(&runs[BEFORE]);
@@ -112,7 +112,7 @@ TEST(shares_are_tested_exactly)
         scores_add(&runs[BEFORE], 0, cup < 1);
         scores_add(&runs[AFTER], 0, cup < 3);
     }
-    assert_true(fabs(test_shares(runs, 1) - 2 * 17.0 / 70) < 1e-12);
+    assert_true(fabs(significance_of_shares(runs, 1) - 2 * 17.0 / 70) < 1e-12);
 }
 
 int main(void)

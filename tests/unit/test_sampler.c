@@ -52,7 +52,7 @@ static void check(struct sampler sampler, const struct trace_context *parent, co
                   bool is_sampled, const char *passed_on)
 {
     struct buf out = BUF(MIB);
-    struct sampling sampling =
+    struct sampling_decision sampling =
         sampler_decide(&sampler, &(struct trace_id){.bytes[9] = 0xd0}, parent, text_of(sent));
     tracestate_set_threshold(&out, text_of(sent), sampling.threshold);
     assert_text(buf_text(&out), passed_on);

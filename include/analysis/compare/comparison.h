@@ -8,10 +8,24 @@
     "over 20 slices of time. Requests that are slow together count as fewer. All figures share\n"  \
     "one 4% chance of a false alarm (weighted Bonferroni)."
 
+/* The figures that are not the mean or a percentile of a time. */
+enum aggregate {
+    AGGREGATE_REQUEST_RATE,
+    AGGREGATE_TOKEN_RATE,
+    AGGREGATE_GOODPUT,
+    AGGREGATE_MET,
+    AGGREGATE_ERRORS,
+    AGGREGATE_INPUT, /* this and the rest describe the workload */
+    AGGREGATE_OUTPUT,
+    AGGREGATE_CONCURRENCY,
+    AGGREGATE_HIT_RATIO,
+    AGGREGATE_COUNT,
+};
+
 enum {
     BEFORE,
     AFTER,
-    MAX_CHANGES = 9 + SUMMARISED_COUNT * STAT_COUNT,
+    MAX_CHANGES = AGGREGATE_COUNT + SUMMARISED_COUNT * STAT_COUNT,
 };
 
 enum figure_unit {
@@ -29,27 +43,28 @@ enum change_verdict {
     CHANGE_DIFFERS, /* of the workload, which is neither good nor bad */
 };
 
-struct figure {
+struct compared_figure {
     const char *key; /* in the summary's JSON */
     const char *title;
     enum figure_unit unit;
-    enum change_verdict if_up;
-    bool is_headline; /* and so has a larger part of the chance of a false alarm */
+    enum change_verdict if_up; /* the verdict on a significant rise */
+    bool is_headline;          /* it gets a larger share of the chance of a false alarm */
 };
 
-struct change {
-    struct figure figure;
-    const char *statistic; /* NULL, or a key under the figure's */
+struct figure_change {
+    struct compared_figure figure;
+    enum aggregate aggregate; /* AGGREGATE_COUNT if it is a statistic of a time */
+    const char *statistic;    /* NULL, or a key under the figure's */
     double values[2];
     double p_value; /* NAN if untested */
     enum change_verdict verdict;
     const char *warning;  /* NULL, or the way in which this makes the workloads differ */
-    bool may_be_a_result; /* of the change that is being tried, and not of another workload */
+    bool may_be_a_result; /* a faster or slower engine could also cause the warning */
 };
 
 struct comparison {
     struct summary runs[2];
-    struct change changes[MAX_CHANGES]; /* of the figures that either run has */
+    struct figure_change changes[MAX_CHANGES]; /* of the figures that either run has */
     size_t count;
 };
 
@@ -58,10 +73,10 @@ MUST_CHECK bool comparison_init(struct comparison *comparison, struct rows rows[
                                 const struct slo *slo);
 void comparison_fini(struct comparison *comparison);
 
-static inline bool change_is_significant(const struct change *change)
+static inline bool figure_change_is_significant(const struct figure_change *change)
 {
     return change->verdict > CHANGE_NOISE;
 }
 
-/* A JSON object. */
+/* Writes a JSON object. */
 void comparison_write(struct buf *out, const struct comparison *comparison);

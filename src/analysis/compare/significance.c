@@ -57,7 +57,7 @@ static double pooled_variance(const struct scores runs[2])
 
 /* The variance is the larger of the pooled one and Welch's. With skewed scores and runs of unequal
  * size, either alone raises false alarms. */
-double test_means(const struct scores runs[2], double clustering)
+double significance_of_means(const struct scores runs[2], double clustering)
 {
     double variance =
         fmax(pooled_variance(runs) * (1 / scores_count(&runs[0]) + 1 / scores_count(&runs[1])),
@@ -72,7 +72,7 @@ static double log_choose(double all, double some)
     return lgamma_r(all + 1, &sign) - lgamma_r(some + 1, &sign) - lgamma_r(all - some + 1, &sign);
 }
 
-double test_shares(const struct scores runs[2], double clustering)
+double significance_of_shares(const struct scores runs[2], double clustering)
 {
     /* From the side of the run with the larger share, so that the tail is the upper one. */
     const struct scores *more = &runs[scores_mean(&runs[1]) > scores_mean(&runs[0])];
@@ -92,7 +92,7 @@ double test_shares(const struct scores runs[2], double clustering)
     return fmin(2 * tail, 1);
 }
 
-double test_rates(const struct scores runs[2], const double durations_s[2], bool went_up)
+double significance_of_rates(const struct scores runs[2], const double durations_s[2], bool went_up)
 {
     const double freedom = SLICE_COUNT - 1;
     double rates[2], variance = 0;

@@ -28,12 +28,13 @@ static inline void scores_add(struct scores *scores, size_t slice, double score)
 double scores_count(const struct scores *scores);
 double scores_mean(const struct scores *scores);
 
-/* How many times more the difference of the means varies than with independent requests; 1 or more.
- */
+/* The variance of the difference of the means, divided by what it would be if the requests were
+ * independent. It is at least 1. */
 double scores_clustering(const struct scores runs[2]);
 /* A z-test of the means. Where the scores are ranks, it is the Mann-Whitney test. */
-double test_means(const struct scores runs[2], double clustering);
+double significance_of_means(const struct scores runs[2], double clustering);
 /* Fisher's exact test, of scores that are 0 or 1. */
-double test_shares(const struct scores runs[2], double clustering);
+double significance_of_shares(const struct scores runs[2], double clustering);
 /* A t-test of the slices' sums per second. It is 1 if they moved the other way than `went_up`. */
-double test_rates(const struct scores runs[2], const double durations_s[2], bool went_up);
+double significance_of_rates(const struct scores runs[2], const double durations_s[2],
+                             bool went_up);

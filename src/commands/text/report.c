@@ -4,6 +4,7 @@
 
 #include "cache/miss_words.h"
 #include "cells.h"
+#include "terminal.h"
 
 enum {
     HISTOGRAM_ROWS = 10,
@@ -17,11 +18,11 @@ static void print_slo(const struct summary *summary)
         return;
     if (verdicts[SLO_MET] + verdicts[SLO_MISSED]) {
         printf("SLO met by %s of requests: %lld met, %lld missed",
-               percent_cell(summary_met_ratio(summary)).text, (long long)verdicts[SLO_MET],
+               cell_percent(summary_met_ratio(summary)).text, (long long)verdicts[SLO_MET],
                (long long)verdicts[SLO_MISSED]);
         double goodput = summary_rates(summary, summary_duration_s(summary)).goodput_per_s;
         if (!isnan(goodput))
-            printf("; goodput %s requests/s", rate_cell(goodput).text);
+            printf("; goodput %s requests/s", cell_rate(goodput).text);
         puts(".");
     } else {
         puts("SLO unknown: no request could be judged.");
@@ -29,7 +30,7 @@ static void print_slo(const struct summary *summary)
     for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
         if (summary->over_bound[figure])
             printf("%9lld had %s over %s\n", (long long)summary->over_bound[figure],
-                   slo_figure_titles[figure], seconds_cell(summary->slo.bounds_s[figure]).text);
+                   slo_figure_titles[figure], cell_seconds(summary->slo.bounds_s[figure]).text);
     }
     if (summary->errors)
         printf("%9lld failed or were cancelled\n", (long long)summary->errors);
@@ -43,20 +44,20 @@ static void print_throughput(const struct summary *summary)
     double duration_s = summary_duration_s(summary);
     struct rates rates = summary_rates(summary, duration_s);
     if (!isnan(duration_s))
-        printf("Time          %s to %s (%s)\n", moment_cell(summary->first_arrival_s).text,
-               moment_cell(summary->last_end_s).text, length_cell(duration_s).text);
+        printf("Time          %s to %s (%s)\n", cell_local_time(summary->first_arrival_s).text,
+               cell_local_time(summary->last_end_s).text, cell_long_duration(duration_s).text);
     if (summary->untimed)
         printf("Throughput    unknown: %lld have no time of arrival " ARRIVAL_KEY "\n",
                (long long)summary->untimed);
     if (isnan(rates.requests_per_s))
         return;
-    printf("Throughput    %s requests/s", rate_cell(rates.requests_per_s).text);
+    printf("Throughput    %s requests/s", cell_rate(rates.requests_per_s).text);
     if (!isnan(rates.output_tokens_per_s))
-        printf(", %s output tokens/s", rate_cell(rates.output_tokens_per_s).text);
+        printf(", %s output tokens/s", cell_rate(rates.output_tokens_per_s).text);
     printf("\nLoad          %s in flight on average",
-           rate_cell(summary_mean_in_flight(summary)).text);
+           cell_rate(summary_mean_in_flight(summary)).text);
     if (!isnan(summary->max_concurrency))
-        printf(", and at most %s in one sidecar", count_cell(summary->max_concurrency).text);
+        printf(", and at most %s in one sidecar", cell_count(summary->max_concurrency).text);
     putchar('\n');
 }
 
@@ -67,13 +68,13 @@ static void print_counts(const struct summary *summary)
            (long long)summary->errors, (long long)summary->cancelled);
     print_throughput(summary);
     double input = summary->input_tokens, output = summary->output_tokens;
-    printf("Input tokens  %s\n", isnan(input) ? "not reported" : count_cell(input).text);
-    printf("Output tokens %s\n", isnan(output) ? "not reported" : count_cell(output).text);
+    printf("Input tokens  %s\n", isnan(input) ? "not reported" : cell_count(input).text);
+    printf("Output tokens %s\n", isnan(output) ? "not reported" : cell_count(output).text);
     if (isnan(summary->cached_tokens))
         puts("Prefix cache  not reported");
     else
         printf("Prefix cache  %s hit ratio: %s tokens cached, in %lld requests\n",
-               percent_cell(summary->hit_ratio).text, count_cell(summary->cached_tokens).text,
+               cell_percent(summary->hit_ratio).text, cell_count(summary->cached_tokens).text,
                (long long)summary->cache_hits);
 }
 
@@ -90,9 +91,9 @@ static void print_miss_cause(const struct miss_cause *cause)
         printf(" in %lld of them", (long long)place->count);
     puts(".");
     if (cause->counted) {
-        printf("  Up to %s tokens were computed again", count_cell(cause->missed_tokens).text);
+        printf("  Up to %s tokens were computed again", cell_count(cause->missed_tokens).text);
         if (cause->timed)
-            printf(", an estimated %s of prefill", seconds_cell(cause->seconds).text);
+            printf(", an estimated %s of prefill", cell_seconds(cause->seconds).text);
         if (cause->timed && cause->timed < cause->counted)
             printf(" in the %lld whose prefill is known", (long long)cause->timed);
         puts(".");
@@ -118,8 +119,8 @@ static void print_percentiles(const struct summary *summary)
         buf_printf(&line, "%-14s %9zu ", measures[measure].title, summary->stats[measure].count);
         for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++)
             buf_printf(&line, "%12s",
-                       statistic_cell(summary, measure, statistic, &needs_note).text);
-        print_line(&line);
+                       cell_statistic(summary, measure, statistic, &needs_note).text);
+        terminal_print_line(&line);
     }
     if (needs_note)
         puts(TOO_FEW_NOTE);
@@ -159,10 +160,10 @@ static void print_histogram(const char *title, const struct sample *sample)
     printf("\n%s\n", title);
     for (int row = 0; row < rows; row++) {
         struct buf line = BUF(KIB);
-        buf_printf(&line, "%11s - %-10s %9zu ", seconds_cell(edges[row]).text,
-                   seconds_cell(edges[row + 1]).text, counts[row]);
-        add_bar(&line, (double)counts[row] / (double)tallest, BAR_WIDTH);
-        print_line(&line);
+        buf_printf(&line, "%11s - %-10s %9zu ", cell_seconds(edges[row]).text,
+                   cell_seconds(edges[row + 1]).text, counts[row]);
+        terminal_add_bar(&line, (double)counts[row] / (double)tallest, BAR_WIDTH);
+        terminal_print_line(&line);
     }
 }
 
@@ -182,7 +183,8 @@ bool report_print(const struct breakdown *breakdown)
     summary_fini(&summary);
     for (size_t i = 0; ok && i < ARRAY_COUNT(charted); i++) {
         struct sample sample;
-        if ((ok = row_set_sample((struct row_set){&rows, 1}, charted[i], &sample)))
+        ok = row_set_sample((struct row_set){&rows, 1}, charted[i], &sample);
+        if (ok)
             print_histogram(measures[charted[i]].title, &sample);
         free(sample.values);
     }

@@ -14,12 +14,12 @@ MUST_CHECK bool report_print_periods(const struct breakdown *breakdown);
 
 void report_print_comparison(const struct comparison *comparison);
 
-static inline const char *rise_base_name(const struct rise *rise)
+static inline const char *report_baseline_words(const struct rise *rise)
 {
     return rise->is_most ? "a best of" : "a usual";
 }
 
-static inline struct text report_name(const struct group *group)
+static inline struct text report_group_name(const struct group *group)
 {
     return group->name_len ? group_name(group) : TEXT(NO_GROUP_NAME);
 }

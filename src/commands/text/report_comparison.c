@@ -1,5 +1,6 @@
 #include "cells.h"
 #include "report.h"
+#include "terminal.h"
 
 #define COLUMNS "%-18s %12s %12s %11s  %s"
 
@@ -7,20 +8,22 @@ enum {
     MAX_NAMED = 4 /* in a finding */
 };
 
-static struct cell value_cell(const struct change *change, size_t side)
+static struct cell value_cell(const struct figure_change *change, size_t side)
 {
     double value = change->values[side];
     enum figure_unit unit = change->figure.unit;
-    struct cell cell = unit == UNIT_SECONDS ? seconds_cell(value)
-                       : unit == UNIT_SHARE ? percent_cell(value)
-                                            : rate_cell(value);
+    if (unit == UNIT_SECONDS)
+        return cell_seconds(value);
+    if (unit == UNIT_SHARE)
+        return cell_percent(value);
+    struct cell cell = cell_rate(value);
     size_t len = strlen(cell.text);
     if (unit == UNIT_PER_SECOND && !isnan(value))
         snprintf(cell.text + len, sizeof(cell.text) - len, "/s");
     return cell;
 }
 
-static struct cell change_cell(const struct change *change)
+static struct cell change_cell(const struct figure_change *change)
 {
     double before = change->values[BEFORE], difference = change->values[AFTER] - before;
     struct cell cell = {"-"};
@@ -32,7 +35,7 @@ static struct cell change_cell(const struct change *change)
     return cell;
 }
 
-static struct cell title_cell(const struct change *change)
+static struct cell title_cell(const struct figure_change *change)
 {
     struct cell cell;
     snprintf(cell.text, sizeof(cell.text), "%s%s%s", change->figure.title,
@@ -47,9 +50,11 @@ static size_t print_finding(const struct comparison *comparison, enum change_ver
     size_t count = 0;
     for (int is_headline = 1; is_headline >= 0; is_headline--) {
         for (size_t i = 0; i < comparison->count; i++) {
-            const struct change *change = &comparison->changes[i];
-            if (change->verdict == verdict && change->figure.is_headline == is_headline &&
-                count++ < MAX_NAMED)
+            const struct figure_change *change = &comparison->changes[i];
+            if (change->verdict != verdict || change->figure.is_headline != is_headline)
+                continue;
+            count++;
+            if (count <= MAX_NAMED)
                 printf("%s%s %s", count > 1 ? ", " : title, title_cell(change).text,
                        change_cell(change).text);
         }
@@ -72,7 +77,7 @@ static void print_findings(const struct comparison *comparison)
     if (comparison->runs[BEFORE].untimed || comparison->runs[AFTER].untimed)
         puts("Throughput is not compared: some have no time of arrival " ARRIVAL_KEY ".");
     for (size_t i = 0; i < comparison->count; i++) {
-        const struct change *change = &comparison->changes[i];
+        const struct figure_change *change = &comparison->changes[i];
         if (change->warning)
             printf("Warning: %s (%s, then %s), %s.\n", change->warning,
                    value_cell(change, BEFORE).text, value_cell(change, AFTER).text,
@@ -81,7 +86,7 @@ static void print_findings(const struct comparison *comparison)
     }
 }
 
-static const char *verdict_words(const struct change *change)
+static const char *verdict_words(const struct figure_change *change)
 {
     static const char *const words[] = {"too few samples", "noise", "better", "worse", "differs"};
     return isnan(change->values[BEFORE] + change->values[AFTER]) ? "only one run has it"
@@ -95,13 +100,15 @@ void report_print_comparison(const struct comparison *comparison)
     printf("\n%-18s %12s %12s %11s\n", "", "before", "after", "change");
     printf("%-18s %12lld %12lld\n", "Requests", (long long)before->requests,
            (long long)after->requests);
-    printf("%-18s %12s %12s\n", "Duration", length_cell(summary_duration_s(before)).text,
-           length_cell(summary_duration_s(after)).text);
+    printf("%-18s %12s %12s\n", "Duration", cell_long_duration(summary_duration_s(before)).text,
+           cell_long_duration(summary_duration_s(after)).text);
     bool in_workload = false;
     for (size_t i = 0; i < comparison->count; i++) {
-        const struct change *change = &comparison->changes[i];
-        if (!in_workload && (in_workload = change->figure.if_up == CHANGE_DIFFERS))
+        const struct figure_change *change = &comparison->changes[i];
+        if (!in_workload && change->figure.if_up == CHANGE_DIFFERS) {
+            in_workload = true;
             puts("\nWorkload");
+        }
         printf(COLUMNS "\n", title_cell(change).text, value_cell(change, BEFORE).text,
                value_cell(change, AFTER).text, change_cell(change).text, verdict_words(change));
     }

@@ -3,20 +3,21 @@
 #include "analysis/summary/trend.h"
 #include "report.h"
 #include "table.h"
+#include "terminal.h"
 
 enum {
     MAX_NAME_COLUMNS = 48
 };
 
-static const enum column speed_columns[] = {
+static const enum table_column speed_columns[] = {
     COLUMN_REQUESTS,    COLUMN_FAILED,      COLUMN_SLO,      COLUMN_REQUEST_RATE,
     COLUMN_TOKEN_RATE,  COLUMN_TTFT_P50,    COLUMN_TTFT_P99, COLUMN_TPOT_P50,
     COLUMN_LATENCY_P50, COLUMN_LATENCY_P99, COLUMN_CACHED,   COLUMN_END};
-static const enum column usage_columns[] = {
+static const enum table_column usage_columns[] = {
     COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,         COLUMN_SHARE,  COLUMN_INPUT,
     COLUMN_OUTPUT,   COLUMN_TTFT_P50, COLUMN_LATENCY_P50, COLUMN_CACHED, COLUMN_END};
 /* With no rates, since a band's requests are scattered over the whole time. */
-static const enum column load_columns[] = {
+static const enum table_column load_columns[] = {
     COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,         COLUMN_QUEUE_P50,   COLUMN_TTFT_P50,
     COLUMN_TTFT_P99, COLUMN_TPOT_P50, COLUMN_LATENCY_P50, COLUMN_LATENCY_P99, COLUMN_END};
 
@@ -28,8 +29,8 @@ static void print_highest_met(const struct capacity *capacity)
     if (met < none)
         printf("The highest load that met the SLO was %s in flight (%s of requests; the mark is "
                "%.0f%%).\n",
-               count_cell(capacity->points[met].max_concurrency).text,
-               percent_cell(point_met_ratio(&capacity->points[met])).text, 100 * SLO_TARGET);
+               cell_count(capacity->points[met].max_concurrency).text,
+               cell_percent(point_met_ratio(&capacity->points[met])).text, 100 * SLO_TARGET);
     else if (missed == 0)
         printf("No load met the SLO for %.0f%% of requests.\n", 100 * SLO_TARGET);
     else
@@ -38,7 +39,7 @@ static void print_highest_met(const struct capacity *capacity)
     if (missed < none)
         printf("It was %s missed at %.*s in flight, where %s met it.\n",
                missed < met && met < none ? "also" : "first", NAME_OF(capacity->bands[missed]),
-               percent_cell(point_met_ratio(&capacity->points[missed])).text);
+               cell_percent(point_met_ratio(&capacity->points[missed])).text);
     else if (met < none)
         puts("No load missed it, so the engine may take more.");
 }
@@ -51,11 +52,11 @@ static void print_capacity(const struct capacity *capacity, bool has_slo)
     if (rise->found)
         printf("Latency turns up at %.*s in flight: median %s is %s there, against %s at %.*s.\n",
                NAME_OF(capacity->bands[rise->first]), slo_figure_titles[rise->figure],
-               seconds_cell(capacity->points[rise->first].times[rise->figure].p50).text,
-               seconds_cell(rise->usual_s).text, NAME_OF(capacity->bands[rise->base]));
+               cell_seconds(capacity->points[rise->first].times[rise->figure].p50).text,
+               cell_seconds(rise->usual_s).text, NAME_OF(capacity->bands[rise->base]));
     else if (points_can_differ(capacity->points, capacity->count))
         printf("Latency does not clearly turn up at any load seen, up to %s in flight.\n",
-               count_cell(capacity->points[capacity->count - 1].max_concurrency).text);
+               cell_count(capacity->points[capacity->count - 1].max_concurrency).text);
     else
         puts("Where latency turns up is unknown: that takes two loads of 10 requests or more.");
 }
@@ -66,9 +67,9 @@ static void print_busiest(const struct breakdown *breakdown)
     while (!busiest->name_len)
         busiest = busiest->hh.next;
     printf("The busiest %s is ", grouping_names[breakdown->options.by]);
-    show_name(group_name(busiest), stdout);
+    terminal_show_name(group_name(busiest), stdout);
     printf(", with %s of %zu requests.\n",
-           percent_cell((double)busiest->requests / (double)breakdown->requests).text,
+           cell_percent((double)busiest->requests / (double)breakdown->requests).text,
            breakdown->requests);
 }
 
@@ -88,10 +89,10 @@ static bool print_slowest(const struct breakdown *breakdown)
         if (i != rise.worst)
             continue;
         printf("The slowest %s is ", kind);
-        show_name(report_name(group), stdout);
+        terminal_show_name(report_group_name(group), stdout);
         printf(": median %s is %s, against %s %s.\n\n", slo_figure_titles[rise.figure],
-               seconds_cell(points[i].times[rise.figure].p50).text, rise_base_name(&rise),
-               seconds_cell(rise.usual_s).text);
+               cell_seconds(points[i].times[rise.figure].p50).text, report_baseline_words(&rise),
+               cell_seconds(rise.usual_s).text);
     }
     if (ok && !rise.found && points_can_differ(points, count))
         printf("No %s is clearly slower than the rest.\n\n", kind);
@@ -99,24 +100,31 @@ static bool print_slowest(const struct breakdown *breakdown)
     return ok;
 }
 
+static void print_no_names(enum grouping by)
+{
+    printf("No request has its %s recorded", grouping_names[by]);
+    if (by == (enum grouping)LABEL_CALLER)
+        fputs(": --caller-from says where to find it", stdout);
+    if (by == BY_CONCURRENCY)
+        fputs("; --every shows the load over time instead", stdout);
+    puts(".");
+}
+
 static bool print_finding(const struct breakdown *breakdown, struct capacity *capacity)
 {
     enum grouping by = breakdown->options.by;
     if (!breakdown->groups->name_len && !breakdown->groups->hh.next) {
-        printf("No request has its %s recorded%s.\n", grouping_names[by],
-               by == (enum grouping)LABEL_CALLER ? ": --caller-from says where to find it"
-               : by == BY_CONCURRENCY            ? "; --every shows the load over time instead"
-                                                 : "");
+        print_no_names(by);
     } else if (by == BY_CONCURRENCY) {
         if (!capacity_find(capacity, breakdown))
             return false;
         print_capacity(capacity, slo_is_set(&breakdown->options.slo));
     } else if (by == (enum grouping)LABEL_CALLER) {
         print_busiest(breakdown);
+    } else if (by == (enum grouping)LABEL_INSTANCE || by == (enum grouping)LABEL_FILE) {
+        return print_slowest(breakdown);
     } else {
-        /* Other groups do different work, so that a slower one is no news. */
-        return (by != (enum grouping)LABEL_INSTANCE && by != (enum grouping)LABEL_FILE) ||
-               print_slowest(breakdown);
+        return true; /* other groups do different work, so one is expected to be slower */
     }
     putchar('\n');
     return true;
@@ -126,7 +134,7 @@ static int name_width(const struct breakdown *breakdown)
 {
     int width = (int)strlen(grouping_names[breakdown->options.by]);
     for (const struct group *group = breakdown->groups; group; group = group->hh.next) {
-        int needed = show_name(report_name(group), NULL);
+        int needed = terminal_show_name(report_group_name(group), NULL);
         if (needed > width && needed <= MAX_NAME_COLUMNS)
             width = needed;
     }
@@ -141,13 +149,18 @@ static void add_marks(struct buf *line, const struct capacity *capacity, const s
         buf_puts(line, " < turns up");
 }
 
+static const enum table_column *columns_for(enum grouping by)
+{
+    if (by == BY_CONCURRENCY)
+        return load_columns;
+    return by == (enum grouping)LABEL_CALLER ? usage_columns : speed_columns;
+}
+
 bool report_print_groups(const struct breakdown *breakdown)
 {
     enum grouping by = breakdown->options.by;
     struct capacity capacity = {0};
-    struct table table = {.columns = by == BY_CONCURRENCY                ? load_columns
-                                     : by == (enum grouping)LABEL_CALLER ? usage_columns
-                                                                         : speed_columns,
+    struct table table = {.columns = columns_for(by),
                           .has_slo = slo_is_set(&breakdown->options.slo),
                           .requests = breakdown->requests};
     if (!print_finding(breakdown, &capacity))
@@ -157,16 +170,18 @@ bool report_print_groups(const struct breakdown *breakdown)
     struct buf line = BUF(4 * KIB);
     printf("%-*s", width, grouping_names[by]);
     table_add_heading(&table, &line);
-    print_line(&line);
+    terminal_print_line(&line);
     bool ok = true;
     for (struct group *group = breakdown->groups; ok && group; group = group->hh.next) {
         struct summary summary;
-        if ((ok = breakdown_summarise(breakdown, &group->rows, &summary))) {
-            for (int used = show_name(report_name(group), stdout); used < width; used++)
+        ok = breakdown_summarise(breakdown, &group->rows, &summary);
+        if (ok) {
+            for (int used = terminal_show_name(report_group_name(group), stdout); used < width;
+                 used++)
                 putchar(' ');
             table_add_line(&table, (struct table_line){&summary, NULL}, &line);
             add_marks(&line, &capacity, group);
-            print_line(&line);
+            terminal_print_line(&line);
         }
         summary_fini(&summary);
     }

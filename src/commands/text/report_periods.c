@@ -3,13 +3,14 @@
 #include "analysis/summary/trend.h"
 #include "report.h"
 #include "table.h"
+#include "terminal.h"
 
 enum {
     BAR_WIDTH = 16,
     MAX_SILENT_LINES = 3, /* a longer silence is one line */
 };
 
-static const enum column columns[] = {
+static const enum table_column columns[] = {
     COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,      COLUMN_GENERATED_RATE, COLUMN_IN_FLIGHT,
     COLUMN_TTFT_P50, COLUMN_TTFT_P99, COLUMN_TPOT_P50, COLUMN_LATENCY_P50,    COLUMN_END};
 
@@ -22,12 +23,12 @@ struct chart {
     double tallest_s;
 };
 
-/* Only as exact as the periods are. */
+/* A period's start, with seconds or milliseconds only if the periods' length has them. */
 static struct cell start_cell(const struct chart *chart, size_t index)
 {
     int64_t every_us = chart->breakdown->options.periods.every_us;
     double start_s = chart->series.periods[index].start_s;
-    struct cell cell = moment_cell(floor(start_s));
+    struct cell cell = cell_local_time(floor(start_s));
     size_t len = strlen(cell.text);
     if (every_us % 60000000 == 0 && text_ends_with(text_of(cell.text), TEXT(":00")))
         cell.text[len - 3] = '\0';
@@ -52,8 +53,8 @@ static void print_rise(const struct chart *chart)
            rise->last + 1 < chart->series.count ? start_cell(chart, rise->last + 1).text
                                                 : "the end",
            slo_figure_titles[rise->figure],
-           seconds_cell(chart->points[rise->worst].times[rise->figure].p50).text,
-           rise_base_name(rise), seconds_cell(rise->usual_s).text);
+           cell_seconds(chart->points[rise->worst].times[rise->figure].p50).text,
+           report_baseline_words(rise), cell_seconds(rise->usual_s).text);
 }
 
 static void print_slo(const struct chart *chart)
@@ -72,7 +73,7 @@ static void print_slo(const struct chart *chart)
     if (missed)
         printf("Under %.0f%% met the SLO in %zu of %zu periods: first at %s, worst at %s (%s).\n",
                100 * SLO_TARGET, missed, chart->series.count, start_cell(chart, first).text,
-               start_cell(chart, worst).text, percent_cell(point_met_ratio(&points[worst])).text);
+               start_cell(chart, worst).text, cell_percent(point_met_ratio(&points[worst])).text);
     else if (judged)
         printf("At least %.0f%% met the SLO in every period.\n", 100 * SLO_TARGET);
     else
@@ -113,14 +114,15 @@ static bool plot(struct chart *chart)
                            &chart->breakdown->options.slo);
     if (!ok || !rise_find(&chart->rise, chart->points, chart->series.count))
         return false;
-    chart->figure = chart->rise.found            ? chart->rise.figure
-                    : tallest_s(chart, SLO_TTFT) ? SLO_TTFT
-                                                 : SLO_LATENCY;
+    if (chart->rise.found)
+        chart->figure = chart->rise.figure;
+    else
+        chart->figure = tallest_s(chart, SLO_TTFT) ? SLO_TTFT : SLO_LATENCY;
     chart->tallest_s = tallest_s(chart, chart->figure);
     return true;
 }
 
-/* A period in which earlier requests still ran keeps its line. */
+/* How many periods from `index` on had no request arriving, and none still in flight. */
 static size_t silence_at(const struct period_series *series, size_t index)
 {
     size_t end = index;
@@ -140,8 +142,9 @@ static bool print_period(const struct chart *chart, struct table *table, size_t 
         buf_puts(&line, start_cell(chart, index).text);
         table_add_line(table, (struct table_line){&summary, period}, &line);
         buf_puts(&line, period->rows ? " " : " silent");
-        add_bar(&line, chart->points[index].times[chart->figure].p50 / chart->tallest_s, BAR_WIDTH);
-        print_line(&line);
+        terminal_add_bar(&line, chart->points[index].times[chart->figure].p50 / chart->tallest_s,
+                         BAR_WIDTH);
+        terminal_print_line(&line);
     }
     summary_fini(&summary);
     return ok;
@@ -158,7 +161,7 @@ static bool print_chart(const struct chart *chart, struct table *table)
     buf_printf(&line, "\n%-*s", (int)strlen(start_cell(chart, 0).text), "from");
     table_add_heading(table, &line);
     buf_printf(&line, " %s p50", slo_figure_titles[chart->figure]);
-    print_line(&line);
+    terminal_print_line(&line);
     for (size_t i = 0; i < chart->series.count; i++) {
         size_t silence = silence_at(&chart->series, i);
         if (silence > MAX_SILENT_LINES) {
@@ -178,7 +181,7 @@ bool report_print_periods(const struct breakdown *breakdown)
     for (const struct group *group = breakdown->groups; ok && group; group = group->hh.next) {
         if (breakdown->options.by != BY_NOTHING) {
             printf("%s%s ", group->hh.prev ? "\n" : "", grouping_names[breakdown->options.by]);
-            show_name(report_name(group), stdout);
+            terminal_show_name(report_group_name(group), stdout);
             puts(":");
         }
         struct chart chart = {.breakdown = breakdown};

@@ -1,6 +1,8 @@
 #include "table.h"
 
-/* The titles over cells that may be starred end in a space. */
+#include <stdio.h>
+
+/* A percentile's title ends in a space, which lies above the place for a cell's star. */
 static const struct {
     const char *title;
     int width;
@@ -26,46 +28,46 @@ static const struct {
     [COLUMN_SLO] = {.title = "SLO met", .width = 8},
 };
 
-static struct cell cell_of(struct table *table, enum column column, struct table_line line)
+static struct cell cell_of(struct table *table, enum table_column column, struct table_line line)
 {
     const struct summary *summary = line.summary;
     switch (column) {
     case COLUMN_REQUESTS:
-        return count_cell((double)summary->requests);
+        return cell_count((double)summary->requests);
     case COLUMN_FAILED:
-        return count_cell((double)summary->errors);
+        return cell_count((double)summary->errors);
     case COLUMN_SHARE:
-        return percent_cell((double)summary->requests / (double)table->requests);
+        return cell_percent((double)summary->requests / (double)table->requests);
     case COLUMN_INPUT:
-        return count_cell(summary->input_tokens);
+        return cell_count(summary->input_tokens);
     case COLUMN_OUTPUT:
-        return count_cell(summary->output_tokens);
+        return cell_count(summary->output_tokens);
     case COLUMN_REQUEST_RATE:
-        return rate_cell(summary_rates(summary, summary_duration_s(summary)).requests_per_s);
+        return cell_rate(summary_rates(summary, summary_duration_s(summary)).requests_per_s);
     case COLUMN_TOKEN_RATE:
-        return rate_cell(summary_rates(summary, summary_duration_s(summary)).output_tokens_per_s);
+        return cell_rate(summary_rates(summary, summary_duration_s(summary)).output_tokens_per_s);
     case COLUMN_GENERATED_RATE:
-        return rate_cell(line.period->generated_tokens_per_s);
+        return cell_rate(line.period->generated_tokens_per_s);
     case COLUMN_IN_FLIGHT:
-        return rate_cell(line.period->mean_in_flight);
+        return cell_rate(line.period->mean_in_flight);
     case COLUMN_CACHED:
-        return percent_cell(summary->hit_ratio);
+        return cell_percent(summary->hit_ratio);
     case COLUMN_SLO:
-        return percent_cell(summary_met_ratio(summary));
+        return cell_percent(summary_met_ratio(summary));
     default:
-        return statistic_cell(summary, specs[column].measure, specs[column].percentile,
+        return cell_statistic(summary, specs[column].measure, specs[column].percentile,
                               &table->needs_note);
     }
 }
 
-static bool is_shown(const struct table *table, enum column column)
+static bool is_shown(const struct table *table, enum table_column column)
 {
     return column != COLUMN_SLO || table->has_slo;
 }
 
 void table_add_heading(const struct table *table, struct buf *out)
 {
-    for (const enum column *column = table->columns; *column; column++) {
+    for (const enum table_column *column = table->columns; *column; column++) {
         if (is_shown(table, *column))
             buf_printf(out, " %*s", specs[*column].width, specs[*column].title);
     }
@@ -73,7 +75,7 @@ void table_add_heading(const struct table *table, struct buf *out)
 
 void table_add_line(struct table *table, struct table_line line, struct buf *out)
 {
-    for (const enum column *column = table->columns; *column; column++) {
+    for (const enum table_column *column = table->columns; *column; column++) {
         if (!is_shown(table, *column))
             continue;
         struct cell cell = cell_of(table, *column, line);

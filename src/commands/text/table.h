@@ -4,7 +4,7 @@
 #include "analysis/summary/breakdown.h"
 #include "cells.h"
 
-enum column {
+enum table_column {
     COLUMN_END,
     COLUMN_REQUESTS,
     COLUMN_FAILED,
@@ -22,14 +22,14 @@ enum column {
     COLUMN_LATENCY_P50,
     COLUMN_LATENCY_P99,
     COLUMN_CACHED,
-    COLUMN_SLO, /* left out if there is none */
+    COLUMN_SLO, /* left out if no SLO is set */
 };
 
 struct table {
-    const enum column *columns;
+    const enum table_column *columns;
     bool has_slo;
-    size_t requests; /* of all its lines */
-    bool needs_note;
+    size_t requests; /* the total of all its lines, for COLUMN_SHARE */
+    bool needs_note; /* a cell has the star of TOO_FEW_NOTE */
 };
 
 struct table_line {

@@ -1,0 +1,15 @@
+/* Lines, bars and names for a terminal. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/buf.h"
+
+/* Appends a bar that fills `share` of `width` columns. */
+void terminal_add_bar(struct buf *line, double share, int width);
+/* Prints the line without its trailing spaces, and frees its contents. */
+void terminal_print_line(struct buf *line);
+
+/* A name comes from a client, so its control characters are shown as '?'. Returns its width in
+ * columns. If `out` is NULL, it is only measured. */
+int terminal_show_name(struct text name, FILE *out);
