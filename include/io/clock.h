@@ -17,6 +17,12 @@ static inline int64_t clock_now_ns(void)
     return clock_read_ns(CLOCK_MONOTONIC);
 }
 
+/* Monotonic too, but it goes on while the machine is suspended. It is for ages. */
+static inline int64_t clock_uptime_ns(void)
+{
+    return clock_read_ns(CLOCK_BOOTTIME);
+}
+
 static inline int64_t clock_unix_ns(void)
 {
     return clock_read_ns(CLOCK_REALTIME);

@@ -23,12 +23,17 @@ static inline bool condition_wait_until(pthread_cond_t *condition, pthread_mutex
     return pthread_cond_timedwait(condition, lock, &until) == 0;
 }
 
-/* Detaches the thread and returns false if it has not ended by then. */
+/* Detaches the thread and returns false if it has not ended by then. It polls, because the deadline
+ * of pthread_timedjoin_np is on the wall clock, which may step. */
 static inline bool thread_join_until(pthread_t thread, int64_t until_ns)
 {
-    struct timespec until = clock_timespec(until_ns + clock_unix_offset_ns());
-    if (pthread_timedjoin_np(thread, NULL, &until) == 0)
-        return true;
-    pthread_detach(thread);
-    return false;
+    const struct timespec pause = clock_timespec(MILLISECOND_NS);
+    while (pthread_tryjoin_np(thread, NULL) != 0) {
+        if (clock_now_ns() >= until_ns) {
+            pthread_detach(thread);
+            return false;
+        }
+        nanosleep(&pause, NULL);
+    }
+    return true;
 }

@@ -203,7 +203,8 @@ static size_t write_batch(struct spool *spool, const struct span_batch *batch)
 {
     size_t allowance = data_dir_allowance(spool->dir, DATA_SPOOL), written;
     size_t room_bytes = allowance - MIN(spool->bytes + RESERVE_BYTES, allowance);
-    int status = spool_table_insert(&spool->table, batch, room_bytes, &written);
+    int64_t stamp_ns = retention_stamp(data_dir_retention(spool->dir));
+    int status = spool_table_insert(&spool->table, batch, stamp_ns, room_bytes, &written);
     update_size(spool);
     if (status != SQLITE_OK)
         handle_failure(spool, status);
@@ -226,10 +227,9 @@ size_t spool_write(struct spool *spool, const struct span_batch *batch, int64_t 
     return written;
 }
 
-static int64_t expiry_unix_ns(const struct spool *spool)
+static int64_t expired_stamp_ns(const struct spool *spool)
 {
-    int64_t retention_ns = data_dir_config(spool->dir)->retention_ns;
-    return retention_ns ? clock_unix_ns() - retention_ns : INT64_MIN;
+    return retention_expiry(data_dir_retention(spool->dir)).written_by_ns;
 }
 
 bool spool_trim(struct spool *spool)
@@ -238,13 +238,14 @@ bool spool_trim(struct spool *spool)
     pthread_mutex_lock(&spool->lock);
     for (enum span_lane_kind lane = 0; lane < SPAN_LANE_COUNT; lane++)
         is_all_sent &= spool->sent[lane] >= spool->table.end[lane];
-    if (spool->table.db && (is_all_sent || spool->table.newest_unix_ns <= expiry_unix_ns(spool))) {
+    if (spool->table.db &&
+        (is_all_sent || spool->table.newest_stamp_ns <= expired_stamp_ns(spool))) {
         memcpy(spool->table.expired, spool->table.end, sizeof(spool->table.expired));
         truncate_file(spool);
     }
     for (enum span_lane_kind lane = 0; spool->table.db && lane < SPAN_LANE_COUNT; lane++) {
-        int status = spool_table_trim(&spool->table, lane, spool->sent[lane], expiry_unix_ns(spool),
-                                      &has_more);
+        int status = spool_table_trim(&spool->table, lane, spool->sent[lane],
+                                      expired_stamp_ns(spool), &has_more);
         update_size(spool);
         if (status != SQLITE_OK)
             handle_failure(spool, status);
@@ -267,7 +268,7 @@ bool spool_erase(struct spool *spool, const struct trace_id *ids, size_t count)
 void spool_read(struct spool *spool, struct span_batch *batch, int64_t until)
 {
     pthread_mutex_lock(&spool->lock);
-    int status = spool_table_read(&spool->table, batch, until, expiry_unix_ns(spool));
+    int status = spool_table_read(&spool->table, batch, until, expired_stamp_ns(spool));
     /* Newer spans cannot leave before these, so a disk that fails must not hold them for ever. */
     if (status == SQLITE_IOERR)
         move_damaged_file(spool, status);

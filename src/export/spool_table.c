@@ -1,7 +1,7 @@
 #include "spool_table.h"
 
+#include "history/disk/age_clock.h"
 #include "history/disk/group_bytes.h"
-#include "io/clock.h"
 
 /* A row is a group, keyed by its lane and the position of its end. `start` is of its first span
  * that was still to be sent, and `bytes` is null once it has been erased. As in block_file.c,
@@ -40,6 +40,14 @@ static int prepare(struct spool_table *table, sqlite3_stmt **statement, const ch
 }
 
 #define BETWEEN " WHERE key > ?1 AND key <= ?2"
+
+/* The column `unix_ns` holds a reading of the directory's age clock. A row from before there was
+ * such a clock has a Unix time, and counts as written when the clock started. */
+static int64_t stamp_in(sqlite3_stmt *row, int column)
+{
+    int64_t stamp_ns = sqlite3_column_int64(row, column);
+    return stamp_ns < AGE_CLOCK_EARLIEST_UNIX_NS ? stamp_ns : 0;
+}
 
 static struct text text_of_value(sqlite3_value *value)
 {
@@ -110,10 +118,10 @@ static int find_extent(struct spool_table *table, enum span_lane_kind lane, int6
     if (status == SQLITE_OK)
         status = sqlite3_step(last);
     if (status == SQLITE_ROW) {
-        int64_t unix_ns = sqlite3_column_int64(last, 1), start = sqlite3_column_int64(last, 2);
+        int64_t stamp_ns = stamp_in(last, 1), start = sqlite3_column_int64(last, 2);
         table->end[lane] = sqlite3_column_int64(last, 0) & MAX_SPOOL_POSITION;
-        if (unix_ns > table->newest_unix_ns)
-            table->newest_unix_ns = unix_ns;
+        if (stamp_ns > table->newest_stamp_ns)
+            table->newest_stamp_ns = stamp_ns;
         if (start > *sent)
             *sent = start;
         status = start < table->end[lane] ? SQLITE_DONE : SQLITE_CORRUPT;
@@ -153,7 +161,7 @@ static bool may_hold_content(const struct span_group *group)
 }
 
 static int insert_groups(struct spool_table *table, const struct span_batch *batch,
-                         size_t room_bytes, int64_t unix_ns, size_t *written, int64_t *end)
+                         size_t room_bytes, int64_t stamp_ns, size_t *written, int64_t *end)
 {
     size_t taken = 0;
     struct buf bytes = BUF(max_group_bytes);
@@ -176,7 +184,7 @@ static int insert_groups(struct spool_table *table, const struct span_batch *bat
         sqlite3_bind_int64(insert, 2, *end);
         *end += (int64_t)(group->span_count - (*written ? 0 : batch->skipped_spans));
         sqlite3_bind_int64(insert, 1, key_of(batch->lane, *end));
-        sqlite3_bind_int64(insert, 3, unix_ns);
+        sqlite3_bind_int64(insert, 3, stamp_ns);
         sqlite3_bind_blob(insert, 4, span_group_trace_id(group), sizeof(struct trace_id),
                           SQLITE_STATIC);
         sqlite3_bind_int64(insert, 5, (int64_t)padding);
@@ -191,20 +199,20 @@ static int insert_groups(struct spool_table *table, const struct span_batch *bat
     return status;
 }
 
-int spool_table_insert(struct spool_table *table, const struct span_batch *batch, size_t room_bytes,
-                       size_t *written)
+int spool_table_insert(struct spool_table *table, const struct span_batch *batch, int64_t stamp_ns,
+                       size_t room_bytes, size_t *written)
 {
-    int64_t end = batch->start, unix_ns = clock_unix_ns();
+    int64_t end = batch->start;
     *written = 0;
     int status = sqlite3_exec(table->db, "BEGIN", NULL, NULL, NULL);
     if (status == SQLITE_OK)
-        status = insert_groups(table, batch, room_bytes, unix_ns, written, &end);
+        status = insert_groups(table, batch, room_bytes, stamp_ns, written, &end);
     status = end_transaction(table, status);
     if (status != SQLITE_OK)
         *written = 0;
     if (*written) {
         table->end[batch->lane] = end;
-        table->newest_unix_ns = unix_ns;
+        table->newest_stamp_ns = stamp_ns;
     }
     return status;
 }
@@ -223,7 +231,7 @@ int spool_table_trim(struct spool_table *table, enum span_lane_kind lane, int64_
     while (status == SQLITE_OK && bytes < MAX_BATCH_BYTES &&
            sqlite3_step(statement) == SQLITE_ROW) {
         int64_t end = sqlite3_column_int64(statement, 0) & MAX_SPOOL_POSITION;
-        if (end > sent && sqlite3_column_int64(statement, 1) > expiry_ns)
+        if (end > sent && stamp_in(statement, 1) > expiry_ns)
             break;
         until = end;
         bytes += sqlite3_column_int64(statement, 2) + ROW_OVERHEAD_BYTES;
@@ -292,7 +300,7 @@ static bool add_row(struct spool_table *table, struct span_batch *batch, sqlite3
         add_gap(table, batch, start < end ? start : end);
         return false;
     }
-    if (sqlite3_column_int64(row, 2) <= expiry_ns)
+    if (stamp_in(row, 2) <= expiry_ns)
         return add_loss(batch, end, DROP_EXPIRED);
     if (!bytes.len)
         return add_loss(batch, end, DROP_DELETED);

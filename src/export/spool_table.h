@@ -12,7 +12,7 @@ struct spool_table {
     sqlite3 *db;
     int64_t end[SPAN_LANE_COUNT];
     int64_t expired[SPAN_LANE_COUNT]; /* rows up to here were removed for their age */
-    int64_t newest_unix_ns;
+    int64_t newest_stamp_ns;
 };
 
 /* For an empty file. */
@@ -23,8 +23,8 @@ int spool_table_open(struct spool_table *table, const char *path, int64_t sent[S
 void spool_table_close(struct spool_table *table);
 
 /* Counts in `*written` the groups that fit in `room_bytes`. Their lane then ends with them. */
-int spool_table_insert(struct spool_table *table, const struct span_batch *batch, size_t room_bytes,
-                       size_t *written);
+int spool_table_insert(struct spool_table *table, const struct span_batch *batch, int64_t stamp_ns,
+                       size_t room_bytes, size_t *written);
 /* Removes some of the rows up to `sent`, or written by `expiry_ns`. */
 int spool_table_trim(struct spool_table *table, enum span_lane_kind lane, int64_t sent,
                      int64_t expiry_ns, bool *has_more);

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import struct
 import subprocess
 from pathlib import Path
 from urllib.parse import urlencode
@@ -21,6 +22,33 @@ def preloading(*names):
     """The environment that loads these libraries of tests/e2e, and always the descriptor check."""
     paths = [str(BUILD / f"{name}.so") for name in ("strict_descriptors", *names)]
     return {} if IS_SANITIZED else {"LD_PRELOAD": ":".join(paths)}
+
+
+class SteppedClock:
+    """The clocks of the processes that are started with `env`. It works under a sanitizer too."""
+
+    def __init__(self, path):
+        path.write_bytes(bytes(16))
+        self.path, self.error_s, self.suspended_s = path, 0, 0
+        self.env = preloading("stepped_clock") or {
+            "LD_PRELOAD": str(BUILD / "stepped_clock.so"),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+        }
+        self.env["STEPPED_CLOCK"] = str(path)
+
+    def _write(self):
+        with self.path.open("r+b") as file:
+            file.write(struct.pack("qq", self.error_s, self.suspended_s))
+
+    def set_error(self, seconds):
+        """Makes the wall clock that far ahead."""
+        self.error_s = int(seconds)
+        self._write()
+
+    def suspend(self, seconds):
+        """Lets that much time pass at once."""
+        self.suspended_s += int(seconds)
+        self._write()
 
 
 def run(*arguments, env=None, binary=BINARY, **options):

@@ -27,7 +27,8 @@ static struct rig {
     struct data_dir_config config;
     struct block_writer writer;
     struct history *history;
-    double now_s;
+    double now_s; /* the wall clock */
+    struct age_clock clock;
 
     struct request requests[MAX_REQUESTS];
     size_t count;
@@ -44,6 +45,7 @@ static int set_up(void **state UNUSED)
     rig = (struct rig){.path = "/tmp/tracecar-test-XXXXXX", .now_s = 1.8e9};
     rig.config = (struct data_dir_config){.path = mkdtemp(rig.path), .max_bytes = GIB};
     rig.writer.dir = data_dir_open(&rig.config);
+    age_clock_start_run(&rig.clock, (int64_t)(rig.now_s * 1e9));
     rig.history = history_new();
     /* It is opened before there is a file to read. */
     return !history_add(rig.history, archive_source_open(rig.path, problem, sizeof(problem)));
@@ -132,19 +134,27 @@ static void delete_trace(void)
         rig.requests[i].is_deleted |= rig.requests[i].record->trace_id.bytes[1] == trace;
 }
 
+static void pass_time(double seconds)
+{
+    rig.now_s += seconds;
+    age_clock_advance(&rig.clock, (int64_t)(seconds * 1e9), (int64_t)(rig.now_s * 1e9));
+}
+
 static void write_batch(double seconds_to_next)
 {
+    struct expiry expiry = age_clock_expiry(&rig.clock, rig.config.retention_ns);
+    rig.batch.stamp_ns = rig.clock.now_ns;
     rig.batch.changes = rig.changes;
     rig.batch.deletions = rig.deletions;
     assert_true(block_writer_prepare(&rig.writer));
     assert_true(batch_write(&rig.batch, &rig.writer, rig.now_s));
-    assert_true(block_writer_enforce_limits(&rig.writer, rig.now_s));
+    assert_true(block_writer_enforce_limits(&rig.writer, &expiry));
     for (size_t i = 0; i < rig.batch.change_count; i++) {
         record_release(rig.changes[i].record);
         span_group_release(rig.changes[i].spans);
     }
     rig.batch = (struct batch){0};
-    rig.now_s += seconds_to_next;
+    pass_time(seconds_to_next);
 }
 
 static struct filter any_filter(void)
@@ -312,7 +322,7 @@ TEST(retention_is_overstayed_by_a_tenth_at_most)
     rig.config.retention_ns = 1000 * SECOND_NS;
     add_steadily(300, 1, 10);
     assert_only_the_newest_stay(100, 111, 1);
-    rig.now_s += 1000;
+    pass_time(1000);
     for (int i = 0; i < 100 && extent_now().requests; i++)
         write_batch(0);
     assert_int_equal(extent_now().requests, 0);
@@ -329,6 +339,41 @@ TEST(size_is_kept_to_and_shared_with_the_spool)
         write_batch(0);
     add_steadily(5, 400, 2);
     assert_only_the_newest_stay(kept / 4, kept / 2, 400);
+}
+
+TEST(the_size_limit_removes_in_the_order_of_writing_whatever_the_dates)
+{
+    const double year_s = 365 * 86400.0;
+    rig.config.max_bytes = MIB;
+    for (int round = 0; round < 40; round++) {
+        add_steadily(1, 400, 2);
+        rig.now_s -= year_s / 100;
+    }
+    assert_only_the_newest_stay(4000, 15000, 400);
+    assert_int_equal(rig.writer.removed_requests[REMOVED_FOR_SIZE],
+                     rig.count - (size_t)extent_now().requests);
+}
+
+TEST(blocks_from_before_the_age_clock_expire_by_their_dates_once_the_wall_clock_is_trusted)
+{
+    const double day_s = 86400, now_s = rig.now_s;
+    const double days_ago[] = {9, -365, 8, 20000, 6, 9};
+    for (size_t i = 0; i < ARRAY_COUNT(days_ago); i++) {
+        rig.now_s = now_s - days_ago[i] * day_s;
+        add_steadily(1, 200, 0); /* with the age clock at 0, they are numbered from 1 */
+    }
+    rig.now_s = now_s;
+    rig.clock = (struct age_clock){0};
+    age_clock_start_run(&rig.clock, (int64_t)(now_s * 1e9));
+    age_clock_catch_up(&rig.clock, block_writer_last_stamp(&rig.writer));
+    rig.config.retention_ns = 7 * 86400 * SECOND_NS;
+    pass_time(3599);
+    write_batch(2);
+    assert_int_equal(extent_now().requests, 6 * 200);
+    for (int i = 0; i < 10; i++)
+        write_batch(0);
+    assert_int_equal(extent_now().requests, 3 * 200);
+    assert_int_equal(rig.writer.removed_requests[REMOVED_FOR_AGE], 3 * 200);
 }
 
 TEST(any_figure_reads_back_exactly)
@@ -379,6 +424,9 @@ int main(void)
         WITH_RIG(content_begins_past_the_page_that_rows_share),
         WITH_RIG(retention_is_overstayed_by_a_tenth_at_most),
         WITH_RIG(size_is_kept_to_and_shared_with_the_spool),
+        WITH_RIG(the_size_limit_removes_in_the_order_of_writing_whatever_the_dates),
+        WITH_RIG(
+            blocks_from_before_the_age_clock_expire_by_their_dates_once_the_wall_clock_is_trusted),
         cmocka_unit_test(a_search_finds_its_part_at_any_place_in_a_line),
         cmocka_unit_test(any_figure_reads_back_exactly),
     };

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "history/disk/retention.h"
 
 /* The version of the files' format. Raise it when an earlier release would misread any of them. */
 #define DATA_FORMAT 1
@@ -33,6 +34,7 @@ void data_dir_close(struct data_dir *dir);
 
 /* The rest are for any thread. */
 const struct data_dir_config *data_dir_config(const struct data_dir *dir);
+struct retention *data_dir_retention(const struct data_dir *dir);
 /* Creates the file with mode 0600, unless it exists. Returns its path, which the caller frees, or
  * NULL with errno set. */
 MUST_CHECK char *data_dir_make_file(const struct data_dir *dir, const char *name);

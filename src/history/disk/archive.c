@@ -19,6 +19,7 @@ static const int64_t write_interval_ns = 300 * MILLISECOND_NS;
 struct archive_counts {
     size_t written, queued;
     struct entry_counts lost;
+    size_t removed[REMOVAL_REASON_COUNT];
     size_t deletions, bytes;
 };
 
@@ -71,18 +72,28 @@ static struct entry_counts release_changes(struct buf *changes)
     return counted;
 }
 
+static bool prepare_writer(struct block_writer *writer)
+{
+    bool ok = block_writer_prepare(writer);
+    retention_catch_up(data_dir_retention(writer->dir), block_writer_last_stamp(writer));
+    return ok;
+}
+
 /* After a false, `problem` has the cause of the first failure. */
 static bool write_batch(struct block_writer *writer, struct batch *batch, char *problem)
 {
-    double now_s = seconds_of(clock_unix_ns());
-    bool is_open = block_writer_prepare(writer);
-    bool ok = is_open && batch_write(batch, writer, now_s);
+    struct retention *retention = data_dir_retention(writer->dir);
+    bool is_open = prepare_writer(writer);
+    if (batch->change_count)
+        batch->stamp_ns = retention_stamp(retention);
+    bool ok = is_open && batch_write(batch, writer, seconds_of(clock_unix_ns()));
+    struct expiry expiry = retention_expiry(retention);
     if (ok)
-        ok = block_writer_enforce_limits(writer, now_s);
+        ok = block_writer_enforce_limits(writer, &expiry);
     memcpy(problem, writer->file.problem, sizeof(writer->file.problem));
     /* Expired blocks must be removed even if nothing new can be written. */
     if (!ok && is_open && !writer->file.is_damaged)
-        (void)!block_writer_enforce_limits(writer, now_s);
+        (void)!block_writer_enforce_limits(writer, &expiry);
     return ok;
 }
 
@@ -115,6 +126,7 @@ static void write_queued(struct archive *archive)
         buf_consume(&archive->deletions, deletions.len);
     buf_fini(&deletions);
     counts->bytes = bytes;
+    memcpy(counts->removed, writer->removed_requests, sizeof(counts->removed));
     counts->queued -= taken.requests;
     counts->written += batch.written.requests;
     counts->lost.requests += taken.requests - batch.written.requests;
@@ -160,7 +172,7 @@ static bool may_recover_from(int failure)
 static bool start_writing(struct archive *archive)
 {
     struct block_writer *writer = &archive->writer;
-    if (!block_writer_prepare(writer) && !may_recover_from(writer->file.failure)) {
+    if (!prepare_writer(writer) && !may_recover_from(writer->file.failure)) {
         log_line("--data-dir: cannot use %s/" HISTORY_FILE ": %s; it was left as it is",
                  archive_dir_path(archive), writer->file.problem);
         return false;
@@ -291,6 +303,20 @@ bool archive_is_deleting(struct archive *archive, const struct trace_id *id)
     return found;
 }
 
+static void expose_removed(const struct archive_counts *counts, struct exposition *exposition)
+{
+    static const char name[] = "tracecar_history_removed_requests_total";
+    static const char *const labels[REMOVAL_REASON_COUNT] = {
+        [REMOVED_FOR_AGE] = "reason=\"retention\"",
+        [REMOVED_FOR_SIZE] = "reason=\"size\"",
+        [REMOVED_FOR_DISK] = "reason=\"disk\"",
+    };
+    exposition_family(exposition, name, "counter",
+                      "Requests removed from the data directory at one of its limits.");
+    for (enum removal_reason reason = 0; reason < REMOVAL_REASON_COUNT; reason++)
+        exposition_sample(exposition, name, labels[reason], (double)counts->removed[reason]);
+}
+
 void archive_expose(struct archive *archive, size_t unarchived, struct exposition *exposition)
 {
     struct archive_counts counts = {.lost.requests = unarchived};
@@ -308,6 +334,7 @@ void archive_expose(struct archive *archive, size_t unarchived, struct expositio
     exposition_counter(exposition, "tracecar_history_lost_spans_total",
                        "Spans lost likewise, other than those of inference requests.",
                        (double)counts.lost.other_spans);
+    expose_removed(&counts, exposition);
     exposition_gauge(exposition, "tracecar_history_queued_requests",
                      "Requests waiting to be written.", (double)counts.queued);
     exposition_gauge(exposition, "tracecar_history_queued_deletions",

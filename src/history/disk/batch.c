@@ -174,7 +174,7 @@ static bool add_new_blocks(struct writing *writing)
         if (!ends_block(writing, i + 1))
             continue;
         bool is_empty = !block_entries(&writing->block) && !block_error(&writing->block);
-        if (is_empty || block_writer_append(writing->writer, &writing->block, writing->now_s))
+        if (is_empty || block_writer_append(writing->writer, &writing->block, batch->stamp_ns))
             batch->written = counted;
         else if (writing->writer->file.failure == SQLITE_TOOBIG)
             ok = false;

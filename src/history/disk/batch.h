@@ -33,6 +33,7 @@ struct batch {
     size_t change_count;
     const struct deletion *deletions;
     size_t deletion_count;
+    int64_t stamp_ns; /* the present, by the age clock */
 
     bool has_deleted; /* until then nothing is added, so the deletions can be tried again */
     struct entry_counts written;

@@ -15,7 +15,8 @@
 #define OVERHEAD_BYTES (64 * KIB)
 
 static const int64_t max_enforcing_ns = 200 * MILLISECOND_NS;
-static const double max_block_span_s = 600;
+static const int64_t max_block_span_ns = 600 * SECOND_NS;
+static const int64_t id_unit_ns = 1000;
 
 static size_t file_bytes(const struct block_writer *writer, const char *suffix)
 {
@@ -61,7 +62,20 @@ static bool open_file(struct block_writer *writer)
                                strerror(errno));
     /* The last writer may have been killed between a removal and its checkpoint. */
     writer->wal_has_removed_data = true;
-    return block_file_open(&writer->file, writer->path, FILE_WRITTEN);
+    if (!block_file_open(&writer->file, writer->path, FILE_WRITTEN))
+        return false;
+    double last_id = 0;
+    if (!block_file_ask(&writer->file, "SELECT max(id) FROM blocks", &last_id, 1)) {
+        block_file_close(&writer->file);
+        return false;
+    }
+    writer->last_id = (int64_t)last_id;
+    return true;
+}
+
+int64_t block_writer_last_stamp(const struct block_writer *writer)
+{
+    return writer->last_id * id_unit_ns;
 }
 
 bool block_writer_prepare(struct block_writer *writer)
@@ -101,7 +115,7 @@ static bool make_room_in_wal(struct block_writer *writer)
 struct file_usage {
     size_t file_bytes, used_bytes;
     int64_t oldest_id; /* 0 if there is no block */
-    double oldest_s;
+    size_t oldest_requests;
 };
 
 static bool measure_usage(struct block_writer *writer, struct file_usage *usage)
@@ -112,12 +126,12 @@ static bool measure_usage(struct block_writer *writer, struct file_usage *usage)
         return false;
     if (!block_file_ask(file, "PRAGMA freelist_count", &free_pages, 1))
         return false;
-    if (!block_file_ask(file, "SELECT id, ended_s FROM blocks ORDER BY ended_s LIMIT 1", oldest, 2))
+    if (!block_file_ask(file, "SELECT id, requests FROM blocks ORDER BY id LIMIT 1", oldest, 2))
         return false;
     *usage = (struct file_usage){.file_bytes = (size_t)pages * PAGE_BYTES,
                                  .used_bytes = (size_t)(pages - free_pages) * PAGE_BYTES,
                                  .oldest_id = (int64_t)oldest[0],
-                                 .oldest_s = oldest[1]};
+                                 .oldest_requests = (size_t)oldest[1]};
     return true;
 }
 
@@ -129,15 +143,33 @@ static bool remove_block(struct block_writer *writer, int64_t id)
     return block_file_remove(&writer->file, id, id);
 }
 
-static void warn_of_small_disk(struct block_writer *writer)
+static enum removal_reason reason_for_lack_of_room(const struct block_writer *writer)
 {
-    size_t allowed = data_dir_allowance(writer->dir, DATA_HISTORY);
-    if (writer->warned_of_small_disk ||
-        writer->max_file_bytes + writer->max_wal_bytes + OVERHEAD_BYTES >= allowed)
-        return;
-    writer->warned_of_small_disk = true;
-    log_line("the disk of %s has no room for --max-data-size, so the oldest history goes sooner",
-             writer->path);
+    size_t room = writer->max_file_bytes + writer->max_wal_bytes + OVERHEAD_BYTES;
+    return room < data_dir_allowance(writer->dir, DATA_HISTORY) ? REMOVED_FOR_DISK
+                                                                : REMOVED_FOR_SIZE;
+}
+
+static void log_first_removal(const struct block_writer *writer, enum removal_reason reason)
+{
+    if (reason == REMOVED_FOR_DISK)
+        log_line(
+            "the disk of %s has no room for --max-data-size, so the oldest history goes sooner",
+            writer->path);
+    else if (reason == REMOVED_FOR_SIZE)
+        log_line("%s has reached --max-data-size, so the oldest requests go before --retention",
+                 data_dir_config(writer->dir)->path);
+}
+
+static bool remove_oldest(struct block_writer *writer, const struct file_usage *usage,
+                          enum removal_reason reason)
+{
+    if (!remove_block(writer, usage->oldest_id))
+        return false;
+    if (usage->oldest_requests && !writer->removed_requests[reason])
+        log_first_removal(writer, reason);
+    writer->removed_requests[reason] += usage->oldest_requests;
+    return true;
 }
 
 /* This only keeps the file from growing past its limit. One that is already too large is shrunk by
@@ -151,8 +183,7 @@ static bool make_room(struct block_writer *writer, size_t bytes)
         if (!usage.oldest_id ||
             usage.used_bytes + bytes <= MAX(writer->max_file_bytes, usage.file_bytes))
             return make_room_in_wal(writer);
-        warn_of_small_disk(writer);
-        if (!remove_block(writer, usage.oldest_id))
+        if (!remove_oldest(writer, &usage, reason_for_lack_of_room(writer)))
             return false;
     }
 }
@@ -162,19 +193,20 @@ static bool read_unmerged(struct block_writer *writer, struct block *merged)
     struct block small;
     bool ok = true;
     block_init(&small);
-    for (int64_t id = writer->unmerged.first_id; ok && id <= writer->unmerged.last_id; id++) {
-        ok = block_file_read(&writer->file, id, &small);
+    for (size_t i = 0; ok && i < writer->unmerged.count; i++) {
+        ok = block_file_read(&writer->file, writer->unmerged.ids[i], &small);
         block_add_block(merged, &small);
     }
     block_fini(&small);
     return ok;
 }
 
-/* Leaves its transaction open if it fails. */
+/* The merged block takes the newest id, so that nothing in it expires early. A failure leaves the
+ * transaction open. */
 static bool replace_unmerged(struct block_writer *writer, const struct block *merged)
 {
     struct block_file *file = &writer->file;
-    int64_t id = writer->unmerged.first_id;
+    int64_t id = writer->unmerged.ids[writer->unmerged.count - 1];
     size_t bytes;
     if (!block_file_pack(file, merged, &bytes))
         return false;
@@ -182,7 +214,7 @@ static bool replace_unmerged(struct block_writer *writer, const struct block *me
         return false;
     if (!block_file_run(file, "BEGIN IMMEDIATE"))
         return false;
-    if (!block_file_remove(file, writer->unmerged.first_id, writer->unmerged.last_id))
+    if (!block_file_remove(file, writer->unmerged.ids[0], id))
         return false;
     if (!block_file_put(file, &merged->head, &id))
         return false;
@@ -194,8 +226,7 @@ static void merge_small_blocks(struct block_writer *writer)
 {
     struct block merged;
     block_init(&merged);
-    bool has_several = writer->unmerged.first_id < writer->unmerged.last_id;
-    if (has_several && read_unmerged(writer, &merged) && block_entries(&merged)) {
+    if (writer->unmerged.count > 1 && read_unmerged(writer, &merged) && block_entries(&merged)) {
         if (!replace_unmerged(writer, &merged))
             sqlite3_exec(writer->file.db, "ROLLBACK", NULL, NULL, NULL);
     }
@@ -203,30 +234,28 @@ static void merge_small_blocks(struct block_writer *writer)
     memset(&writer->unmerged, 0, sizeof(writer->unmerged));
 }
 
-static double retention_s(const struct block_writer *writer)
-{
-    int64_t retention_ns = data_dir_config(writer->dir)->retention_ns;
-    return retention_ns ? seconds_of(retention_ns) : INFINITY;
-}
-
 /* A block expires with its newest entry. So the time that a block spans is how long its oldest
  * entry can outlive --retention, and has to be limited as well as its size. */
-static bool is_merge_due(const struct block_writer *writer, double now_s)
+static bool is_merge_due(const struct block_writer *writer, int64_t stamp_ns)
 {
+    int64_t retention_ns = data_dir_config(writer->dir)->retention_ns;
+    int64_t max_span_ns = max_block_span_ns;
+    if (retention_ns)
+        max_span_ns = MIN(retention_ns / 10, max_span_ns);
     return writer->unmerged.entries >= BLOCK_ENTRIES ||
            writer->unmerged.bytes >= writer->max_block_bytes ||
-           now_s - writer->unmerged.began_s > fmin(retention_s(writer) / 10, max_block_span_s);
+           stamp_ns - writer->unmerged.ids[0] * id_unit_ns > max_span_ns;
 }
 
-bool block_writer_append(struct block_writer *writer, const struct block *block, double now_s)
+bool block_writer_append(struct block_writer *writer, const struct block *block, int64_t stamp_ns)
 {
     bool is_small = block_entries(block) < BLOCK_ENTRIES / 2 &&
                     block_bytes(block) < writer->max_block_bytes / 2;
-    if (!is_small || is_merge_due(writer, now_s))
+    if (!is_small || is_merge_due(writer, stamp_ns))
         merge_small_blocks(writer);
 
     size_t bytes;
-    int64_t id = 0;
+    int64_t id = MAX(stamp_ns / id_unit_ns, writer->last_id + 1);
     if (!block_file_pack(&writer->file, block, &bytes))
         return false;
     if (bytes > writer->max_file_bytes / 2)
@@ -236,13 +265,10 @@ bool block_writer_append(struct block_writer *writer, const struct block *block,
         return false;
     if (!block_file_put(&writer->file, &block->head, &id))
         return false;
+    writer->last_id = id;
     if (!is_small)
         return true;
-    if (!writer->unmerged.entries || id < writer->unmerged.first_id) {
-        writer->unmerged.first_id = id;
-        writer->unmerged.began_s = now_s;
-    }
-    writer->unmerged.last_id = id;
+    writer->unmerged.ids[writer->unmerged.count++] = id;
     writer->unmerged.entries += block_entries(block);
     writer->unmerged.bytes += MAX(block_bytes(block), bytes);
     return true;
@@ -279,17 +305,47 @@ static bool shrink(struct block_writer *writer)
     return block_file_run(&writer->file, "PRAGMA incremental_vacuum(16)");
 }
 
-bool block_writer_enforce_limits(struct block_writer *writer, double now_s)
+/* The date of the first block whose date is possible. No block before that one is younger.
+ * INFINITY if the first few have none, so that a wrong date never removes anything. */
+static double oldest_possible_date(struct block_writer *writer, double now_s)
+{
+    sqlite3_stmt *dates;
+    double found_s = INFINITY;
+    if (sqlite3_prepare_v2(writer->file.db, "SELECT ended_s FROM blocks ORDER BY id LIMIT 64", -1,
+                           &dates, NULL) != SQLITE_OK)
+        return found_s;
+    while (found_s == INFINITY && sqlite3_step(dates) == SQLITE_ROW) {
+        double ended_s = sqlite3_column_double(dates, 0);
+        if (ended_s >= seconds_of(AGE_CLOCK_EARLIEST_UNIX_NS) && ended_s <= now_s)
+            found_s = ended_s;
+    }
+    sqlite3_finalize(dates);
+    return found_s;
+}
+
+static bool has_oldest_expired(struct block_writer *writer, int64_t oldest_id,
+                               const struct expiry *expiry)
+{
+    int64_t stamp_ns = oldest_id * id_unit_ns;
+    if (stamp_ns <= expiry->written_by_ns)
+        return true;
+    if (stamp_ns > expiry->unknown_until_ns || !isfinite(expiry->dated_by_s))
+        return false;
+    return oldest_possible_date(writer, expiry->now_s) <= expiry->dated_by_s;
+}
+
+bool block_writer_enforce_limits(struct block_writer *writer, const struct expiry *expiry)
 {
     int64_t deadline_ns = clock_now_ns() + max_enforcing_ns;
     while (clock_now_ns() < deadline_ns) {
         struct file_usage usage;
         if (!measure_usage(writer, &usage))
             return false;
-        bool is_expired = usage.oldest_s < now_s - retention_s(writer);
         bool ok;
-        if (usage.oldest_id && (is_expired || usage.used_bytes > writer->max_file_bytes))
-            ok = remove_block(writer, usage.oldest_id);
+        if (usage.oldest_id && has_oldest_expired(writer, usage.oldest_id, expiry))
+            ok = remove_oldest(writer, &usage, REMOVED_FOR_AGE);
+        else if (usage.oldest_id && usage.used_bytes > writer->max_file_bytes)
+            ok = remove_oldest(writer, &usage, reason_for_lack_of_room(writer));
         else if (should_shrink(writer, &usage))
             ok = shrink(writer);
         else

@@ -17,10 +17,12 @@
 /* It names the format, and the writer holds a lock on it. */
 #define FORMAT_FILE "format"
 #define FORMAT_PREFIX "tracecar data "
+#define CLOCK_FILE "clock"
 
 struct data_dir {
     const struct data_dir_config *config;
     int format_fd;
+    struct retention *retention;
     atomic_size_t used[DATA_USER_COUNT];
 };
 
@@ -74,8 +76,8 @@ bool data_dir_check(const char *path, char *problem, size_t problem_bytes)
 
 bool data_dir_owns(const char *name)
 {
-    return strcmp(name, FORMAT_FILE) == 0 || fnmatch("*.db", name, 0) == 0 ||
-           fnmatch("*.db-*", name, 0) == 0;
+    return strcmp(name, FORMAT_FILE) == 0 || strcmp(name, CLOCK_FILE) == 0 ||
+           fnmatch("*.db", name, 0) == 0 || fnmatch("*.db-*", name, 0) == 0;
 }
 
 /* An fcntl lock belongs to this process, so that children such as the engine do not inherit it. */
@@ -117,13 +119,23 @@ static bool create_and_lock(struct data_dir *dir)
     return true;
 }
 
+static bool start_retention(struct data_dir *dir)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/" CLOCK_FILE, dir->config->path);
+    dir->retention = retention_open(path, dir->config->retention_ns);
+    if (!dir->retention)
+        log_line("--data-dir: out of memory");
+    return dir->retention != NULL;
+}
+
 struct data_dir *data_dir_open(const struct data_dir_config *config)
 {
     struct data_dir *dir = malloc(sizeof(*dir));
     if (!dir)
         return NULL;
     *dir = (struct data_dir){.config = config, .format_fd = -1};
-    if (create_and_lock(dir))
+    if (create_and_lock(dir) && start_retention(dir))
         return dir;
     data_dir_close(dir);
     return NULL;
@@ -131,7 +143,10 @@ struct data_dir *data_dir_open(const struct data_dir_config *config)
 
 void data_dir_close(struct data_dir *dir)
 {
-    if (dir && dir->format_fd >= 0)
+    if (!dir)
+        return;
+    retention_close(dir->retention);
+    if (dir->format_fd >= 0)
         close(dir->format_fd);
     free(dir);
 }
@@ -139,6 +154,11 @@ void data_dir_close(struct data_dir *dir)
 const struct data_dir_config *data_dir_config(const struct data_dir *dir)
 {
     return dir->config;
+}
+
+struct retention *data_dir_retention(const struct data_dir *dir)
+{
+    return dir->retention;
 }
 
 char *data_dir_make_file(const struct data_dir *dir, const char *name)

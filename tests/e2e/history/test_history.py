@@ -19,6 +19,7 @@ pytestmark = pytest.mark.parametrize("start", ["true"], indirect=True, ids=[""])
 
 WRITTEN = "tracecar_history_written_requests_total"
 LOST = "tracecar_history_lost_requests_total"
+REMOVED = "tracecar_history_removed_requests_total"
 
 
 @pytest.fixture
@@ -217,6 +218,8 @@ def test_the_oldest_make_room(keeper, data):
     traces = [say(sidecar, noise(30000)) for _ in range(160)]
     sidecar.wait_for_metric(WRITTEN, 160)
     assert 1 << 20 < size_of(data) <= 2 << 20
+    assert sidecar.metric(REMOVED, reason="size") == 160 - summary_of(data)["request_count"]
+    assert sidecar.log.count("has reached --max-data-size") == 1
     sidecar.stop()
     sidecar = keeper("--max-data-size", "1MiB")
     wait_until(lambda: 0 < sidecar.metric("tracecar_history_bytes") <= 1 << 20, "it to shrink")
@@ -312,6 +315,7 @@ def test_history_does_not_fill_a_disk_smaller_than_its_limit(keeper, small_disk)
         say(sidecar, noise(30000))
     sidecar.wait_for_metric(WRITTEN, 250)
     assert sidecar.log.count("the oldest history goes sooner") == 1
+    assert sidecar.metric(REMOVED, reason="disk") == sidecar.metric(REMOVED) > 0
 
 
 def test_a_failing_disk_delays_a_deletion_but_does_not_undo_it(keeper, data):
