@@ -22,7 +22,7 @@ struct diagnoser_stats {
 
 /* NULL if memory or threads ran out. */
 struct diagnoser *diagnoser_start(size_t max_fingerprint_bytes, struct record_sink sink);
-/* Accepts NULL. Every diagnosis must have been ended; it sees them through. */
+/* Accepts NULL. Every diagnosis must have been ended; it waits until they are published. */
 void diagnoser_stop(struct diagnoser *diagnoser);
 /* Any thread. Returns once every record that has been handed over so far is published. */
 void diagnoser_catch_up(struct diagnoser *diagnoser);
@@ -34,7 +34,7 @@ struct diagnoser_stats diagnoser_stats(struct diagnoser *diagnoser);
  * body, if it is absent, the thread is too far behind, or memory ran out. */
 struct diagnosis *diagnosis_begin(struct diagnoser *diagnoser, struct record *record,
                                   struct lent_body body, struct text encoding);
-/* The engine has made output, and so has been through the prompt. It may be said repeatedly. */
+/* The engine has made output, so it has computed the prompt. Later calls do nothing. */
 void diagnosis_note_output(struct diagnosis *diagnosis, int64_t at_ns);
 /* Once the record has its outcome. Takes the content, and the diagnosis. */
 void diagnosis_end(struct diagnosis *diagnosis, struct content *content);

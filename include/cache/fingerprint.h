@@ -1,8 +1,8 @@
 /* Reduces one part of a prompt (the model, a tool, the system prompt or a message) to hashes that
  * depend on what it says and not on how the JSON spells it.
  *
- * Text is cut into chunks at places that the text itself chooses, so the chunks after an insertion
- * are the same as they were. */
+ * Text is cut into content-defined chunks: the boundaries depend only on the nearby text, so the
+ * chunks after an insertion are the same as they were. */
 #pragma once
 
 #include "base/buf.h"
@@ -14,11 +14,11 @@ enum {
 };
 
 /* Random for each process, so that nobody can test a guess at the text against a hash. */
-struct print_key {
+struct fingerprint_key {
     uint8_t secret[192];
 };
 
-struct chunk {
+struct text_chunk {
     uint64_t hash;
     uint32_t bytes; /* of text: 0 for a role, a name or an image */
 };
@@ -29,29 +29,29 @@ enum speaker {
     SPEAKER_ASSISTANT,
 };
 
-struct part_print {
+struct part_fingerprint {
     uint64_t hash;
     uint32_t bytes;
     uint32_t chunk_count;
-    const struct chunk *chunks;
+    const struct text_chunk *chunks;
     enum speaker speaker;
 };
 
 /* Working memory for any number of parts. */
-struct printer {
-    const struct print_key *key;
+struct fingerprinter {
+    const struct fingerprint_key *key;
     struct buf text;
     struct buf chunks;
-    size_t chunks_left; /* which bounds the work */
+    size_t chunks_left; /* a budget for all the parts, which bounds the work */
 };
 
-struct printer printer_of(const struct print_key *key, size_t max_chunks);
-void printer_fini(struct printer *printer);
+struct fingerprinter fingerprinter_of(const struct fingerprint_key *key, size_t max_chunks);
+void fingerprinter_fini(struct fingerprinter *fingerprinter);
 
-uint64_t fingerprint_bytes(const struct print_key *key, struct text bytes);
-/* Of any JSON value, whatever its spacing and escapes. */
-uint64_t fingerprint_json(struct printer *printer, struct text json);
-/* The chunks last until the next call. False if `value` is no part of a single prompt, such as
- * token ids or a batch, or if the chunks or the memory ran out. */
-MUST_CHECK bool fingerprint_part(struct printer *printer, enum prompt_section section,
-                                 struct text value, struct part_print *print);
+uint64_t fingerprint_bytes(const struct fingerprint_key *key, struct text bytes);
+/* Hashes any JSON value, ignoring its spacing and escapes. */
+uint64_t fingerprint_json(struct fingerprinter *fingerprinter, struct text json);
+/* The chunks stay valid until the next call. False if `value` is not a part of a single prompt, as
+ * with token ids or a batch, or if the budget of chunks or the memory ran out. */
+MUST_CHECK bool fingerprint_part(struct fingerprinter *fingerprinter, enum prompt_section section,
+                                 struct text value, struct part_fingerprint *fingerprint);

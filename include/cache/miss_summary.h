@@ -19,8 +19,8 @@ struct miss_row {
 struct miss_place {
     char at[MAX_MISS_PATH_BYTES];
     int64_t offset; /* the earliest */
-    int64_t count;  /* at least this many */
-    int64_t rank;
+    int64_t count;  /* since it took this slot, so a lower bound */
+    int64_t rank;   /* adds the counts of those that it replaced; the lowest is replaced next */
 };
 
 struct miss_cause {
@@ -47,7 +47,7 @@ void miss_summary_fini(struct miss_summary *summary);
 /* The causes that occurred, the costliest first. Returns their number. */
 size_t miss_summary_rank(const struct miss_summary *summary,
                          struct miss_cause ranked[MISS_REASON_COUNT]);
-/* The commonest, whose `at` may be empty. */
+/* The commonest place of the change. Its `at` may be empty. */
 const struct miss_place *miss_cause_place(const struct miss_cause *cause);
-/* Into a JSON object that the caller has opened. */
+/* Writes members into a JSON object that the caller has opened. */
 void miss_summary_write_members(struct buf *out, const struct miss_summary *summary);

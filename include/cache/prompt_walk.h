@@ -11,9 +11,9 @@ struct section_place {
 };
 
 struct prompt_walk {
-    struct printer *printer;
+    struct fingerprinter *fingerprinter;
     struct skim_cursor members, items;
-    struct skim_cursor *cursor; /* whichever of those stands before the part */
+    struct skim_cursor *cursor; /* the one of those two that is at the next part */
     enum prompt_section section;
     size_t member_count;
     struct section_place places[PROMPT_SECTION_COUNT];
@@ -21,12 +21,13 @@ struct prompt_walk {
     bool failed;       /* the body does not hold one whole prompt */
 };
 
-void prompt_walk_open(struct prompt_walk *walk, struct printer *printer, struct text body);
-/* After true, the caller takes or passes the part. */
+void prompt_walk_open(struct prompt_walk *walk, struct fingerprinter *fingerprinter,
+                      struct text body);
+/* Moves to the next part. After true, the caller must take it or pass it. */
 bool prompt_walk_next(struct prompt_walk *walk);
-/* The next `len` bytes, or absent if they cannot be the part. */
+/* The next `len` bytes, or absent if a part cannot begin and end as they do. */
 struct text prompt_walk_peek(const struct prompt_walk *walk, size_t len);
-/* Only for bytes that are known to be the part. */
+/* Skips the part. Its length must be known to be `len`. */
 void prompt_walk_pass(struct prompt_walk *walk, size_t len);
-/* Absent if it is malformed. */
+/* Reads the part, and returns its bytes. Absent if it is malformed. */
 struct text prompt_walk_take(struct prompt_walk *walk);

@@ -6,7 +6,7 @@
 
 enum {
     MIN_PROMPT_BODY_BYTES = KIB,
-    /* These bound the time for which one prompt takes to read. */
+    /* These bound the time that one prompt takes to read. */
     MAX_PROMPT_BODY_BYTES = 4 * MIB,
     MAX_PROMPT_PARTS = 4096,
     MAX_PROMPT_CHUNKS = 32 * 1024,
@@ -18,30 +18,31 @@ struct prompts_stats {
     size_t evicted;
 };
 
-/* One request's share of the table. */
-struct prompt_claim {
+/* The prompt of a request that is under way. It stays in memory until it is closed. */
+struct tracked_prompt {
     struct prompt *prompt;
     bool is_remembered;
     struct predecessor predecessor;
 };
 
 struct prompts *prompts_new(size_t max_bytes);
-/* Once every claim is closed. */
+/* Every tracked prompt must have been closed. */
 void prompts_free(struct prompts *prompts);
 
-/* Fingerprints `body`. NULL if the prompt cannot be followed. */
-struct prompt_claim *prompts_open(struct prompts *prompts, const struct record *record,
-                                  struct text body);
+/* Fingerprints `body`. NULL if it does not hold one whole prompt, or there is no room. */
+struct tracked_prompt *prompts_open(struct prompts *prompts, const struct record *record,
+                                    struct text body);
 /* Looks for its predecessor among the prompts that were computed by the record's dispatch. */
-void prompts_match(struct prompts *prompts, struct prompt_claim *claim,
+void prompts_match(struct prompts *prompts, struct tracked_prompt *tracked,
                    const struct record *record);
 /* A prompt went to the engine without being fingerprinted, so any later one may continue it. */
 void prompts_note_gap(struct prompts *prompts);
-/* The engine has been through the prompt, so later requests may continue it. */
-void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64_t now_ns);
-/* Returns the greatest common divisor of every count so far, which bounds the engine's block. */
+/* The engine has computed the prompt, so later requests may continue it. */
+void prompts_remember(struct prompts *prompts, struct tracked_prompt *tracked, int64_t now_ns);
+/* Returns the greatest common divisor of the cached counts so far. The engine's block size divides
+ * it. */
 int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens);
-/* Frees the claim. `input_tokens` may be UNKNOWN. */
-void prompts_close(struct prompts *prompts, struct prompt_claim *claim, int64_t input_tokens);
+/* Frees `tracked`. `input_tokens` may be UNKNOWN. */
+void prompts_close(struct prompts *prompts, struct tracked_prompt *tracked, int64_t input_tokens);
 
 struct prompts_stats prompts_stats(const struct prompts *prompts);

@@ -9,16 +9,16 @@
 
 #define MAX_WAITING_BYTES (64 * MIB)
 
-/* Steps gather this long, so that a busy proxy does not wake this thread for each. */
-static const int64_t gather_ns = 5 * MILLISECOND_NS;
+/* The thread waits this long for more steps, so that a busy proxy does not wake it for each. */
+static const int64_t batch_delay_ns = 5 * MILLISECOND_NS;
 
-/* The steps of all requests are taken in the order in which the workers came to them. So a prompt
- * is remembered before any request that answers its output is read. */
-struct step {
+/* The steps of all requests run in the order in which the workers added them. So a prompt is
+ * remembered before the prompt of any request that was sent in answer to its output is read. */
+struct diagnosis_step {
     void (*take)(struct diagnosis *diagnosis);
     struct diagnosis *diagnosis;
-    size_t bytes; /* that stay in memory until it is taken */
-    STAILQ_ENTRY(step) order;
+    size_t bytes; /* the memory that is held until it has run */
+    STAILQ_ENTRY(diagnosis_step) order;
 };
 
 struct diagnosis {
@@ -29,18 +29,18 @@ struct diagnosis {
     size_t encoding_len;
     int64_t output_ns;
     struct content content;
-    struct prompt_claim *claim; /* NULL if the prompt cannot be followed */
-    struct step reading, remembering, ending;
+    struct tracked_prompt *tracked; /* NULL if the prompt could not be fingerprinted */
+    struct diagnosis_step reading, remembering, ending;
 };
 
 struct diagnoser {
     struct record_sink sink;
-    struct prompts *prompts; /* the thread's own */
+    struct prompts *prompts; /* only the diagnosis thread uses them */
     pthread_t thread;
 
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_progressed;
-    STAILQ_HEAD(, step) steps;
+    STAILQ_HEAD(, diagnosis_step) steps;
     size_t waiting_bytes;
     uint64_t added, taken; /* counts of steps */
     uint64_t awaited;      /* someone waits until this many are taken */
@@ -59,36 +59,37 @@ static void read_prompt(struct diagnosis *diagnosis)
         json = buf_text(&decoded);
     }
     if (json.len >= MIN_PROMPT_BODY_BYTES)
-        diagnosis->claim = prompts_open(prompts, diagnosis->record, json);
-    if (diagnosis->claim)
-        prompts_match(prompts, diagnosis->claim, diagnosis->record);
+        diagnosis->tracked = prompts_open(prompts, diagnosis->record, json);
+    if (diagnosis->tracked)
+        prompts_match(prompts, diagnosis->tracked, diagnosis->record);
     buf_fini(&decoded);
     diagnosis->body.release(diagnosis->body.owner);
 }
 
 static void remember_prompt(struct diagnosis *diagnosis)
 {
-    if (diagnosis->claim)
-        prompts_remember(diagnosis->diagnoser->prompts, diagnosis->claim, diagnosis->output_ns);
+    if (diagnosis->tracked)
+        prompts_remember(diagnosis->diagnoser->prompts, diagnosis->tracked, diagnosis->output_ns);
 }
 
-static void give_verdict(struct prompts *prompts, struct prompt_claim *claim, struct record *record)
+static void give_verdict(struct prompts *prompts, struct tracked_prompt *tracked,
+                         struct record *record)
 {
     if (record->outcome == OUTCOME_OK && !record->generated_nothing)
-        prompts_remember(prompts, claim, record->end_ns);
+        prompts_remember(prompts, tracked, record->end_ns);
     if (record->tokens.cached != UNKNOWN)
-        claim->predecessor.cached_divisor = prompts_note_cached(prompts, record->tokens.cached);
+        tracked->predecessor.cached_divisor = prompts_note_cached(prompts, record->tokens.cached);
     /* A client that gave up may have done so because of the miss. */
-    if (claim->is_remembered || record->outcome == OUTCOME_CANCELLED)
-        cache_verdict_settle(record, &claim->predecessor);
-    prompts_close(prompts, claim, record->tokens.input);
+    if (tracked->is_remembered || record->outcome == OUTCOME_CANCELLED)
+        cache_verdict_settle(record, &tracked->predecessor);
+    prompts_close(prompts, tracked, record->tokens.input);
 }
 
 static void publish(struct diagnosis *diagnosis)
 {
     struct diagnoser *diagnoser = diagnosis->diagnoser;
-    if (diagnosis->claim)
-        give_verdict(diagnoser->prompts, diagnosis->claim, diagnosis->record);
+    if (diagnosis->tracked)
+        give_verdict(diagnoser->prompts, diagnosis->tracked, diagnosis->record);
     diagnoser->sink.publish(diagnoser->sink.context, diagnosis->record, &diagnosis->content);
     record_release(diagnosis->record);
     free(diagnosis);
@@ -97,7 +98,7 @@ static void publish(struct diagnosis *diagnosis)
 /* Called with the lock held, which it gives up while it works. */
 static void take_first_step(struct diagnoser *diagnoser)
 {
-    struct step step = *STAILQ_FIRST(&diagnoser->steps);
+    struct diagnosis_step step = *STAILQ_FIRST(&diagnoser->steps);
     STAILQ_REMOVE_HEAD(&diagnoser->steps, order);
     if (diagnoser->stats.skipped)
         prompts_note_gap(diagnoser->prompts);
@@ -106,11 +107,12 @@ static void take_first_step(struct diagnoser *diagnoser)
     pthread_mutex_lock(&diagnoser->lock);
     diagnoser->waiting_bytes -= step.bytes;
     diagnoser->stats.prompts = prompts_stats(diagnoser->prompts);
-    if (++diagnoser->taken <= diagnoser->awaited)
+    diagnoser->taken++;
+    if (diagnoser->taken <= diagnoser->awaited)
         pthread_cond_broadcast(&diagnoser->has_progressed);
 }
 
-static bool is_pressing(const struct diagnoser *diagnoser)
+static bool is_urgent(const struct diagnoser *diagnoser)
 {
     return diagnoser->is_stopping || diagnoser->taken < diagnoser->awaited ||
            diagnoser->waiting_bytes >= MAX_WAITING_BYTES / 16;
@@ -127,8 +129,8 @@ static void *run(void *argument)
             pthread_cond_wait(&diagnoser->has_work, &diagnoser->lock);
             continue;
         }
-        int64_t due_ns = clock_now_ns() + gather_ns;
-        while (!is_pressing(diagnoser) &&
+        int64_t due_ns = clock_now_ns() + batch_delay_ns;
+        while (!is_urgent(diagnoser) &&
                condition_wait_until(&diagnoser->has_work, &diagnoser->lock, due_ns))
             continue;
         while (!STAILQ_EMPTY(&diagnoser->steps))
@@ -177,7 +179,8 @@ void diagnoser_stop(struct diagnoser *diagnoser)
 void diagnoser_catch_up(struct diagnoser *diagnoser)
 {
     pthread_mutex_lock(&diagnoser->lock);
-    uint64_t added = diagnoser->awaited = diagnoser->added;
+    uint64_t added = diagnoser->added;
+    diagnoser->awaited = added;
     if (diagnoser->taken < added)
         pthread_cond_signal(&diagnoser->has_work);
     while (diagnoser->taken < added)
@@ -193,17 +196,18 @@ struct diagnoser_stats diagnoser_stats(struct diagnoser *diagnoser)
     return stats;
 }
 
-static void add_step(struct diagnosis *diagnosis, struct step *step,
+static void add_step(struct diagnosis *diagnosis, struct diagnosis_step *step,
                      void (*take)(struct diagnosis *), size_t bytes)
 {
     struct diagnoser *diagnoser = diagnosis->diagnoser;
-    *step = (struct step){.take = take, .diagnosis = diagnosis, .bytes = bytes};
+    *step = (struct diagnosis_step){.take = take, .diagnosis = diagnosis, .bytes = bytes};
     pthread_mutex_lock(&diagnoser->lock);
-    bool was_idle = diagnoser->taken == diagnoser->added, was_pressing = is_pressing(diagnoser);
+    bool was_idle = diagnoser->taken == diagnoser->added;
+    bool was_urgent = is_urgent(diagnoser);
     STAILQ_INSERT_TAIL(&diagnoser->steps, step, order);
     diagnoser->added++;
     diagnoser->waiting_bytes += bytes;
-    bool wakes = was_idle || (!was_pressing && is_pressing(diagnoser));
+    bool wakes = was_idle || (!was_urgent && is_urgent(diagnoser));
     pthread_mutex_unlock(&diagnoser->lock);
     if (wakes)
         pthread_cond_signal(&diagnoser->has_work);
@@ -214,7 +218,8 @@ static bool admit(struct diagnoser *diagnoser, bool has_memory)
 {
     pthread_mutex_lock(&diagnoser->lock);
     bool is_admitted = has_memory && diagnoser->waiting_bytes < MAX_WAITING_BYTES;
-    diagnoser->stats.skipped += !is_admitted;
+    if (!is_admitted)
+        diagnoser->stats.skipped++;
     pthread_mutex_unlock(&diagnoser->lock);
     return is_admitted;
 }
@@ -229,7 +234,8 @@ struct diagnosis *diagnosis_begin(struct diagnoser *diagnoser, struct record *re
     }
     *diagnosis =
         (struct diagnosis){.diagnoser = diagnoser, .record = record_retain(record), .body = body};
-    /* A longer name is of no encoding that can be read, and neither is its start. */
+    /* Clipping is safe: every supported encoding has a shorter name, so a clipped one matches none.
+     */
     diagnosis->encoding_len = text_clip(encoding, sizeof(diagnosis->encoding)).len;
     if (encoding.len)
         memcpy(diagnosis->encoding, encoding.data, diagnosis->encoding_len);

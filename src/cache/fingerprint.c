@@ -11,25 +11,27 @@ enum {
     STRIDE_BYTES = 64,
 };
 
-struct printer printer_of(const struct print_key *key, size_t max_chunks)
+struct fingerprinter fingerprinter_of(const struct fingerprint_key *key, size_t max_chunks)
 {
-    return (struct printer){key, BUF(MAX_TEXT_BYTES), BUF(max_chunks * sizeof(struct chunk)),
-                            max_chunks};
+    return (struct fingerprinter){key, BUF(MAX_TEXT_BYTES),
+                                  BUF(max_chunks * sizeof(struct text_chunk)), max_chunks};
 }
 
-void printer_fini(struct printer *printer)
+void fingerprinter_fini(struct fingerprinter *fingerprinter)
 {
-    buf_fini(&printer->text);
-    buf_fini(&printer->chunks);
+    buf_fini(&fingerprinter->text);
+    buf_fini(&fingerprinter->chunks);
 }
 
-uint64_t fingerprint_bytes(const struct print_key *key, struct text bytes)
+uint64_t fingerprint_bytes(const struct fingerprint_key *key, struct text bytes)
 {
     return XXH3_64bits_withSecret(bytes.data, bytes.len, key->secret, sizeof(key->secret));
 }
 
-/* Ends a chunk at the first highest mark in reach. Unlike waiting for one given mark, this also
- * finds the same places in text that repeats itself. The compiler vectorises the inner loop. */
+/* Each position has a mark, which is a one-byte hash of the text there. A chunk ends at the first
+ * position with the highest mark, between the minimum and the maximum length. Waiting for one given
+ * mark instead would find no boundary in repetitive text. The compiler vectorises the inner loop.
+ */
 static size_t chunk_length(struct text text)
 {
     size_t length = MIN_CHUNK_BYTES;
@@ -47,52 +49,53 @@ static size_t chunk_length(struct text text)
         }
         if (high > highest) {
             highest = high;
-            length =
-                at + MARK_BYTES + (size_t)((uint8_t *)memchr(marks, high, sizeof(marks)) - marks);
+            const uint8_t *first = memchr(marks, high, sizeof(marks));
+            length = at + MARK_BYTES + (size_t)(first - marks);
         }
     }
     return length;
 }
 
-static void add_chunk(struct printer *printer, uint64_t hash, size_t bytes)
+static void add_chunk(struct fingerprinter *fingerprinter, uint64_t hash, size_t bytes)
 {
-    struct chunk chunk;
+    struct text_chunk chunk;
     memset(&chunk, 0, sizeof(chunk)); /* its padding is hashed too */
     chunk.hash = hash;
     chunk.bytes = (uint32_t)bytes;
-    if (!printer->chunks_left) {
-        buf_fail(&printer->chunks, ERROR_TOO_LARGE);
+    if (!fingerprinter->chunks_left) {
+        buf_fail(&fingerprinter->chunks, ERROR_TOO_LARGE);
         return;
     }
-    printer->chunks_left--;
-    buf_add(&printer->chunks, (struct text){(const char *)&chunk, sizeof(chunk)});
+    fingerprinter->chunks_left--;
+    buf_add(&fingerprinter->chunks, (struct text){(const char *)&chunk, sizeof(chunk)});
 }
 
-static struct text take_text(struct printer *printer)
+static struct text take_text(struct fingerprinter *fingerprinter)
 {
-    struct text text = buf_text(&printer->text);
-    buf_fail(&printer->chunks, printer->text.error);
-    buf_clear(&printer->text);
+    struct text text = buf_text(&fingerprinter->text);
+    buf_fail(&fingerprinter->chunks, fingerprinter->text.error);
+    buf_clear(&fingerprinter->text);
     return text;
 }
 
-static void end_text(struct printer *printer)
+static void end_text(struct fingerprinter *fingerprinter)
 {
-    for (struct text rest = take_text(printer); rest.len && !printer->chunks.error;) {
+    for (struct text rest = take_text(fingerprinter); rest.len && !fingerprinter->chunks.error;) {
         struct text chunk = {rest.data, chunk_length(rest)};
-        add_chunk(printer, fingerprint_bytes(printer->key, chunk), chunk.len);
+        add_chunk(fingerprinter, fingerprint_bytes(fingerprinter->key, chunk), chunk.len);
         rest = text_after(rest, chunk.len);
     }
 }
 
-/* For what is in the prompt, but is not its text. */
-static void end_label(struct printer *printer)
+/* Adds a chunk of no length, for what shapes the prompt but is not text: a role, a name or an
+ * image. */
+static void end_label(struct fingerprinter *fingerprinter)
 {
-    add_chunk(printer, ~fingerprint_bytes(printer->key, take_text(printer)), 0);
+    add_chunk(fingerprinter, ~fingerprint_bytes(fingerprinter->key, take_text(fingerprinter)), 0);
 }
 
-/* Without spaces or escapes. It reads each byte once, however deep the nesting. */
-static void spell_json(struct buf *out, struct text json)
+/* Appends the JSON without spaces or escapes. It reads each byte once, however deep the nesting. */
+static void append_json(struct buf *out, struct text json)
 {
     struct skim_cursor cursor = {.at = json.data, .end = json.data + json.len};
     struct text string;
@@ -101,84 +104,89 @@ static void spell_json(struct buf *out, struct text json)
             buf_putc(out, '"');
             skim_append(out, string, out->max_bytes);
             buf_putc(out, '"');
-        } else if ((unsigned char)*cursor.at++ > ' ') {
-            buf_putc(out, cursor.at[-1]);
+            continue;
         }
+        if ((unsigned char)*cursor.at > ' ')
+            buf_putc(out, *cursor.at);
+        cursor.at++;
     }
 }
 
-static void spell_value(struct buf *out, struct text value)
+static void append_value(struct buf *out, struct text value)
 {
     if (skim_is_string(value))
         skim_append(out, value, out->max_bytes);
     else if (value.data)
-        spell_json(out, value);
+        append_json(out, value);
 }
 
 /* The order of members counts, since chat templates keep it. */
-static void spell_object(struct buf *out, struct text object)
+static void append_object(struct buf *out, struct text object)
 {
     struct text key, value;
     for (struct skim_cursor cursor = skim_object(object);
          skim_next_member(&cursor, &key, &value);) {
         if (skim_string_is(key, "cache_control"))
             continue;
-        spell_json(out, key);
+        append_json(out, key);
         buf_putc(out, ':');
-        spell_json(out, value);
+        append_json(out, value);
     }
 }
 
-uint64_t fingerprint_json(struct printer *printer, struct text json)
+uint64_t fingerprint_json(struct fingerprinter *fingerprinter, struct text json)
 {
-    spell_json(&printer->text, json);
-    return fingerprint_bytes(printer->key, take_text(printer));
+    append_json(&fingerprinter->text, json);
+    return fingerprint_bytes(fingerprinter->key, take_text(fingerprinter));
 }
 
-static void add_piece(struct printer *printer, const struct prompt_piece *piece)
+static void add_piece(struct fingerprinter *fingerprinter, const struct prompt_piece *piece)
 {
     if (piece->kind == PIECE_MEDIA && skim_is_object(piece->value))
-        spell_object(&printer->text, piece->value);
+        append_object(&fingerprinter->text, piece->value);
     else
-        spell_value(&printer->text, piece->value);
-    (piece->kind == PIECE_MEDIA ? end_label : end_text)(printer);
+        append_value(&fingerprinter->text, piece->value);
+    if (piece->kind == PIECE_MEDIA)
+        end_label(fingerprinter);
+    else
+        end_text(fingerprinter);
 }
 
-static void add_pieces(struct printer *printer, struct prompt_piece_cursor pieces)
+static void add_pieces(struct fingerprinter *fingerprinter, struct prompt_piece_cursor pieces)
 {
     struct prompt_piece piece;
-    while (!printer->chunks.error && prompt_next_piece(&pieces, &piece)) {
+    while (!fingerprinter->chunks.error && prompt_next_piece(&pieces, &piece)) {
         if (piece.kind != PIECE_TEXT && piece.kind != PIECE_MEDIA) {
-            buf_putc(&printer->text, (char)piece.kind);
-            spell_value(&printer->text, piece.id);
-            spell_value(&printer->text, piece.name);
-            end_label(printer);
+            buf_putc(&fingerprinter->text, (char)piece.kind);
+            append_value(&fingerprinter->text, piece.id);
+            append_value(&fingerprinter->text, piece.name);
+            end_label(fingerprinter);
         }
         if (piece.kind != PIECE_TOOL_RESPONSE || !skim_is_array(piece.value)) {
-            add_piece(printer, &piece);
+            add_piece(fingerprinter, &piece);
             continue;
         }
         struct prompt_piece_cursor inner = prompt_content(piece.value);
-        while (!printer->chunks.error && prompt_next_piece(&inner, &piece))
-            add_piece(printer, &piece);
+        while (!fingerprinter->chunks.error && prompt_next_piece(&inner, &piece))
+            add_piece(fingerprinter, &piece);
     }
 }
 
-static enum speaker add_message(struct printer *printer, struct text item)
+static enum speaker add_message(struct fingerprinter *fingerprinter, struct text item)
 {
     struct prompt_piece_cursor message = prompt_message(item);
     if (!message.role.data) { /* such as a reasoning item of the Responses API */
-        spell_object(&printer->text, item);
-        end_text(printer);
+        append_object(&fingerprinter->text, item);
+        end_text(fingerprinter);
         return text_ends_with(skim_member(item, "type"), TEXT("output\"")) ? SPEAKER_OTHER
                                                                            : SPEAKER_ASSISTANT;
     }
-    spell_value(&printer->text, message.role);
-    spell_value(&printer->text, message.name);
-    end_label(printer);
-    spell_value(&printer->text, message.reasoning);
-    end_text(printer);
-    add_pieces(printer, message);
+    append_value(&fingerprinter->text, message.role);
+    append_value(&fingerprinter->text, message.name);
+    end_label(fingerprinter);
+    append_value(&fingerprinter->text, message.reasoning);
+    end_text(fingerprinter);
+    add_pieces(fingerprinter, message);
     if (skim_string_is(message.role, "assistant"))
         return SPEAKER_ASSISTANT;
     return skim_string_is(message.role, "system") || skim_string_is(message.role, "developer")
@@ -186,28 +194,29 @@ static enum speaker add_message(struct printer *printer, struct text item)
                : SPEAKER_OTHER;
 }
 
-bool fingerprint_part(struct printer *printer, enum prompt_section section, struct text value,
-                      struct part_print *print)
+bool fingerprint_part(struct fingerprinter *fingerprinter, enum prompt_section section,
+                      struct text value, struct part_fingerprint *fingerprint)
 {
-    *print = (struct part_print){0};
-    printer->chunks.len = 0;
+    *fingerprint = (struct part_fingerprint){0};
+    fingerprinter->chunks.len = 0;
     if (section == PROMPT_SYSTEM) {
-        add_pieces(printer, prompt_content(value));
+        add_pieces(fingerprinter, prompt_content(value));
     } else if (section == PROMPT_MODEL) {
-        spell_value(&printer->text, value);
-        end_label(printer);
+        append_value(&fingerprinter->text, value);
+        end_label(fingerprinter);
     } else if (section == PROMPT_TOOLS && skim_is_object(value)) {
-        spell_object(&printer->text, value);
-        end_text(printer);
+        append_object(&fingerprinter->text, value);
+        end_text(fingerprinter);
     } else if (section == PROMPT_MESSAGES && (skim_is_object(value) || skim_is_string(value))) {
-        print->speaker = add_message(printer, value);
+        fingerprint->speaker = add_message(fingerprinter, value);
     } else {
         return false;
     }
-    print->hash = fingerprint_bytes(printer->key, buf_text(&printer->chunks)) + section;
-    print->chunks = (const struct chunk *)(const void *)printer->chunks.data;
-    print->chunk_count = (uint32_t)(printer->chunks.len / sizeof(struct chunk));
-    for (uint32_t i = 0; i < print->chunk_count; i++)
-        print->bytes += print->chunks[i].bytes;
-    return !printer->chunks.error;
+    fingerprint->hash =
+        fingerprint_bytes(fingerprinter->key, buf_text(&fingerprinter->chunks)) + section;
+    fingerprint->chunks = (const struct text_chunk *)(const void *)fingerprinter->chunks.data;
+    fingerprint->chunk_count = (uint32_t)(fingerprinter->chunks.len / sizeof(struct text_chunk));
+    for (uint32_t i = 0; i < fingerprint->chunk_count; i++)
+        fingerprint->bytes += fingerprint->chunks[i].bytes;
+    return !fingerprinter->chunks.error;
 }

@@ -15,21 +15,31 @@ void miss_row_set_path(struct miss_row *row, struct text at)
         row->at[0] = '\0';
 }
 
-/* The Space-Saving algorithm: a place that a good share of the misses have is sure to stay. */
+/* The slot that has this path, or else the one to replace. */
+static struct miss_place *find_place(struct miss_cause *cause, const char *at)
+{
+    struct miss_place *lowest = cause->places;
+    for (size_t i = 0; i < MAX_MISS_PLACES; i++) {
+        struct miss_place *place = &cause->places[i];
+        if (strcmp(place->at, at) == 0)
+            return place;
+        if (place->rank < lowest->rank)
+            lowest = place;
+    }
+    return lowest;
+}
+
+/* The Space-Saving algorithm: a place that has a large share of the misses is sure to be kept. */
 static void count_place(struct miss_cause *cause, const struct miss_row *row)
 {
-    struct miss_place *place = cause->places;
-    for (size_t i = 0; i < MAX_MISS_PLACES && strcmp(place->at, row->at) != 0; i++) {
-        struct miss_place *other = &cause->places[i];
-        if (other->rank < place->rank || strcmp(other->at, row->at) == 0)
-            place = other;
-    }
+    struct miss_place *place = find_place(cause, row->at);
     if (strcmp(place->at, row->at) != 0) {
         memcpy(place->at, row->at, sizeof(place->at));
         place->count = 0;
     }
-    if (!place->count++ || row->offset < place->offset)
+    if (!place->count || row->offset < place->offset)
         place->offset = row->offset;
+    place->count++;
     place->rank++;
 }
 
@@ -41,8 +51,9 @@ bool miss_summary_add(struct miss_summary *summary, const struct miss_row *row)
     }
     if (!reason_is_miss(row->reason))
         return true;
-    if (!summary->causes &&
-        !(summary->causes = calloc(MISS_REASON_COUNT, sizeof(*summary->causes))))
+    if (!summary->causes)
+        summary->causes = calloc(MISS_REASON_COUNT, sizeof(*summary->causes));
+    if (!summary->causes)
         return false;
     struct miss_cause *cause = &summary->causes[row->reason];
     cause->reason = row->reason;

@@ -59,44 +59,49 @@ struct part *part_table_find(const struct part_table *table, uint64_t hash)
     return key ? key->part : NULL;
 }
 
-static size_t part_bytes(const struct part_print *print)
+static size_t part_bytes(const struct part_fingerprint *fingerprint)
 {
     return sizeof(struct part) +
-           print->chunk_count * (sizeof(struct part_key) + sizeof(struct chunk));
+           fingerprint->chunk_count * (sizeof(struct part_key) + sizeof(struct text_chunk));
 }
 
-struct part *part_table_add(struct part_table *table, const struct part_print *print,
-                            uint64_t spelling)
+struct part *part_table_add(struct part_table *table, const struct part_fingerprint *fingerprint,
+                            uint64_t raw_hash)
 {
-    struct part *part = part_table_find(table, print->hash);
+    struct part *part = part_table_find(table, fingerprint->hash);
     if (!part) {
-        part = calloc(1, part_bytes(print));
+        part = calloc(1, part_bytes(fingerprint));
         if (!part)
             return NULL;
-        table->bytes += part_bytes(print);
-        part->print = *print;
-        if (print->chunk_count)
-            part->print.chunks = memcpy(part->by_chunk + print->chunk_count, print->chunks,
-                                        print->chunk_count * sizeof(struct chunk));
-        set_key(table, &part->by_hash, print->hash, part);
+        table->bytes += part_bytes(fingerprint);
+        part->fingerprint = *fingerprint;
+        if (fingerprint->chunk_count)
+            part->fingerprint.chunks =
+                memcpy(part->by_chunk + fingerprint->chunk_count, fingerprint->chunks,
+                       fingerprint->chunk_count * sizeof(struct text_chunk));
+        set_key(table, &part->by_hash, fingerprint->hash, part);
     }
-    set_key(table, &part->by_spelling, spelling, part);
+    set_key(table, &part->by_raw_hash, raw_hash, part);
     part->references++;
     return part;
 }
 
-/* Stands for a part's chunks from its first up to this one. */
-static uint64_t extend_start(uint64_t start, const struct chunk *chunk)
+/* Extends the running hash of a part's first chunks by one more. */
+static uint64_t extend_start(uint64_t start, const struct text_chunk *chunk)
 {
     return (start ^ chunk->hash) * UINT64_C(0x9e3779b97f4a7c15) + 1;
 }
 
-/* Every other key is for the text so far, so that many edited copies cannot hide the original. */
+/* Odd chunks are keyed by their own hash, and even ones by the running hash of the part's start. A
+ * key leads only to the newest part, so without the latter, edited copies would hide the original.
+ */
 void part_table_index(struct part_table *table, struct part *part, uint64_t model)
 {
+    if (part->is_searchable)
+        return;
     uint64_t start = model;
-    for (uint32_t i = 0; !part->is_searchable && i < part->print.chunk_count; i++) {
-        const struct chunk *chunk = &part->print.chunks[i];
+    for (uint32_t i = 0; i < part->fingerprint.chunk_count; i++) {
+        const struct text_chunk *chunk = &part->fingerprint.chunks[i];
         start = extend_start(start, chunk);
         if (chunk->bytes >= MIN_CHUNK_BYTES)
             set_key(table, &part->by_chunk[i], i % 2 ? chunk->hash : start, part);
@@ -105,14 +110,15 @@ void part_table_index(struct part_table *table, struct part *part, uint64_t mode
 }
 
 struct part *part_table_find_by_start(const struct part_table *table,
-                                      const struct part_print *print, uint64_t model, size_t *bytes)
+                                      const struct part_fingerprint *fingerprint, uint64_t model,
+                                      size_t *bytes)
 {
     struct part *found = NULL;
     uint64_t start = model;
     size_t bytes_so_far = 0;
-    for (uint32_t i = 0; i < print->chunk_count; i++) {
-        start = extend_start(start, &print->chunks[i]);
-        bytes_so_far += print->chunks[i].bytes;
+    for (uint32_t i = 0; i < fingerprint->chunk_count; i++) {
+        start = extend_start(start, &fingerprint->chunks[i]);
+        bytes_so_far += fingerprint->chunks[i].bytes;
         struct part *part = i % 2 ? NULL : part_table_find(table, start);
         if (part) {
             found = part;
@@ -122,7 +128,8 @@ struct part *part_table_find_by_start(const struct part_table *table,
     return found;
 }
 
-static uint32_t trace_of(const struct chunk *chunk)
+/* Never 0, which marks an empty slot. */
+static uint32_t tag_of(const struct text_chunk *chunk)
 {
     return (uint32_t)(chunk->hash >> 32) | 1;
 }
@@ -131,19 +138,19 @@ void part_table_release(struct part_table *table, struct part *part)
 {
     if (--part->references)
         return;
-    for (uint32_t i = 0; i < part->print.chunk_count; i++) {
-        const struct chunk *chunk = &part->print.chunks[i];
+    for (uint32_t i = 0; i < part->fingerprint.chunk_count; i++) {
+        const struct text_chunk *chunk = &part->fingerprint.chunks[i];
         remove_key(&part->by_chunk[i]);
         if (part->is_searchable && chunk->bytes)
-            table->lost[chunk->hash % table->lost_count] = trace_of(chunk);
+            table->lost[chunk->hash % table->lost_count] = tag_of(chunk);
     }
     remove_key(&part->by_hash);
-    remove_key(&part->by_spelling);
-    table->bytes -= part_bytes(&part->print);
+    remove_key(&part->by_raw_hash);
+    table->bytes -= part_bytes(&part->fingerprint);
     free(part);
 }
 
-bool part_table_has_lost(const struct part_table *table, const struct chunk *chunk)
+bool part_table_has_lost(const struct part_table *table, const struct text_chunk *chunk)
 {
-    return table->lost[chunk->hash % table->lost_count] == trace_of(chunk);
+    return table->lost[chunk->hash % table->lost_count] == tag_of(chunk);
 }

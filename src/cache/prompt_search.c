@@ -4,10 +4,11 @@ enum {
     MAX_LEADS = 8,
     MAX_CANDIDATES = 12,
     MAX_CANDIDATES_PER_LEAD = 4,
-    MAX_STEPS_PER_LEAD = 64, /* past prompts that are passed over */
+    MAX_STEPS_PER_LEAD = 64, /* including the prompts that are skipped */
 };
 
-/* The remembered parts that best point to the previous prompt: those that few prompts hold. */
+/* A lead is a remembered part that the prompt shares, so that its holders are candidates for the
+ * previous prompt. The best leads have the most shared bytes for each holder. */
 struct leads {
     struct lead {
         const struct part *part;
@@ -30,7 +31,9 @@ static void add_lead(struct leads *leads, struct lead lead)
         if (leads->best[i].part == lead.part)
             return;
     }
-    size_t at = leads->count < MAX_LEADS ? leads->count++ : MAX_LEADS;
+    size_t at = leads->count;
+    if (leads->count < MAX_LEADS)
+        leads->count++;
     for (; at && is_better(lead, leads->best[at - 1]); at--) {
         if (at < MAX_LEADS)
             leads->best[at] = leads->best[at - 1];
@@ -39,74 +42,90 @@ static void add_lead(struct leads *leads, struct lead lead)
         leads->best[at] = lead;
 }
 
-/* For a part that is new as a whole. Whether any of its text is not. */
+/* For a part that no remembered prompt has whole. Returns whether any of its text is remembered. */
 static bool add_leads_by_chunk(struct leads *leads, const struct part_table *table,
-                               const struct part_print *print, uint64_t model)
+                               const struct part_fingerprint *fingerprint, uint64_t model)
 {
     struct lead start = {0}, run = {0};
-    start.part = part_table_find_by_start(table, print, model, &start.bytes);
+    start.part = part_table_find_by_start(table, fingerprint, model, &start.bytes);
     add_lead(leads, start);
-    for (uint32_t i = 0; i < print->chunk_count; i++) {
-        const struct part *part = part_table_find(table, print->chunks[i].hash);
+    for (uint32_t i = 0; i < fingerprint->chunk_count; i++) {
+        const struct part *part = part_table_find(table, fingerprint->chunks[i].hash);
         if (part && part != run.part) {
             add_lead(leads, run);
             run = (struct lead){part, 0};
         }
-        run.bytes += part ? print->chunks[i].bytes : 0;
+        if (part)
+            run.bytes += fingerprint->chunks[i].bytes;
     }
     add_lead(leads, run);
     return start.part || run.part;
 }
 
-struct search {
-    struct comparer comparer;
+struct prompt_search {
+    struct prompt_comparer comparer;
     int64_t sent_ns;
     const struct prompt *tried[MAX_CANDIDATES + 1];
     size_t tried_count;
-    struct match best;
+    struct prompt_match best;
 };
 
-static bool try_candidate(struct search *search, struct prompt *candidate)
+/* Of two that are equally close, the newer is better. */
+static bool beats(struct prompt_match candidate, const struct prompt_match *best)
+{
+    if (!best->prompt || prompt_overlap_is_closer(&candidate.overlap, &best->overlap))
+        return true;
+    return !prompt_overlap_is_closer(&best->overlap, &candidate.overlap) &&
+           candidate.prompt->computed_ns > best->prompt->computed_ns;
+}
+
+/* False if it was tried before. */
+static bool try_candidate(struct prompt_search *search, struct prompt *candidate)
 {
     for (size_t i = 0; i < search->tried_count; i++) {
         if (search->tried[i] == candidate)
             return false;
     }
     search->tried[search->tried_count++] = candidate;
-    struct match *best = &search->best;
-    struct overlap overlap = comparer_overlap(&search->comparer, &candidate->print);
-    if (!best->prompt || overlap_is_closer(&overlap, &best->overlap) ||
-        (!overlap_is_closer(&best->overlap, &overlap) &&
-         candidate->computed_ns > best->prompt->computed_ns))
-        *best = (struct match){candidate, overlap};
+    struct prompt_match match = {
+        candidate, prompt_comparer_overlap(&search->comparer, &candidate->fingerprint)};
+    if (beats(match, &search->best))
+        search->best = match;
     return true;
 }
 
 /* The usual case: the prompt adds only new parts to the best so far, which no other can beat. */
-static bool is_settled(const struct search *search, const struct leads *leads)
+static bool is_settled(const struct prompt_search *search, const struct leads *leads)
 {
-    const struct overlap *overlap = &search->best.overlap;
+    const struct prompt_overlap *overlap = &search->best.overlap;
     return search->tried_count == MAX_CANDIDATES ||
            (overlap->extends && overlap->same_parts >= leads->known_parts);
 }
 
-static void follow(struct search *search, const struct leads *leads, const struct part *part)
+static void try_holders(struct prompt_search *search, const struct leads *leads,
+                        const struct part *part)
 {
     uint64_t model = prompt_model(search->comparer.prompt);
-    size_t steps = 0, tried[2] = {0}; /* apart, so that other models cannot crowd this one out */
-    for (const struct holding *holding = LIST_FIRST(&part->holdings);
-         holding && steps++ < MAX_STEPS_PER_LEAD && tried[true] < MAX_CANDIDATES_PER_LEAD &&
-         !is_settled(search, leads);
-         holding = LIST_NEXT(holding, link)) {
-        bool is_alike = prompt_model(&holding->prompt->print) == model;
-        if (holding->prompt->computed_ns <= search->sent_ns &&
-            tried[is_alike] < MAX_CANDIDATES_PER_LEAD / (is_alike ? 1U : 2U))
-            tried[is_alike] += try_candidate(search, holding->prompt);
+    /* Prompts for other models have a smaller allowance of their own, so that they cannot use up
+     * the allowance of this model's. */
+    size_t same_model_left = MAX_CANDIDATES_PER_LEAD;
+    size_t other_model_left = MAX_CANDIDATES_PER_LEAD / 2;
+    const struct holding *holding = LIST_FIRST(&part->holdings);
+    for (size_t step = 0; holding && step < MAX_STEPS_PER_LEAD; step++) {
+        if (!same_model_left || is_settled(search, leads))
+            return;
+        struct prompt *holder = holding->prompt;
+        size_t *left =
+            prompt_model(&holder->fingerprint) == model ? &same_model_left : &other_model_left;
+        if (*left && holder->computed_ns <= search->sent_ns && try_candidate(search, holder))
+            (*left)--;
+        holding = LIST_NEXT(holding, link);
     }
 }
 
-/* Before a part is called changed: the prompt that has it and begins most like this one. */
-static void try_longest_start(struct search *search, const struct prompt *prompt)
+/* Before a part is reported as changed, tries the prompt that has that very part and shares the
+ * longest start with this one. */
+static void try_longest_start(struct prompt_search *search, const struct prompt *prompt)
 {
     const struct part *part = prompt_part(prompt, search->best.overlap.same_parts);
     struct prompt *longest = NULL;
@@ -114,7 +133,7 @@ static void try_longest_start(struct search *search, const struct prompt *prompt
     size_t steps = 0;
     for (const struct holding *holding = LIST_FIRST(&part->holdings);
          holding && steps++ < MAX_STEPS_PER_LEAD; holding = LIST_NEXT(holding, link)) {
-        uint32_t same = prompt_same_parts(&prompt->print, &holding->prompt->print);
+        uint32_t same = prompt_same_parts(&prompt->fingerprint, &holding->prompt->fingerprint);
         if (same > most && holding->prompt->computed_ns <= search->sent_ns) {
             longest = holding->prompt;
             most = same;
@@ -124,9 +143,9 @@ static void try_longest_start(struct search *search, const struct prompt *prompt
         try_candidate(search, longest);
 }
 
-/* How many parts the request before this one had, going by the last reply in it; 0 with no reply.
- */
-static uint32_t parts_before_reply(const struct prompt_print *prompt)
+/* The number of parts before the prompt's last reply, which is how many the previous request had.
+ * It is 0 if there is no reply. */
+static uint32_t parts_before_reply(const struct prompt_fingerprint *prompt)
 {
     uint32_t first = prompt->starts[PROMPT_MESSAGES], end = prompt_part_count(prompt);
     while (end > first && prompt->parts[end - 1]->speaker != SPEAKER_ASSISTANT)
@@ -136,26 +155,26 @@ static uint32_t parts_before_reply(const struct prompt_print *prompt)
     return end > first ? end : 0;
 }
 
-/* Whether a prompt that is gone may have been closer: if it had the message that the last reply
- * answered, if the match lacks that message, or if the match lacks text that is known to be lost.
- */
-static bool may_be_lesser(struct search *search, const struct part_table *table,
-                          const struct prompt *own)
+/* Whether a prompt that is not in the table may be closer than the best match. That is so if an
+ * evicted prompt had the message that the last reply answered, if the match lacks that message, or
+ * if the match lacks text that is known to have been evicted. */
+static bool closer_may_be_missing(struct prompt_search *search, const struct part_table *table,
+                                  const struct prompt *own)
 {
-    const struct prompt_print *prompt = &own->print;
-    uint32_t history = parts_before_reply(prompt),
-             end = history ? history : prompt_part_count(prompt);
-    struct overlap overlap = search->best.overlap;
+    const struct prompt_fingerprint *prompt = &own->fingerprint;
+    uint32_t history = parts_before_reply(prompt);
+    uint32_t end = history ? history : prompt_part_count(prompt);
+    struct prompt_overlap overlap = search->best.overlap;
     if (overlap.same_parts >= end)
         return false;
     if (prompt_part(own, end - 1)->lost_a_holder)
         return true;
-    comparer_overlap(&search->comparer, &search->best.prompt->print);
+    prompt_comparer_overlap(&search->comparer, &search->best.prompt->fingerprint);
     bool has_question = false;
     for (uint32_t i = overlap.same_parts; i < end; i++) {
         for (uint32_t j = 0; j < prompt->parts[i]->chunk_count; j++) {
-            const struct chunk *chunk = &prompt->parts[i]->chunks[j];
-            bool is_shared = comparer_shares(&search->comparer, chunk);
+            const struct text_chunk *chunk = &prompt->parts[i]->chunks[j];
+            bool is_shared = prompt_comparer_shares(&search->comparer, chunk);
             if (chunk->bytes && !is_shared && part_table_has_lost(table, chunk))
                 return true;
             has_question |= i + 1 == end && chunk->bytes && is_shared;
@@ -164,25 +183,29 @@ static bool may_be_lesser(struct search *search, const struct part_table *table,
     return history && !has_question;
 }
 
-struct match prompt_search(const struct part_table *table, const struct prompt *prompt,
-                           int64_t sent_ns, bool has_gaps)
+struct prompt_match prompt_search(const struct part_table *table, const struct prompt *prompt,
+                                  int64_t sent_ns, bool has_gaps)
 {
     struct leads leads = {0};
-    for (uint32_t i = 0; i < prompt_part_count(&prompt->print); i++) {
+    for (uint32_t i = 0; i < prompt_part_count(&prompt->fingerprint); i++) {
         const struct part *part = prompt_part(prompt, i);
-        add_lead(&leads, (struct lead){part, part->print.bytes});
-        if (part->holding_count ||
-            add_leads_by_chunk(&leads, table, &part->print, prompt_model(&prompt->print)))
+        add_lead(&leads, (struct lead){part, part->fingerprint.bytes});
+        if (part->holding_count || add_leads_by_chunk(&leads, table, &part->fingerprint,
+                                                      prompt_model(&prompt->fingerprint)))
             leads.known_parts = i + 1;
     }
 
-    struct search search = {.comparer.prompt = &prompt->print, .sent_ns = sent_ns};
+    struct prompt_search search = {.comparer.prompt = &prompt->fingerprint, .sent_ns = sent_ns};
     for (size_t i = 0; i < leads.count; i++)
-        follow(&search, &leads, leads.best[i].part);
+        try_holders(&search, &leads, leads.best[i].part);
     if (search.best.overlap.later_bytes >= MIN_SHARED_BYTES)
         try_longest_start(&search, prompt);
-    bool is_sure = search.best.prompt && overlap_bytes(&search.best.overlap) >= MIN_SHARED_BYTES &&
-                   !(has_gaps && may_be_lesser(&search, table, prompt)) && !search.comparer.failed;
-    comparer_fini(&search.comparer);
-    return is_sure ? search.best : (struct match){0};
+    bool is_sure =
+        search.best.prompt && prompt_overlap_bytes(&search.best.overlap) >= MIN_SHARED_BYTES;
+    if (is_sure && has_gaps)
+        is_sure = !closer_may_be_missing(&search, table, prompt);
+    if (search.comparer.failed)
+        is_sure = false;
+    prompt_comparer_fini(&search.comparer);
+    return is_sure ? search.best : (struct prompt_match){0};
 }

@@ -1,5 +1,5 @@
-/* What prompts.c keeps of a prompt, and the search among those for the one that it continues. The
- * caller locks. */
+/* What prompts.c keeps of a prompt, and the search for the remembered prompt that a new one
+ * continues. One thread uses it. */
 #pragma once
 
 #include "cache/prompts.h"
@@ -15,31 +15,31 @@ struct holding {
 TAILQ_HEAD(prompt_queue, prompt);
 
 struct prompt {
-    struct prompt_print print;
+    struct prompt_fingerprint fingerprint;
     struct holding *holdings; /* one for each part */
     size_t bytes;
     size_t references;
     struct prompt_queue *queue; /* NULL unless it is remembered */
     TAILQ_ENTRY(prompt) age;
-    struct prompt *extended; /* a reference, until this one is remembered or let go */
+    struct prompt *extended; /* the prompt that it appends to, held until this one is remembered */
 
     struct text request_id;
     struct span_link span;
-    int64_t computed_ns; /* by when the engine had been through it */
+    int64_t computed_ns; /* a time by which the engine had computed it */
     int64_t input_tokens;
 };
 
 static inline struct part *prompt_part(const struct prompt *prompt, uint32_t position)
 {
-    return OWNER_OF(prompt->print.parts[position], struct part, print);
+    return OWNER_OF(prompt->fingerprint.parts[position], struct part, fingerprint);
 }
 
-struct match {
+struct prompt_match {
     struct prompt *prompt; /* NULL if there is none, or it may be the wrong one */
-    struct overlap overlap;
+    struct prompt_overlap overlap;
 };
 
-/* Among the prompts computed by `sent_ns`. Its cost depends on the prompt alone. `has_gaps` says
- * that some earlier prompts are not in the table. */
-struct match prompt_search(const struct part_table *table, const struct prompt *prompt,
-                           int64_t sent_ns, bool has_gaps);
+/* Searches the prompts computed by `sent_ns`. The cost does not grow with their number. `has_gaps`
+ * says that some earlier prompts are not in the table. */
+struct prompt_match prompt_search(const struct part_table *table, const struct prompt *prompt,
+                                  int64_t sent_ns, bool has_gaps);

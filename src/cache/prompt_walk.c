@@ -42,9 +42,10 @@ static bool is_one_of(struct text name, const char *const *names)
     return *names;
 }
 
-void prompt_walk_open(struct prompt_walk *walk, struct printer *printer, struct text body)
+void prompt_walk_open(struct prompt_walk *walk, struct fingerprinter *fingerprinter,
+                      struct text body)
 {
-    *walk = (struct prompt_walk){.printer = printer, .members = skim_object(body)};
+    *walk = (struct prompt_walk){.fingerprinter = fingerprinter, .members = skim_object(body)};
     walk->cursor = &walk->members;
 }
 
@@ -56,11 +57,11 @@ static void pass_other_member(struct prompt_walk *walk, struct text name)
     if (is_one_of(name, stored_keys))
         walk->failed |= skim_has_content(value);
     else if (is_one_of(name, setting_keys))
-        walk->settings += fingerprint_json(walk->printer, value) *
-                          (fingerprint_bytes(walk->printer->key, name) | 1);
+        walk->settings += fingerprint_json(walk->fingerprinter, value) *
+                          (fingerprint_bytes(walk->fingerprinter->key, name) | 1);
 }
 
-/* Whether the member is itself a part. */
+/* True if the member is itself a part. If it is a list of parts, the cursor moves into the list. */
 static bool open_member(struct prompt_walk *walk, struct text key)
 {
     char decoded[32];
@@ -98,7 +99,8 @@ bool prompt_walk_next(struct prompt_walk *walk)
         }
         if (!skim_reach_member(&walk->members, &key))
             break;
-        walk->failed = ++walk->member_count > MAX_MEMBERS;
+        walk->member_count++;
+        walk->failed = walk->member_count > MAX_MEMBERS;
         if (open_member(walk, key))
             return !walk->failed;
     }
@@ -106,14 +108,21 @@ bool prompt_walk_next(struct prompt_walk *walk)
     return false;
 }
 
+static char closing_character(char opening)
+{
+    if (opening == '"')
+        return '"';
+    return opening == '{' ? '}' : ']';
+}
+
 struct text prompt_walk_peek(const struct prompt_walk *walk, size_t len)
 {
     struct text rest = skim_rest(walk->cursor);
     if (len < 2 || len > rest.len)
         return NO_TEXT;
-    char first = rest.data[0], last = rest.data[len - 1];
-    bool is_closed = first == '"' ? last == '"' : last == (first == '{' ? '}' : ']');
-    return is_closed ? (struct text){rest.data, len} : NO_TEXT;
+    if (rest.data[len - 1] != closing_character(rest.data[0]))
+        return NO_TEXT;
+    return (struct text){rest.data, len};
 }
 
 void prompt_walk_pass(struct prompt_walk *walk, size_t len)

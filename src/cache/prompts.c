@@ -6,19 +6,20 @@
 #include "prompt_search.h"
 
 enum {
-    MAX_OUTGROWN = 256
+    MAX_SUPERSEDED = 256
 };
 
 struct prompts {
-    struct print_key key;
+    struct fingerprint_key key;
     size_t max_bytes;
     struct part_table parts;
     size_t prompt_bytes;
-    size_t first_lens[PROMPT_SECTION_COUNT]; /* of the spellings that last began each section */
-    struct prompt_queue latest;              /* of each conversation; both oldest first */
-    /* Those that a later prompt holds whole. They are kept a while for branches from them. */
-    struct prompt_queue outgrown;
-    size_t latest_count, outgrown_count, evicted;
+    size_t first_lens[PROMPT_SECTION_COUNT]; /* raw length of the last first part of each section */
+    struct prompt_queue latest;              /* of each conversation, oldest first */
+    /* Those that a later prompt appends to, oldest first. A few are kept, since a client may branch
+     * from them. */
+    struct prompt_queue superseded;
+    size_t latest_count, superseded_count, evicted;
     bool has_gaps;
     int64_t cached_divisor;
 };
@@ -31,7 +32,7 @@ struct prompts *prompts_new(size_t max_bytes)
     random_fill(&prompts->key, sizeof(prompts->key));
     prompts->max_bytes = max_bytes;
     TAILQ_INIT(&prompts->latest);
-    TAILQ_INIT(&prompts->outgrown);
+    TAILQ_INIT(&prompts->superseded);
     if (part_table_init(&prompts->parts, max_bytes))
         return prompts;
     prompts_free(prompts);
@@ -42,10 +43,15 @@ static void release(struct prompts *prompts, struct prompt *prompt)
 {
     if (!prompt || --prompt->references)
         return;
-    for (uint32_t i = 0; i < prompt_part_count(&prompt->print); i++)
+    for (uint32_t i = 0; i < prompt_part_count(&prompt->fingerprint); i++)
         part_table_release(&prompts->parts, prompt_part(prompt, i));
     prompts->prompt_bytes -= prompt->bytes;
     free(prompt);
+}
+
+static size_t *count_of(struct prompts *prompts, const struct prompt_queue *queue)
+{
+    return queue == &prompts->latest ? &prompts->latest_count : &prompts->superseded_count;
 }
 
 /* `queue` may be NULL. */
@@ -53,27 +59,28 @@ static void move_to(struct prompts *prompts, struct prompt *prompt, struct promp
 {
     if (prompt->queue) {
         TAILQ_REMOVE(prompt->queue, prompt, age);
-        --*(prompt->queue == &prompts->latest ? &prompts->latest_count : &prompts->outgrown_count);
+        *count_of(prompts, prompt->queue) -= 1;
     }
     prompt->queue = queue;
     if (queue) {
         TAILQ_INSERT_TAIL(queue, prompt, age);
-        ++*(queue == &prompts->latest ? &prompts->latest_count : &prompts->outgrown_count);
+        *count_of(prompts, queue) += 1;
     }
 }
 
-/* False if none is left. */
+/* Forgets the oldest superseded prompt, or else evicts the oldest conversation. False if none is
+ * left. */
 static bool forget_one(struct prompts *prompts)
 {
     struct prompt *prompt =
-        TAILQ_FIRST(prompts->outgrown_count ? &prompts->outgrown : &prompts->latest);
+        TAILQ_FIRST(prompts->superseded_count ? &prompts->superseded : &prompts->latest);
     if (!prompt)
         return false;
-    if (!prompts->outgrown_count) {
+    if (!prompts->superseded_count) {
         prompts->evicted++;
         prompts->has_gaps = true;
     }
-    for (uint32_t i = 0; i < prompt_part_count(&prompt->print); i++) {
+    for (uint32_t i = 0; i < prompt_part_count(&prompt->fingerprint); i++) {
         if (prompt->holdings[i].prompt) {
             LIST_REMOVE(&prompt->holdings[i], link);
             prompt_part(prompt, i)->holding_count--;
@@ -100,105 +107,123 @@ static size_t used_bytes(const struct prompts *prompts)
     return prompts->parts.bytes + prompts->prompt_bytes;
 }
 
-/* A prompt's parts as the body has them, each with a reference. */
-struct gathered {
+/* Reads a prompt's parts in the order of the body, and holds a reference to each. */
+struct part_reader {
     struct prompt_walk walk;
     struct part *parts[MAX_PROMPT_PARTS];
     uint32_t count;
     uint32_t firsts[PROMPT_SECTION_COUNT], counts[PROMPT_SECTION_COUNT];
-    size_t guessed_len; /* of the next part */
-    size_t bytes_to_guess;
+    size_t guessed_len;    /* of the next part */
+    size_t bytes_to_guess; /* a budget that bounds the hashing spent on wrong guesses */
 };
 
-static uint64_t spelling_of(const struct prompts *prompts, const struct gathered *gathered,
+static uint64_t raw_hash_of(const struct prompts *prompts, const struct part_reader *reader,
                             struct text bytes)
 {
-    return fingerprint_bytes(&prompts->key, bytes) + 1 + gathered->walk.section;
+    return fingerprint_bytes(&prompts->key, bytes) + 1 + reader->walk.section;
 }
 
-static size_t *place_of_guess(struct prompts *prompts, struct gathered *gathered)
+/* Where the next part's length is remembered from one request to the next. */
+static size_t *place_of_guess(struct prompts *prompts, struct part_reader *reader)
 {
-    enum prompt_section section = gathered->walk.section;
-    return gathered->counts[section] ? &gathered->parts[gathered->count - 1]->next_len
-                                     : &prompts->first_lens[section];
+    enum prompt_section section = reader->walk.section;
+    return reader->counts[section] ? &reader->parts[reader->count - 1]->next_len
+                                   : &prompts->first_lens[section];
 }
 
-/* With no `print`, only finds a part that has been spelled so. */
-static struct part *hold_part(struct prompts *prompts, struct gathered *gathered, uint64_t spelling,
-                              size_t len, const struct part_print *print)
+/* Returns the part with these raw bytes, with a new reference. NULL if there is none. */
+static struct part *find_part(struct prompts *prompts, uint64_t raw_hash)
 {
-    struct part *part = print ? part_table_add(&prompts->parts, print, spelling)
-                              : part_table_find(&prompts->parts, spelling);
-    if (part) {
-        part->references += !print;
-        *place_of_guess(prompts, gathered) = len;
-        gathered->guessed_len = part->next_len;
-    }
+    struct part *part = part_table_find(&prompts->parts, raw_hash);
+    if (part)
+        part->references++;
     return part;
 }
 
-/* An agent sends the same bytes turn after turn, and hashing them is far cheaper than reading them.
- * So the first try is that the part is as long as the one that stood here last time. */
-static struct part *next_part(struct prompts *prompts, struct gathered *gathered)
+/* An agent sends the same bytes turn after turn, and hashing them is far cheaper than parsing them.
+ * So this guesses that the part is as long as the one that stood here last time. NULL if that was
+ * wrong. */
+static struct part *guess_part(struct prompts *prompts, struct part_reader *reader)
 {
-    struct prompt_walk *walk = &gathered->walk;
-    if (!gathered->counts[walk->section]) {
-        gathered->firsts[walk->section] = gathered->count;
-        gathered->guessed_len = *place_of_guess(prompts, gathered);
-    }
-    struct part *part;
-    struct text bytes = prompt_walk_peek(walk, gathered->guessed_len);
-    if (bytes.data && bytes.len <= gathered->bytes_to_guess) {
-        gathered->bytes_to_guess -= bytes.len;
-        part = hold_part(prompts, gathered, spelling_of(prompts, gathered, bytes), bytes.len, NULL);
-        if (part) {
-            prompt_walk_pass(walk, bytes.len);
-            return part;
-        }
-    }
-    bytes = prompt_walk_take(walk);
+    struct text bytes = prompt_walk_peek(&reader->walk, reader->guessed_len);
+    if (!bytes.data || bytes.len > reader->bytes_to_guess)
+        return NULL;
+    reader->bytes_to_guess -= bytes.len;
+    struct part *part = find_part(prompts, raw_hash_of(prompts, reader, bytes));
+    if (part)
+        prompt_walk_pass(&reader->walk, bytes.len);
+    return part;
+}
+
+/* Sets `len` to the part's raw length. NULL if it cannot be fingerprinted, or memory ran out. */
+static struct part *parse_part(struct prompts *prompts, struct part_reader *reader, size_t *len)
+{
+    struct prompt_walk *walk = &reader->walk;
+    struct text bytes = prompt_walk_take(walk);
     if (!bytes.data)
         return NULL;
-    struct part_print print;
-    uint64_t spelling = spelling_of(prompts, gathered, bytes);
-    part = hold_part(prompts, gathered, spelling, bytes.len, NULL);
-    if (!part && fingerprint_part(walk->printer, walk->section, bytes, &print))
-        part = hold_part(prompts, gathered, spelling, bytes.len, &print);
+    *len = bytes.len;
+    uint64_t raw_hash = raw_hash_of(prompts, reader, bytes);
+    struct part *part = find_part(prompts, raw_hash);
+    if (part)
+        return part;
+    struct part_fingerprint fingerprint;
+    if (!fingerprint_part(walk->fingerprinter, walk->section, bytes, &fingerprint))
+        return NULL;
+    return part_table_add(&prompts->parts, &fingerprint, raw_hash);
+}
+
+static struct part *next_part(struct prompts *prompts, struct part_reader *reader)
+{
+    enum prompt_section section = reader->walk.section;
+    if (!reader->counts[section]) {
+        reader->firsts[section] = reader->count;
+        reader->guessed_len = *place_of_guess(prompts, reader);
+    }
+    size_t len = reader->guessed_len;
+    struct part *part = guess_part(prompts, reader);
+    if (!part)
+        part = parse_part(prompts, reader, &len);
+    if (part) {
+        *place_of_guess(prompts, reader) = len;
+        reader->guessed_len = part->next_len;
+    }
     return part;
 }
 
-/* False unless it has the whole prompt. */
-static bool gather(struct prompts *prompts, struct gathered *gathered, struct text body)
+/* False unless it read the whole prompt. The reader holds references either way. */
+static bool read_parts(struct prompts *prompts, struct part_reader *reader, struct text body)
 {
-    struct printer printer = printer_of(&prompts->key, MAX_PROMPT_CHUNKS);
-    struct prompt_walk *walk = &gathered->walk;
+    struct fingerprinter fingerprinter = fingerprinter_of(&prompts->key, MAX_PROMPT_CHUNKS);
+    struct prompt_walk *walk = &reader->walk;
     size_t chunks = 0;
-    prompt_walk_open(walk, &printer, body);
-    gathered->count = 0;
-    gathered->bytes_to_guess = 2 * body.len;
-    memset(gathered->counts, 0, sizeof(gathered->counts));
+    prompt_walk_open(walk, &fingerprinter, body);
+    reader->count = 0;
+    reader->bytes_to_guess = 2 * body.len;
+    memset(reader->counts, 0, sizeof(reader->counts));
     walk->failed = body.len > MAX_PROMPT_BODY_BYTES;
     while (prompt_walk_next(walk)) {
-        struct part *part =
-            gathered->count < MAX_PROMPT_PARTS ? next_part(prompts, gathered) : NULL;
+        struct part *part = NULL;
+        if (reader->count < MAX_PROMPT_PARTS)
+            part = next_part(prompts, reader);
         if (part) {
-            gathered->parts[gathered->count++] = part;
-            gathered->counts[walk->section]++;
-            chunks += part->print.chunk_count;
+            reader->parts[reader->count++] = part;
+            reader->counts[walk->section]++;
+            chunks += part->fingerprint.chunk_count;
         }
         walk->failed |= !part || chunks > MAX_PROMPT_CHUNKS;
     }
-    bool is_whole = !walk->failed && !printer.chunks.error && gathered->counts[PROMPT_MESSAGES];
-    printer_fini(&printer);
-    walk->printer = NULL;
+    bool is_whole = !walk->failed && !fingerprinter.chunks.error && reader->counts[PROMPT_MESSAGES];
+    fingerprinter_fini(&fingerprinter);
+    walk->fingerprinter = NULL;
     return is_whole;
 }
 
 /* Takes the parts' references, unless memory ran out. */
-static struct prompt *prompt_new(const struct gathered *gathered, const struct record *record)
+static struct prompt *prompt_new(const struct part_reader *reader, const struct record *record)
 {
     size_t bytes = sizeof(struct prompt) + record->request_id.len +
-                   gathered->count * (sizeof(struct holding) + sizeof(void *));
+                   reader->count * (sizeof(struct holding) + sizeof(void *));
     struct prompt *prompt = malloc(bytes);
     if (!prompt)
         return NULL;
@@ -206,81 +231,90 @@ static struct prompt *prompt_new(const struct gathered *gathered, const struct r
                               .bytes = bytes,
                               .references = 1,
                               .input_tokens = UNKNOWN};
-    struct prompt_print *print = &prompt->print;
-    print->parts = (const struct part_print **)(prompt->holdings + gathered->count);
-    print->settings = gathered->walk.settings;
+    struct prompt_fingerprint *fingerprint = &prompt->fingerprint;
+    fingerprint->parts = (const struct part_fingerprint **)(prompt->holdings + reader->count);
+    fingerprint->settings = reader->walk.settings;
     for (enum prompt_section section = 0; section < PROMPT_SECTION_COUNT; section++) {
-        print->places[section] = gathered->walk.places[section];
-        print->starts[section + 1] = print->starts[section] + gathered->counts[section];
-        for (uint32_t i = 0; i < gathered->counts[section]; i++) {
-            const struct part *part = gathered->parts[gathered->firsts[section] + i];
-            print->parts[print->starts[section] + i] = &part->print;
-            print->bytes += part->print.bytes;
+        fingerprint->places[section] = reader->walk.places[section];
+        fingerprint->starts[section + 1] = fingerprint->starts[section] + reader->counts[section];
+        for (uint32_t i = 0; i < reader->counts[section]; i++) {
+            const struct part *part = reader->parts[reader->firsts[section] + i];
+            fingerprint->parts[fingerprint->starts[section] + i] = &part->fingerprint;
+            fingerprint->bytes += part->fingerprint.bytes;
         }
     }
-    if (record->request_id.data)
-        prompt->request_id = (struct text){
-            memcpy(print->parts + gathered->count, record->request_id.data, record->request_id.len),
-            record->request_id.len};
+    if (record->request_id.data) {
+        char *id = (char *)(fingerprint->parts + reader->count);
+        memcpy(id, record->request_id.data, record->request_id.len);
+        prompt->request_id = (struct text){id, record->request_id.len};
+    }
     if (record_is_sampled(record))
         prompt->span = (struct span_link){record->trace_id, record->engine_span_id};
     return prompt;
 }
 
-void prompts_match(struct prompts *prompts, struct prompt_claim *claim, const struct record *record)
+void prompts_match(struct prompts *prompts, struct tracked_prompt *tracked,
+                   const struct record *record)
 {
-    struct prompt *prompt = claim->prompt;
-    struct match match =
+    struct prompt *prompt = tracked->prompt;
+    struct prompt_match match =
         prompt_search(&prompts->parts, prompt, record->dispatch_ns, prompts->has_gaps);
     if (!match.prompt)
         return;
     struct text id = match.prompt->request_id;
-    claim->predecessor = (struct predecessor){
+    tracked->predecessor = (struct predecessor){
         .request_id = id.data ? strndup(id.data, id.len) : NULL,
         .span = match.prompt->span,
         .input_tokens = match.prompt->input_tokens,
-        .diff = prompt_diff_of(&prompt->print, &match.prompt->print, match.overlap),
+        .diff = prompt_diff_of(&prompt->fingerprint, &match.prompt->fingerprint, match.overlap),
     };
-    if (match.overlap.extends && !claim->predecessor.diff.settings_changed) {
+    if (match.overlap.extends && !tracked->predecessor.diff.settings_changed) {
         prompt->extended = match.prompt;
         match.prompt->references++;
     }
 }
 
-static void close_claim(struct prompts *prompts, struct prompt_claim *claim)
-{
-    release(prompts, claim->prompt->extended);
-    claim->prompt->extended = NULL;
-    release(prompts, claim->prompt);
-    free(claim->predecessor.request_id);
-    free(claim);
-}
-
-struct prompt_claim *prompts_open(struct prompts *prompts, const struct record *record,
+/* NULL if the body does not hold one whole prompt, or memory ran out. */
+static struct prompt *read_prompt(struct prompts *prompts, const struct record *record,
                                   struct text body)
 {
-    struct gathered gathered;
-    struct prompt_claim *claim =
-        gather(prompts, &gathered, body) ? calloc(1, sizeof(*claim)) : NULL;
-    struct prompt *prompt = claim ? prompt_new(&gathered, record) : NULL;
-
-    if (prompt) {
-        claim->prompt = prompt;
-        prompts->prompt_bytes += prompt->bytes;
-        while (used_bytes(prompts) > prompts->max_bytes && forget_one(prompts))
-            continue;
-        if (used_bytes(prompts) > prompts->max_bytes) {
-            close_claim(prompts, claim);
-            claim = NULL;
-        }
-    } else {
-        for (uint32_t i = 0; i < gathered.count; i++)
-            part_table_release(&prompts->parts, gathered.parts[i]);
-        free(claim);
-        claim = NULL;
+    struct part_reader reader;
+    struct prompt *prompt = NULL;
+    if (read_parts(prompts, &reader, body))
+        prompt = prompt_new(&reader, record);
+    if (!prompt) {
+        for (uint32_t i = 0; i < reader.count; i++)
+            part_table_release(&prompts->parts, reader.parts[i]);
+        return NULL;
     }
-    prompts->has_gaps |= !claim;
-    return claim;
+    prompts->prompt_bytes += prompt->bytes;
+    return prompt;
+}
+
+/* False if the prompts that are still open exceed the limit by themselves. */
+static bool make_room(struct prompts *prompts)
+{
+    while (used_bytes(prompts) > prompts->max_bytes) {
+        if (!forget_one(prompts))
+            return false;
+    }
+    return true;
+}
+
+struct tracked_prompt *prompts_open(struct prompts *prompts, const struct record *record,
+                                    struct text body)
+{
+    struct prompt *prompt = read_prompt(prompts, record, body);
+    struct tracked_prompt *tracked = NULL;
+    if (prompt && make_room(prompts))
+        tracked = calloc(1, sizeof(*tracked));
+    if (!tracked) {
+        release(prompts, prompt);
+        prompts->has_gaps = true;
+        return NULL;
+    }
+    tracked->prompt = prompt;
+    return tracked;
 }
 
 void prompts_note_gap(struct prompts *prompts)
@@ -288,15 +322,15 @@ void prompts_note_gap(struct prompts *prompts)
     prompts->has_gaps = true;
 }
 
-void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64_t now_ns)
+void prompts_remember(struct prompts *prompts, struct tracked_prompt *tracked, int64_t now_ns)
 {
-    struct prompt *prompt = claim->prompt;
-    if (claim->is_remembered)
+    struct prompt *prompt = tracked->prompt;
+    if (tracked->is_remembered)
         return;
-    claim->is_remembered = true;
+    tracked->is_remembered = true;
     prompt->computed_ns = now_ns;
     prompt->references++;
-    for (uint32_t i = 0; i < prompt_part_count(&prompt->print); i++) {
+    for (uint32_t i = 0; i < prompt_part_count(&prompt->fingerprint); i++) {
         struct part *part = prompt_part(prompt, i);
         bool is_held = part->holding_count && LIST_FIRST(&part->holdings)->prompt == prompt;
         prompt->holdings[i].prompt = is_held ? NULL : prompt;
@@ -304,14 +338,14 @@ void prompts_remember(struct prompts *prompts, struct prompt_claim *claim, int64
             continue;
         LIST_INSERT_HEAD(&part->holdings, &prompt->holdings[i], link);
         part->holding_count++;
-        part_table_index(&prompts->parts, part, prompt_model(&prompt->print));
+        part_table_index(&prompts->parts, part, prompt_model(&prompt->fingerprint));
     }
     move_to(prompts, prompt, &prompts->latest);
     if (prompt->extended && prompt->extended->queue)
-        move_to(prompts, prompt->extended, &prompts->outgrown);
+        move_to(prompts, prompt->extended, &prompts->superseded);
     release(prompts, prompt->extended);
     prompt->extended = NULL;
-    if (prompts->outgrown_count > MAX_OUTGROWN)
+    if (prompts->superseded_count > MAX_SUPERSEDED)
         forget_one(prompts);
 }
 
@@ -327,10 +361,14 @@ int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens)
     return divisor;
 }
 
-void prompts_close(struct prompts *prompts, struct prompt_claim *claim, int64_t input_tokens)
+void prompts_close(struct prompts *prompts, struct tracked_prompt *tracked, int64_t input_tokens)
 {
-    claim->prompt->input_tokens = input_tokens;
-    close_claim(prompts, claim);
+    tracked->prompt->input_tokens = input_tokens;
+    release(prompts, tracked->prompt->extended);
+    tracked->prompt->extended = NULL;
+    release(prompts, tracked->prompt);
+    free(tracked->predecessor.request_id);
+    free(tracked);
 }
 
 struct prompts_stats prompts_stats(const struct prompts *prompts)

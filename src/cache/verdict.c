@@ -44,7 +44,7 @@ static int64_t share_of(int64_t tokens, size_t bytes, size_t all_bytes)
 static int64_t shared_tokens(const struct predecessor *predecessor, int64_t input)
 {
     const struct prompt_diff *diff = &predecessor->diff;
-    size_t bytes = overlap_bytes(&diff->overlap);
+    size_t bytes = prompt_overlap_bytes(&diff->overlap);
     int64_t by_this = share_of(input, bytes, diff->bytes);
     if (predecessor->input_tokens == UNKNOWN)
         return by_this;

@@ -50,15 +50,15 @@ static double send_chat(struct prompts *prompts, const struct buf *body, bool co
     struct record *record = record_new();
     record->dispatch_ns = ++now_ns;
     double start_us = cpu_us();
-    struct prompt_claim *claim = prompts_open(prompts, record, buf_text(body));
-    if (claim)
-        prompts_match(prompts, claim, record);
-    if (!claim || claim->predecessor.diff.overlap.extends != continues_its_own) {
+    struct tracked_prompt *tracked = prompts_open(prompts, record, buf_text(body));
+    if (tracked)
+        prompts_match(prompts, tracked, record);
+    if (!tracked || tracked->predecessor.diff.overlap.extends != continues_its_own) {
         fputs("lookup: a prompt got the wrong predecessor\n", stderr);
         exit(1);
     }
-    prompts_remember(prompts, claim, now_ns);
-    prompts_close(prompts, claim, UNKNOWN);
+    prompts_remember(prompts, tracked, now_ns);
+    prompts_close(prompts, tracked, UNKNOWN);
     double used_us = cpu_us() - start_us;
     record_release(record);
     return used_us;

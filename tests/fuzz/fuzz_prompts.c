@@ -25,16 +25,16 @@ static void diagnose(struct prompts *prompts, struct text body, int64_t now_ns)
     record->dispatch_ns = now_ns;
     record->tokens.input = (int64_t)body.len;
     record->tokens.cached = (int64_t)body.len / now_ns;
-    struct prompt_claim *claim = prompts_open(prompts, record, body);
-    if (claim) {
-        prompts_match(prompts, claim, record);
-        const struct prompt_diff *diff = &claim->predecessor.diff;
-        REQUIRE(overlap_bytes(&diff->overlap) <= diff->bytes);
-        REQUIRE(overlap_bytes(&diff->overlap) <= diff->overlap.earlier_bytes);
-        cache_verdict_settle(record, &claim->predecessor);
+    struct tracked_prompt *tracked = prompts_open(prompts, record, body);
+    if (tracked) {
+        prompts_match(prompts, tracked, record);
+        const struct prompt_diff *diff = &tracked->predecessor.diff;
+        REQUIRE(prompt_overlap_bytes(&diff->overlap) <= diff->bytes);
+        REQUIRE(prompt_overlap_bytes(&diff->overlap) <= diff->overlap.earlier_bytes);
+        cache_verdict_settle(record, &tracked->predecessor);
         if (body.len % 4)
-            prompts_remember(prompts, claim, now_ns);
-        prompts_close(prompts, claim, record->tokens.input);
+            prompts_remember(prompts, tracked, now_ns);
+        prompts_close(prompts, tracked, record->tokens.input);
     }
     if (reason_is_miss(record->cache_miss.reason)) {
         REQUIRE(record->cache_miss.missed_tokens > 0);
