@@ -53,6 +53,8 @@ void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group);
  * False if too many deletions are waiting for the disk, which then still has it. */
 MUST_CHECK bool pipeline_delete_trace(struct pipeline *pipeline, const struct trace_id *id);
 void pipeline_reopen_log(struct pipeline *pipeline);
+/* Removes from memory the records and traces that are past --retention. Call it every second. */
+void pipeline_expire(struct pipeline *pipeline);
 
 /* All that it keeps. For one thread at a time. */
 struct history *pipeline_history(struct pipeline *pipeline);

@@ -60,9 +60,10 @@ struct engine_span {
 
 struct span_group {
     atomic_uint references;
-    atomic_bool is_deleted; /* all that may still change */
+    atomic_bool is_deleted; /* any holder may see it change */
     size_t span_count;
     size_t bytes;
+    int64_t stored_at_uptime_ns; /* only the store uses it, under its lock */
     struct record *record;
     struct content content;
     struct span_group *content_owner; /* if it is only borrowed */

@@ -4,8 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "record/span.h"
-
 __attribute__((format(printf, 1, 2))) static struct phrase phrase_of(const char *format, ...)
 {
     struct phrase phrase;
@@ -53,6 +51,6 @@ struct phrase phrase_percent(double ratio)
 
 struct text phrase_short_id(struct text id)
 {
-    struct trace_id generated;
-    return hex_decode(generated.bytes, sizeof(generated), id) ? text_clip(id, SHORT_ID_BYTES) : id;
+    uint8_t generated[16]; /* the size of a trace id */
+    return hex_decode(generated, sizeof(generated), id) ? text_clip(id, SHORT_ID_BYTES) : id;
 }

@@ -257,6 +257,16 @@ bool pipeline_delete_trace(struct pipeline *pipeline, const struct trace_id *id)
     return is_done;
 }
 
+void pipeline_expire(struct pipeline *pipeline)
+{
+    int64_t retention_ns = pipeline->config->data.retention_ns;
+    if (!retention_ns)
+        return;
+    int64_t added_by_uptime_ns = clock_uptime_ns() - retention_ns;
+    store_expire(pipeline->store, added_by_uptime_ns);
+    recent_expire(pipeline->recent, added_by_uptime_ns);
+}
+
 void pipeline_reopen_log(struct pipeline *pipeline)
 {
     if (pipeline->request_log)

@@ -115,7 +115,7 @@ const struct option_spec option_specs[] = {
     {TEXT_OPTION("data-dir", "DIR", pipeline.data.path, NULL), .heading = "History",
      .help = "keep requests, their traces and unexported spans here, across restarts"},
     {DURATION("retention", pipeline.data.retention_ns, "7d"), .maximum = 3650 * 86400e9,
-     .help = "how long they are kept; 0 is no limit"},
+     .help = "how long they are kept, in memory too; 0 is no limit"},
     {SIZE("max-data-size", pipeline.data.max_bytes, "1GiB"), .minimum = MIB,
      .help = "all that is in the directory; the oldest goes first"},
 

@@ -152,6 +152,7 @@ static bool wait_unless_stopped(void *context, int64_t ns)
     struct sidecar *sidecar = context;
     if (signals_wait(&sidecar->signals, ns) == SIGHUP)
         pipeline_reopen_log(sidecar->pipeline);
+    pipeline_expire(sidecar->pipeline);
     return !sidecar->signals.stopping;
 }
 
@@ -191,7 +192,7 @@ static int run_engine(struct sidecar *sidecar)
     }
     int status;
     while (!launch_has_ended(launch, &status)) {
-        if (!wait_unless_stopped(sidecar, SIGNALS_FOREVER))
+        if (!wait_unless_stopped(sidecar, SECOND_NS))
             return EXIT_SUCCESS;
     }
     log_line("the engine exited with status %d", status);
@@ -205,7 +206,7 @@ static int run(struct sidecar *sidecar)
     announce(settings);
     if (settings->launch)
         status = run_engine(sidecar);
-    while (!settings->launch && wait_unless_stopped(sidecar, SIGNALS_FOREVER))
+    while (!settings->launch && wait_unless_stopped(sidecar, SECOND_NS))
         continue;
 
     signals_exit_on_next();

@@ -84,7 +84,9 @@ export function scopeOf(given, about, inFlight, isFrozen) {
   if (isTimeless && preset) preset = "all";
   const since = Math.max(preset ? now - PRESETS[preset].seconds : +address.since, 0);
   const until = address.until ? +address.until : undefined;
-  const askedUntil = isFrozen ? Math.max(Math.min(until ?? now, now), since) : until;
+  // Requests that are dated in the future belong to no range that ends now.
+  const endsByNow = isFrozen || (about.dated_ahead && until === undefined);
+  const askedUntil = endsByNow ? Math.max(Math.min(until ?? now, now), since) : until;
   const filters = Object.fromEntries(FILTERS.map((key) => [key, address[key]]));
   return {
     address,

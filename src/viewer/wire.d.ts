@@ -23,6 +23,7 @@ declare namespace Wire {
     changes: number;
     first_s: Figure;
     last_s: Figure;
+    dated_ahead: boolean;
   }
 
   interface Cause {

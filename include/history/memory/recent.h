@@ -8,7 +8,7 @@ struct recent_stats {
     size_t replaced;
 };
 
-/* NULL if memory ran out. */
+/* `max_records` is at least 1. NULL if memory ran out. */
 struct recent *recent_new(size_t max_records);
 /* Accepts NULL. */
 void recent_free(struct recent *recent);
@@ -17,6 +17,8 @@ void recent_free(struct recent *recent);
 void recent_add(struct recent *recent, struct record *record);
 /* Puts `amended` in the place of `record`, if that is still there. */
 void recent_replace(struct recent *recent, const struct record *record, struct record *amended);
+/* Forgets the records that were added by that reading of clock_uptime_ns. */
+void recent_expire(struct recent *recent, int64_t added_by_uptime_ns);
 /* In the order they came. The caller releases each and frees the array; NULL if memory ran out. */
 struct record **recent_list(struct recent *recent, size_t *count);
 struct recent_stats recent_stats(struct recent *recent);

@@ -31,4 +31,6 @@ MUST_CHECK bool store_get(struct store *store, const struct trace_id *id, struct
 /* Whether the trace has dropped spans because it reached a limit. */
 bool store_lost_spans(struct store *store, const struct trace_id *id);
 void store_delete(struct store *store, const struct trace_id *id);
+/* Removes the groups that were added by that reading of clock_uptime_ns. */
+void store_expire(struct store *store, int64_t added_by_uptime_ns);
 struct store_stats store_stats(struct store *store);

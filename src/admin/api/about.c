@@ -2,6 +2,7 @@
 #include "admin/handlers.h"
 #include "base/emit.h"
 #include "base/version.h"
+#include "dates.h"
 #include "io/clock.h"
 
 static void write_process(struct buf *out, const struct services *services)
@@ -43,7 +44,8 @@ void api_about(const struct query *query, struct answer *answer)
     const struct services *services = query->services;
     struct buf *out = &answer->body;
     struct extent extent = {0};
-    if (!history_extent(services->history, &extent)) {
+    bool has_dates_ahead;
+    if (!dates_extent(services->history, &extent, &has_dates_ahead)) {
         answer_history_problem(query, answer);
         return;
     }
@@ -53,6 +55,7 @@ void api_about(const struct query *query, struct answer *answer)
     emit_count(emit_key(out, "requests"), extent.requests);
     emit_double(emit_key(out, "first_s"), extent.has_times ? extent.first_s : NAN);
     emit_double(emit_key(out, "last_s"), extent.has_times ? extent.last_s : NAN);
+    emit_bool(emit_key(out, "dated_ahead"), has_dates_ahead);
     struct recent_stats recent = services->pipeline
                                      ? recent_stats(pipeline_recent(services->pipeline))
                                      : (struct recent_stats){0};

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/emit.h"
+#include "dates.h"
 #include "parameters.h"
 #include "record/record_json.h"
 
@@ -58,22 +59,49 @@ static bool is_listed(const struct queue *records, size_t count, const struct re
     return false;
 }
 
-/* After those that it already has, and without repeating them. */
+/* Adds them after those that the listing has, without repeating any. */
+static bool append_new(struct listing *listing, const struct queue *found)
+{
+    size_t earlier = listing->records.count;
+    for (size_t i = 0; i < found->count && listing->records.count < listing->limit; i++) {
+        struct record *record = queue_at(found, i);
+        if (is_listed(&listing->records, earlier, record))
+            continue;
+        if (!queue_push(&listing->records, record))
+            return false;
+        record_retain(record);
+    }
+    return true;
+}
+
+/* If requests that are dated ahead lead `newest`, this lists the others first. */
+static bool list_others_before_those_ahead(struct listing *listing, const struct filter *filter,
+                                           const struct queue *newest)
+{
+    struct filter others = *filter;
+    others.until_s = dates_horizon_s();
+    if (!newest->count || dates_arrival_s(queue_at(newest, 0)) < others.until_s)
+        return true;
+    struct queue found = {0};
+    bool ok = history_records(listing->history, &others, listing->limit, &found);
+    if (ok)
+        ok = append_new(listing, &found);
+    record_release_all(&found);
+    return ok;
+}
+
 static bool extend(struct listing *listing, const struct filter *filter)
 {
     struct queue found = {0};
-    size_t earlier = listing->records.count;
-    if (earlier == listing->limit)
+    if (listing->records.count == listing->limit)
         return true;
     bool ok = listing->order ? history_greatest(listing->history, filter, listing->order->figure,
                                                 listing->limit, &found)
                              : history_records(listing->history, filter, listing->limit, &found);
-    for (size_t i = 0; ok && i < found.count && listing->records.count < listing->limit; i++) {
-        struct record *record = queue_at(&found, i);
-        if (!is_listed(&listing->records, earlier, record) &&
-            (ok = queue_push(&listing->records, record)))
-            record_retain(record);
-    }
+    if (ok && !listing->order)
+        ok = list_others_before_those_ahead(listing, filter, &found);
+    if (ok)
+        ok = append_new(listing, &found);
     record_release_all(&found);
     return ok;
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/summary/trend.h"
 #include "base/emit.h"
+#include "dates.h"
 #include "io/clock.h"
 #include "io/local_time.h"
 #include "parameters.h"
@@ -135,6 +136,33 @@ static const char *series_warning(const struct breakdown *breakdown, const struc
                : NULL;
 }
 
+/* A range that the caller left open is not stretched by a wrong date. `*warning` says what was left
+ * out for that, and otherwise stays as it is. */
+static bool read_series_rows(struct breakdown *breakdown, struct filter filter,
+                             bool has_dates_ahead, const struct query *query, struct answer *answer,
+                             const char **warning)
+{
+    double horizon_s = dates_horizon_s();
+    if (has_dates_ahead && filter.until_s == INFINITY && filter.since_s < horizon_s) {
+        filter.until_s = horizon_s;
+        *warning = "requests that are dated in the future are left out";
+    }
+    if (!read_rows(breakdown, &filter, query, answer))
+        return false;
+    if (filter.since_s != -INFINITY || !breakdown_has_too_many_periods(breakdown))
+        return true;
+
+    /* Two fewer, because the first and the last period may be partial. */
+    double span_s = (MAX_PERIODS - 2) * ((double)breakdown->options.periods.every_us / 1e6);
+    filter.since_s = breakdown->last_s - span_s;
+    *warning = "the oldest requests are left out, because they would make too many periods; make "
+               "every longer, or give since and until";
+    struct breakdown empty = {.options = breakdown->options};
+    breakdown_fini(breakdown);
+    *breakdown = empty;
+    return read_rows(breakdown, &filter, query, answer);
+}
+
 void api_series(const struct query *query, struct answer *answer)
 {
     struct buf *out = &answer->body;
@@ -145,7 +173,9 @@ void api_series(const struct query *query, struct answer *answer)
         !read_slo(&breakdown.options.slo, query, answer))
         return;
     struct extent extent = {0};
-    if (!history_extent(query->services->history, &extent)) {
+    bool has_dates_ahead;
+    const char *warning = NULL;
+    if (!dates_extent(query->services->history, &extent, &has_dates_ahead)) {
         answer_history_problem(query, answer);
         return;
     }
@@ -154,11 +184,12 @@ void api_series(const struct query *query, struct answer *answer)
                        local_time_zone_offset)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "every must be " EVERY_EXAMPLES);
     } else if (cover_range(&breakdown, &filter, answer) &&
-               read_rows(&breakdown, &filter, query, answer) &&
+               read_series_rows(&breakdown, filter, has_dates_ahead, query, answer, &warning) &&
                cover_range(&breakdown, &filter, answer)) {
         buf_putc(out, '{');
         write_series(out, &breakdown);
-        parameters_write_warnings(out, query, "every,slo", series_warning(&breakdown, &extent));
+        parameters_write_warnings(out, query, "every,slo",
+                                  warning ? warning : series_warning(&breakdown, &extent));
         buf_puts(out, "}\n");
     }
     breakdown_fini(&breakdown);

@@ -3,41 +3,58 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/queue.h"
+#include "io/clock.h"
+
+struct recent_entry {
+    struct record *record;
+    int64_t added_at_uptime_ns;
+};
 
 struct recent {
     size_t max_records;
     pthread_mutex_t lock;
-    struct queue records;
     struct recent_stats stats;
+    size_t first, count;
+    struct recent_entry ring[];
 };
 
 struct recent *recent_new(size_t max_records)
 {
-    struct recent *recent = malloc(sizeof(*recent));
+    struct recent *recent = malloc(sizeof(*recent) + max_records * sizeof(*recent->ring));
     if (recent)
         *recent = (struct recent){.max_records = max_records, .lock = PTHREAD_MUTEX_INITIALIZER};
     return recent;
 }
 
+/* The oldest is at 0. */
+static struct recent_entry *entry_at(struct recent *recent, size_t position)
+{
+    return &recent->ring[(recent->first + position) % recent->max_records];
+}
+
+static struct record *take_oldest(struct recent *recent)
+{
+    struct record *record = entry_at(recent, 0)->record;
+    recent->first = (recent->first + 1) % recent->max_records;
+    recent->count--;
+    return record;
+}
+
 void recent_free(struct recent *recent)
 {
-    if (!recent)
-        return;
-    while (recent->records.count)
-        record_release(queue_pop(&recent->records));
-    queue_fini(&recent->records);
+    while (recent && recent->count)
+        record_release(take_oldest(recent));
     free(recent);
 }
 
 void recent_add(struct recent *recent, struct record *record)
 {
+    struct recent_entry entry = {record_retain(record), clock_uptime_ns()};
     struct record *forgotten = NULL;
     pthread_mutex_lock(&recent->lock);
-    if (recent->records.count == recent->max_records)
-        forgotten = queue_pop(&recent->records);
-    if (queue_push(&recent->records, record))
-        record_retain(record);
+    if (recent->count == recent->max_records)
+        forgotten = take_oldest(recent);
+    *entry_at(recent, recent->count++) = entry;
     recent->stats.added++;
     pthread_mutex_unlock(&recent->lock);
     record_release(forgotten);
@@ -47,10 +64,11 @@ void recent_replace(struct recent *recent, const struct record *record, struct r
 {
     struct record *replaced = NULL;
     pthread_mutex_lock(&recent->lock);
-    for (size_t i = recent->records.count; !replaced && i-- > 0;) {
-        if (queue_at(&recent->records, i) == record) {
-            replaced = queue_at(&recent->records, i);
-            queue_replace(&recent->records, i, record_retain(amended));
+    for (size_t i = recent->count; !replaced && i-- > 0;) {
+        struct recent_entry *entry = entry_at(recent, i);
+        if (entry->record == record) {
+            replaced = entry->record;
+            entry->record = record_retain(amended);
             recent->stats.replaced++;
         }
     }
@@ -58,13 +76,28 @@ void recent_replace(struct recent *recent, const struct record *record, struct r
     record_release(replaced);
 }
 
+/* It locks for each record, so that a request never waits for many to be freed. */
+void recent_expire(struct recent *recent, int64_t added_by_uptime_ns)
+{
+    for (;;) {
+        struct record *expired = NULL;
+        pthread_mutex_lock(&recent->lock);
+        if (recent->count && entry_at(recent, 0)->added_at_uptime_ns <= added_by_uptime_ns)
+            expired = take_oldest(recent);
+        pthread_mutex_unlock(&recent->lock);
+        if (!expired)
+            return;
+        record_release(expired);
+    }
+}
+
 struct record **recent_list(struct recent *recent, size_t *count)
 {
     struct record **records = reallocarray(NULL, recent->max_records, sizeof(void *));
     pthread_mutex_lock(&recent->lock);
-    *count = records ? recent->records.count : 0;
+    *count = records ? recent->count : 0;
     for (size_t i = 0; i < *count; i++)
-        records[i] = record_retain(queue_at(&recent->records, i));
+        records[i] = record_retain(entry_at(recent, i)->record);
     pthread_mutex_unlock(&recent->lock);
     return records;
 }

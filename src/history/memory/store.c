@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "base/pool.h"
+#include "io/clock.h"
 
 enum {
     /* For each group: the allocator's headers, and the unused capacity of its trace's list. */
@@ -17,6 +18,7 @@ struct stored_trace {
     struct queue groups;
     size_t span_count;
     size_t bytes;
+    int64_t began_at_uptime_ns;
     bool lost_spans;
     TAILQ_ENTRY(stored_trace) age;
     UT_hash_handle hh;
@@ -29,7 +31,7 @@ static struct pool trace_pool = POOL_OF(struct stored_trace);
 struct store {
     struct store_config config;
     pthread_mutex_t lock;
-    struct stored_trace *by_id;
+    struct stored_trace *by_id; /* it iterates in the order in which the traces began */
     struct trace_list by_age;
     struct store_stats stats;
 };
@@ -81,7 +83,8 @@ static struct stored_trace *find(struct store *store, const struct trace_id *id)
     return trace;
 }
 
-static struct stored_trace *find_or_add(struct store *store, const struct trace_id *id)
+static struct stored_trace *find_or_add(struct store *store, const struct trace_id *id,
+                                        int64_t uptime_ns)
 {
     struct stored_trace *trace = find(store, id);
     if (trace)
@@ -89,7 +92,8 @@ static struct stored_trace *find_or_add(struct store *store, const struct trace_
     trace = pool_take(&trace_pool);
     if (!trace)
         return NULL;
-    *trace = (struct stored_trace){.id = *id, .bytes = sizeof(*trace)};
+    *trace =
+        (struct stored_trace){.id = *id, .bytes = sizeof(*trace), .began_at_uptime_ns = uptime_ns};
     HASH_ADD(hh, store->by_id, id, sizeof(*id), trace);
     if (!MAP_ADDED(trace->hh)) {
         pool_return(&trace_pool, trace);
@@ -132,7 +136,9 @@ void store_add(struct store *store, struct span_group *group)
     if (!store->config.max_bytes || span_group_is_deleted(group))
         return;
     pthread_mutex_lock(&store->lock);
-    struct stored_trace *trace = find_or_add(store, span_group_trace_id(group));
+    group->stored_at_uptime_ns = clock_uptime_ns();
+    struct stored_trace *trace =
+        find_or_add(store, span_group_trace_id(group), group->stored_at_uptime_ns);
     if (!trace || !append(store, trace, group)) {
         store->stats.dropped_spans += group->span_count;
         if (trace)
@@ -158,6 +164,7 @@ static struct span_group *replace(struct store *store, struct stored_trace *trac
     struct span_group *group = span_group_amended(old, amended, span_count);
     if (!group)
         return NULL;
+    group->stored_at_uptime_ns = old->stored_at_uptime_ns;
     queue_replace(&trace->groups, position, group);
     trace->span_count += group->span_count - old->span_count;
     trace->bytes += group->bytes - old->bytes;
@@ -218,6 +225,45 @@ void store_delete(struct store *store, const struct trace_id *id)
     if (trace)
         move_out(store, trace, &removed);
     pthread_mutex_unlock(&store->lock);
+    free_traces(&removed);
+}
+
+static int64_t stored_at(const struct stored_trace *trace, size_t position)
+{
+    const struct span_group *group = queue_at(&trace->groups, position);
+    return group->stored_at_uptime_ns;
+}
+
+/* For a trace that also has newer groups. If memory runs out, a later call takes the rest. */
+static void take_expired_groups(struct store *store, struct stored_trace *trace,
+                                int64_t added_by_uptime_ns, struct queue *expired)
+{
+    while (stored_at(trace, 0) <= added_by_uptime_ns) {
+        if (!queue_push(expired, queue_at(&trace->groups, 0)))
+            return;
+        const struct span_group *group = queue_pop(&trace->groups);
+        trace->span_count -= group->span_count;
+        trace->bytes -= group->bytes + GROUP_OVERHEAD_BYTES;
+        store->stats.bytes -= group->bytes + GROUP_OVERHEAD_BYTES;
+    }
+}
+
+void store_expire(struct store *store, int64_t added_by_uptime_ns)
+{
+    struct trace_list removed = TAILQ_HEAD_INITIALIZER(removed);
+    struct queue expired = {0};
+    pthread_mutex_lock(&store->lock);
+    struct stored_trace *trace = store->by_id;
+    while (trace && trace->began_at_uptime_ns <= added_by_uptime_ns) {
+        struct stored_trace *next = trace->hh.next;
+        if (stored_at(trace, trace->groups.count - 1) <= added_by_uptime_ns)
+            move_out(store, trace, &removed);
+        else
+            take_expired_groups(store, trace, added_by_uptime_ns, &expired);
+        trace = next;
+    }
+    pthread_mutex_unlock(&store->lock);
+    span_groups_release(&expired);
     free_traces(&removed);
 }
 

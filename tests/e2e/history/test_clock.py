@@ -5,7 +5,7 @@ import time
 
 import pytest
 from harness.events import ASK, CHAT, Parent, answer
-from harness.sidecar import ROOT, SteppedClock, summary_of
+from harness.sidecar import ROOT, SteppedClock, View, summary_of
 from harness.wire import wait_until
 
 pytestmark = pytest.mark.parametrize("start", ["true"], indirect=True, ids=[""])
@@ -104,6 +104,8 @@ def test_a_wrong_date_keeps_nothing_past_the_retention(begin, clock, data, error
     clock.suspend(HOUR + 600)
     sidecar.wait_for_metric(REMOVED, 241, reason="retention")
     assert on_disk(data) == 1
+    wait_until(lambda: sidecar.api("/api/about")["requests"] == 1, "memory to be cleared")
+    assert sidecar.metric("tracecar_store_traces") == 1
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
@@ -153,3 +155,61 @@ def test_a_released_directory_survives_a_wrong_clock_and_then_expires(begin, clo
     clock.suspend(HOUR)
     sidecar.wait_for_metric(REMOVED, released, reason="retention")
     assert on_disk(data) == 1
+
+
+def test_a_long_trace_loses_only_its_old_requests(begin, clock):
+    sidecar = begin()
+    trace_id = say(sidecar, text="old words")
+    clock.suspend(4 * DAY)
+    say(sidecar, text="new words", parent=Parent(trace_id=trace_id))
+    both = sidecar.metric("tracecar_store_bytes")
+    clock.suspend(4 * DAY)
+    wait_until(lambda: "old words" not in str(sidecar.api(f"/api/traces/{trace_id}")))
+    assert "new words" in str(sidecar.api(f"/api/traces/{trace_id}"))
+    assert 0 < sidecar.metric("tracecar_store_bytes") < both
+    clock.suspend(4 * DAY)
+    wait_until(lambda: sidecar.admin("GET", f"/api/traces/{trace_id}").status == 404)
+    assert sidecar.metric("tracecar_store_bytes") == 0
+
+
+@pytest.mark.parametrize("error", ERRORS.values(), ids=ERRORS)
+def test_memory_alone_keeps_to_the_retention_after_a_step(start, play, clock, error):
+    sidecar = start("--retention", "1h", env=clock.env)
+    play(sidecar, CHAT, ASK, lambda call: call.respond(answer()))
+    sidecar.record()
+    clock.suspend(HOUR / 2)
+    play(sidecar, CHAT, ASK, lambda call: call.respond(answer()))
+    newer = sidecar.records(2)[1]
+    clock.set_error(error)
+    clock.suspend(HOUR / 2)
+    wait_until(lambda: sidecar.api("/api/requests")["requests"] == [newer], "the older to go")
+
+
+@pytest.mark.parametrize("error", [YEAR, ERRORS["1970"]], ids=["ahead", "1970"])
+def test_a_wrong_date_neither_heads_a_list_nor_spoils_a_series(begin, clock, data, error):
+    sidecar = begin()
+    first = say(sidecar)
+    clock.set_error(error)
+    misdated = say(sidecar)
+    clock.set_error(0)
+    last = say(sidecar)
+
+    def check(source):
+        records = source.api("/api/requests")["requests"]
+        assert [record["trace_id"] for record in records] == [last, first, misdated]
+        assert source.api("/api/requests?limit=1")["requests"] == records[:1]
+        assert source.record(trace_id=misdated) == records[2]
+        about = source.api("/api/about")
+        assert (about["requests"], about["dated_ahead"]) == (3, error > 0)
+        assert about["last_s"] == pytest.approx(records[0]["trace_timestamp_s"], abs=1e-6)
+        assert "are left out" in source.api("/api/series")["warnings"][0]
+        for query in "", "?since=1h", "?until=now", f"?since=1h&until={time.time() + 2 * YEAR}":
+            series = source.api(f"/api/series{query}")["series"]
+            assert sum(period["request_count"] for period in series) == 2
+
+    check(sidecar)
+    sidecar.stop()
+    check(begin())
+    with View(data) as view:
+        check(view)
+        view.stop()
