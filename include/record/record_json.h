@@ -10,5 +10,7 @@ void record_json_write(struct buf *out, const struct record *record);
 /* Fills a new record with all that its line, figures and spans come from. A line may lack any key.
  * ERROR_CORRUPT if it is no JSON object, or a value has the wrong type. */
 MUST_CHECK enum error record_json_read(struct record *record, struct text line);
+/* Whether a record has this key, which is given as a JSON string. */
+bool record_json_has_key(struct text key);
 /* Of a JSON object that is corrupt, the key whose value makes it so; NULL if memory ran out. */
 const char *record_json_corrupt_key(struct text line);

@@ -86,6 +86,16 @@ static void list_keys(void)
     qsort(memcpy(sorted, all, sizeof(all)), key_count, sizeof(*sorted), by_key);
 }
 
+bool record_json_has_key(struct text key)
+{
+    pthread_once(&listed, list_keys);
+    for (size_t i = 0; i < key_count; i++) {
+        if (skim_string_is(key, all[i].key))
+            return true;
+    }
+    return false;
+}
+
 void record_json_write(struct buf *out, const struct record *record)
 {
     pthread_once(&listed, list_keys);

@@ -29,11 +29,18 @@ static void compare_row(const struct summary_row *row, const json_t *expected)
     bool is_timed = !json_is_true(json_object_get(expected, "generated_nothing"));
     for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
         bool counts = is_timed || !text_ends_with(text_of(keys[measure]), TEXT("_s"));
-        compare_measure(row->values[measure], counts ? expected : NULL, keys[measure]);
+        bool has_twin = measure == MEASURE_OUTPUT_TOKENS &&
+                        !json_is_real(json_object_get(expected, keys[measure]));
+        compare_measure(row->values[measure], counts ? expected : NULL,
+                        has_twin ? "output_length" : keys[measure]);
     }
     compare_measure(row->input_tokens, expected, "input_length");
     const json_t *error = json_object_get(expected, "error");
-    REQUIRE(json_is_object(expected) && row->failed == (error && !json_is_null(error)));
+    const json_t *outcome = json_object_get(expected, "outcome");
+    struct text ending = {json_string_value(outcome), json_string_length(outcome)};
+    bool failed =
+        (error && !json_is_null(error)) || text_is(ending, "error") || text_is(ending, "cancelled");
+    REQUIRE(json_is_object(expected) && row->failed == failed);
 
     for (enum label label = 0; label < LABEL_FILE; label++) {
         const json_t *value = json_object_get(expected, label_keys[label]);

@@ -38,8 +38,12 @@ static inline enum outcome summary_row_outcome(const struct summary_row *row)
     return row->cancelled ? OUTCOME_CANCELLED : row->failed ? OUTCOME_ERROR : OUTCOME_OK;
 }
 
-/* Returns NULL, or why `line` is no request record. Labels point into the line or `scratch`, which
- * must be able to hold the line. */
+/* Whether the line is meant as a request record, even if one of its figures is not valid. */
+bool summary_row_is_record(struct text line);
+/* Returns NULL, or why `line` is not a valid record; the thread's next call may overwrite that.
+ * Labels point into the line or `scratch`, which must be able to hold the line. */
 MUST_CHECK const char *summary_row_parse(struct summary_row *row, struct text line,
                                          struct buf *scratch);
+/* Makes the times of a call that generated nothing unknown. */
+void summary_row_leave_out_non_samples(struct summary_row *row, bool generated_nothing);
 void summary_row_of_record(struct summary_row *row, const struct record *record);

@@ -4,99 +4,150 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
+#include "foreign_file.h"
 #include "io/clock.h"
 #include "io/log.h"
+#include "log_stream.h"
 
 enum {
-    READ_BYTES = 256 * 1024,
-    MAX_WARNINGS = 100
+    MAX_WARNINGS = 100,
+    MAGIC_BYTES = 512, /* every magic number lies within this many */
 };
 
 static const int64_t progress_interval_ns = 200 * MILLISECOND_NS;
 
-struct reader {
+struct log_reader {
     const struct log_reading *reading;
-    const char *name;
+    struct source *source;
+    struct log_stream *stream;
+    struct buf pending; /* the line that has not ended yet */
     struct buf labels;
-    gzFile file;
-    off_t file_bytes; /* 0 if unknown */
     size_t line;
     size_t rows;
     size_t skipped;
     bool in_overlong_line;
+
+    /* A log can start with any number of other lines, since an engine may write to the same output.
+     * So warnings are held until a record shows that the file is a log. A file that is not gets one
+     * message instead, which says what it is. */
+    bool has_record;
+    struct buf held_warnings; /* each ends in a line feed */
+    struct buf description;
+
+    off_t file_bytes;         /* 0 if unknown */
     int64_t next_progress_ns; /* 0 if not on a terminal */
     bool progress_shown;
 };
 
-static void clear_progress(struct reader *reader)
+static void clear_progress(struct log_reader *reader)
 {
     if (reader->progress_shown)
         fputs("\r\033[K", stderr);
     reader->progress_shown = false;
 }
 
-static void show_progress(struct reader *reader)
+static void show_progress(struct log_reader *reader)
 {
     if (!reader->next_progress_ns || clock_now_ns() < reader->next_progress_ns)
         return;
     reader->next_progress_ns = clock_now_ns() + progress_interval_ns;
     reader->progress_shown = true;
-    fprintf(stderr, "\r\033[K%s: %zu rows", reader->name, reader->rows);
+    fprintf(stderr, "\r\033[K%s: %zu rows", reader->reading->name, reader->rows);
     if (reader->file_bytes)
         fprintf(stderr, ", %.0f%%",
-                100 * (double)gzoffset(reader->file) / (double)reader->file_bytes);
+                100 * (double)log_stream_offset(reader->stream) / (double)reader->file_bytes);
 }
 
-static void skip_line(struct reader *reader, const char *problem)
+static void print_held_warnings(struct log_reader *reader)
 {
-    clear_progress(reader);
+    for (struct text rest = buf_text(&reader->held_warnings); rest.len;) {
+        struct text warning = text_split(&rest, '\n');
+        clear_progress(reader);
+        log_line("%s:%.*s", reader->reading->name, (int)warning.len, warning.data);
+    }
+    buf_clear(&reader->held_warnings);
+}
+
+static void skip_line(struct log_reader *reader, const char *problem)
+{
     if (reader->reading->warns && ++reader->skipped <= MAX_WARNINGS)
-        log_line("%s:%zu: line skipped: %s", reader->name, reader->line, problem);
+        buf_printf(&reader->held_warnings, "%zu: line skipped: %s\n", reader->line, problem);
+    if (reader->has_record)
+        print_held_warnings(reader);
 }
 
-static bool read_line(struct reader *reader, struct text line)
+static void skip_invalid_line(struct log_reader *reader, struct text line, const char *problem)
 {
-    /* Files that were joined can have one on any line. */
+    if (!reader->has_record)
+        reader->has_record = summary_row_is_record(line);
+    if (!reader->has_record && !reader->description.len)
+        foreign_file_describe(&reader->description, line);
+    bool has_lone_cr = memchr(line.data, '\r', line.len);
+    skip_line(reader, has_lone_cr ? "lines must end in LF or CRLF, not CR" : problem);
+}
+
+static struct text without_padding(struct text line)
+{
+    /* Files that were joined can have a byte order mark on any line. */
     const struct text bom = TEXT("\xef\xbb\xbf");
+    /* A crash, or truncation under a writer that does not append, leaves zeros before a line. */
+    while (line.len > 1 && line.data[0] == '\0' && (line.data[1] == '\0' || line.data[1] == '{'))
+        line = text_after(line, 1);
+    return text_trim(text_starts_with(line, bom) ? text_after(line, bom.len) : line);
+}
+
+/* False if the handler failed. */
+static bool read_line(struct log_reader *reader, struct text line)
+{
+    const struct log_reading *reading = reader->reading;
     reader->line++;
     if (reader->in_overlong_line) {
         reader->in_overlong_line = false;
+        if (!reader->description.len)
+            buf_puts(&reader->description, "a file whose first line is longer than 64 MiB");
         skip_line(reader, "longer than 64 MiB");
         return true;
     }
-    line = text_trim(text_starts_with(line, bom) ? text_after(line, bom.len) : line);
+    line = without_padding(line);
     if (!line.len)
         return true;
-
-    const struct log_reading *reading = reader->reading;
-    if (reading->sieve && !filter_may_pass_line(reading->sieve, line)) {
+    /* Lines are parsed until one is valid, so that another tool's file is always refused. */
+    if (reader->rows && reading->prefilter && !filter_may_pass_line(reading->prefilter, line)) {
         reader->rows++;
         return true;
     }
 
     struct summary_row row;
     const char *problem = summary_row_parse(&row, line, &reader->labels);
-    if (problem)
-        skip_line(reader, memchr(line.data, '\r', line.len) ? "lines must end in LF or CRLF, not CR"
-                                                            : problem);
-    reader->rows += !problem;
-    return problem || reading->handle(reading->context, line, &row);
+    if (problem) {
+        skip_invalid_line(reader, line, problem);
+        return true;
+    }
+    if (!reader->has_record) {
+        reader->has_record = true;
+        print_held_warnings(reader);
+    }
+    reader->rows++;
+    return reading->handle(reading->context, line, &row);
 }
 
-/* Leaves the unfinished last line in `pending`, of which the first `searched` bytes hold no LF. */
-static bool read_whole_lines(struct reader *reader, struct buf *pending, size_t searched)
+/* Leaves only the unfinished last line pending. The first `searched` bytes have no line feed. */
+static bool read_whole_lines(struct log_reader *reader, size_t searched)
 {
+    struct buf *pending = &reader->pending;
     size_t start = 0;
-    const char *end;
-    while ((end = memchr(pending->data + searched, '\n', pending->len - searched))) {
+    while (searched < pending->len) {
+        const char *end = memchr(pending->data + searched, '\n', pending->len - searched);
+        if (!end)
+            break;
         searched = (size_t)(end - pending->data) + 1;
         if (!read_line(reader, (struct text){pending->data + start, searched - start}))
             return false;
         start = searched;
     }
-    buf_consume(pending, start);
+    if (start)
+        buf_consume(pending, start);
     if (pending->len > MAX_LINE_BYTES) {
         reader->in_overlong_line = true;
         pending->len = 0;
@@ -104,68 +155,106 @@ static bool read_whole_lines(struct reader *reader, struct buf *pending, size_t 
     return true;
 }
 
-/* False if memory ran out. */
-static bool read_lines(struct reader *reader)
+static bool fail_for_memory(struct log_reader *reader)
 {
-    struct buf pending = BUF(MAX_LINE_BYTES + READ_BYTES);
-    bool ok;
-    int got;
-    while ((ok = buf_reserve(&pending, READ_BYTES)) &&
-           (got = gzread(reader->file, pending.data + pending.len, READ_BYTES)) > 0) {
-        size_t searched = pending.len;
-        pending.len += (size_t)got;
-        if (!(ok = read_whole_lines(reader, &pending, searched)))
-            break;
-        show_progress(reader);
-    }
-    ok = ok && read_line(reader, buf_text(&pending));
-    buf_fini(&pending);
-    clear_progress(reader);
-    return ok;
+    return source_fail(reader->source, "%s: out of memory at line %zu", reader->reading->name,
+                       reader->line);
 }
 
-static bool read_file(struct reader *reader, struct source *source)
+static bool fail_in_handler(struct log_reader *reader)
 {
-    if (!read_lines(reader))
-        return source_fail(source, "%s: out of memory at line %zu", reader->name, reader->line);
-    int status, cause = errno;
-    gzerror(reader->file, &status);
-    if (reader->skipped > MAX_WARNINGS)
-        log_line("%s: %zu lines skipped in all", reader->name, reader->skipped);
-    if (status == Z_ERRNO)
-        return source_fail(source, "cannot read %s: %s", reader->name, strerror(cause));
-    if (status == Z_OK)
-        return reader->rows || source_fail(source,
-                                           "%s: no request records; expected UTF-8 JSON lines, as "
-                                           "--request-log writes them",
-                                           reader->name);
-    source_fail(source, "%s: the gzip data is cut short or damaged after %zu rows", reader->name,
+    return reader->source->problem[0] ? false : fail_for_memory(reader);
+}
+
+static bool refuse_as(struct log_reader *reader, struct text description)
+{
+    return source_fail(reader->source,
+                       "%s: no request records, as --request-log writes them: it is %.*s",
+                       reader->reading->name, (int)description.len, description.data);
+}
+
+static bool check_rows(struct log_reader *reader)
+{
+    if (reader->rows)
+        return true;
+    if (reader->has_record)
+        return source_fail(reader->source, "%s: none of its request records is valid",
+                           reader->reading->name);
+    if (reader->description.len)
+        return refuse_as(reader, buf_text(&reader->description));
+    return refuse_as(reader, TEXT("empty"));
+}
+
+static bool finish(struct log_reader *reader, enum log_stream_status status)
+{
+    const char *name = reader->reading->name;
+    if (status == LOG_STREAM_NO_MEMORY)
+        return fail_for_memory(reader);
+    if (!read_line(reader, buf_text(&reader->pending)))
+        return fail_in_handler(reader);
+    clear_progress(reader);
+    if (reader->has_record && reader->skipped > MAX_WARNINGS)
+        log_line("%s: %zu lines skipped in all", name, reader->skipped);
+    if (status == LOG_STREAM_END)
+        return check_rows(reader);
+
+    source_fail(reader->source, "%s: the gzip data is cut short or damaged after %zu rows", name,
                 reader->rows);
-    /* A file still being written is only cut short, and its rows so far are good. */
-    bool is_good = reader->rows && status == Z_BUF_ERROR;
-    if (is_good && reader->reading->warns)
-        log_line("%s", source->problem);
-    return is_good;
+    /* A file that is still being written is only cut short, and its rows so far are good. */
+    bool is_usable = reader->rows && status == LOG_STREAM_CUT_SHORT;
+    if (is_usable && reader->reading->warns)
+        log_line("%s", reader->source->problem);
+    return is_usable;
+}
+
+static bool read_file(struct log_reader *reader)
+{
+    enum log_stream_status status = LOG_STREAM_MORE;
+    while (status == LOG_STREAM_MORE && reader->pending.len < MAGIC_BYTES)
+        status = log_stream_read(reader->stream, &reader->pending);
+    const char *format = foreign_file_by_magic(buf_text(&reader->pending));
+    if (format)
+        return refuse_as(reader, text_of(format));
+
+    for (size_t searched = 0; status != LOG_STREAM_UNREADABLE;) {
+        if (!read_whole_lines(reader, searched))
+            return fail_in_handler(reader);
+        if (status != LOG_STREAM_MORE)
+            return finish(reader, status);
+        show_progress(reader);
+        searched = reader->pending.len;
+        status = log_stream_read(reader->stream, &reader->pending);
+    }
+    return source_fail(reader->source, "cannot read %s: %s", reader->reading->name,
+                       strerror(errno));
 }
 
 bool log_read(int fd, const struct log_reading *reading, struct source *source)
 {
-    struct stat status;
-    struct reader reader = {
+    if (fd < 0)
+        return source_fail(source, "cannot read %s: %s", reading->name, strerror(errno));
+    struct log_reader reader = {
         .reading = reading,
-        .name = reading->name,
+        .source = source,
+        .stream = log_stream_new(fd),
+        .pending = BUF(MAX_LINE_BYTES + 2 * LOG_STREAM_READ_BYTES),
         .labels = BUF(2 * MAX_LINE_BYTES),
-        .file = fd >= 0 ? gzdopen(fd, "rb") : NULL,
+        .held_warnings = BUF(MAX_WARNINGS * KIB),
+        .description = BUF(KIB),
     };
-    if (!reader.file)
-        return source_fail(source, "cannot read %s: %s", reader.name, strerror(errno));
+    struct stat status;
     if (isatty(STDERR_FILENO))
         reader.next_progress_ns = clock_now_ns() + progress_interval_ns;
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         reader.file_bytes = status.st_size;
-    gzbuffer(reader.file, READ_BYTES / 2);
-    bool ok = read_file(&reader, source);
-    gzclose(reader.file);
+    source->problem[0] = '\0';
+    bool ok = reader.stream ? read_file(&reader) : fail_for_memory(&reader);
+    clear_progress(&reader);
+    log_stream_free(reader.stream);
+    close(fd);
+    buf_fini(&reader.pending);
     buf_fini(&reader.labels);
+    buf_fini(&reader.held_warnings);
+    buf_fini(&reader.description);
     return ok;
 }

@@ -7,14 +7,14 @@
 
 struct log_reading {
     const char *name; /* for messages */
-    /* If set, only lines that may pass it are read, so the log is not checked whole. */
-    const struct filter *sieve;
+    /* If set, lines that cannot pass it may be skipped without being parsed or checked. */
+    const struct filter *prefilter;
     bool warns; /* of broken lines, which are skipped, and of gzip data that is cut short */
-    /* False stops the reading, as a failure to allocate. */
+    /* False stops the reading. Unless it has set the source's problem, memory ran out. */
     bool (*handle)(void *context, struct text line, const struct summary_row *row);
     void *context;
 };
 
-/* Takes `fd`, and shows progress on a terminal. False, with the source's problem, if it cannot be
- * read or has no valid row. */
+/* Takes `fd`, which is -1 with errno if the file could not be opened. Shows progress on a terminal.
+ * Returns false, and sets the source's problem, if the file cannot be read or has no valid row. */
 MUST_CHECK bool log_read(int fd, const struct log_reading *reading, struct source *source);

@@ -81,7 +81,7 @@ static bool read_through(struct source *source, struct pass pass)
     bool is_whole = !is_by_id && pass.filter->ended_since_s == -INFINITY;
     struct log_reading reading = {
         .name = log->name,
-        .sieve = is_whole ? NULL : pass.filter,
+        .prefilter = is_whole ? NULL : pass.filter,
         .warns = !is_by_id && !log->has_warned,
         .handle = take_line,
         .context = &pass,

@@ -249,7 +249,7 @@ def test_groups_each_have_every_period():
 
 
 def test_concurrency_shows_the_knee_and_the_highest_load_that_met_the_slo():
-    ttfts = {1: 0.1, 2: 0.1, 4: 0.12, 7: 0.3, 8: 0.3, 11: 0.4, 16: 0.8, 40: 3}
+    ttfts = {1: 0.1, 2: 0.1, 4: 0.12, 7: 0.3, 8: 0.3, 11: 0.4, 16: 0.8, 40: 2}
     rows = [row(i, concurrency=load, ttft_s=ttfts[load]) for i in range(30) for load in ttfts]
     rows += [row(0), row(0, concurrency=100)]
     bands = json_of(rows, "--by", "concurrency", "--slo", SLO)
@@ -398,7 +398,9 @@ def test_more_in_flight_at_one_rate_is_not_put_down_to_the_workload(before):
 
 
 def test_compare_does_not_judge_a_few_requests(before):
-    changes = json_of(sample(2, count=3, ttft=9), before, command="compare")["changes"]
+    changes = json_of(sample(2, count=3, ttft=9, latency_s=20), before, command="compare")[
+        "changes"
+    ]
     assert {change["verdict"] for change in changes.values()} == {"untested"}
 
 

@@ -67,6 +67,9 @@ def test_percentiles_equal_numpys(seed):
     columns = {key: draw.sample(makers, draw.randint(1, 3)) for key in MEASURES}
     count = draw.choice([1, 2, 3, 10, 101, 2000])
     rows = [{key: draw.choice(columns[key])() for key in MEASURES} for _ in range(count)]
+    for row in rows:
+        if row["latency_s"] is not None:  # it cannot be shorter than its parts
+            row["latency_s"] = max(row[key] or 0 for key in MEASURES if key.endswith("_s"))
     summary = summarise(lines(rows))
     for key, name in MEASURES.items():
         values = [row[key] for row in rows if row[key] is not None]
