@@ -18,6 +18,7 @@ struct kept_trace {
 /* Zeroed, it is empty. The times are the first and the last arrival, where any is known. */
 struct extent {
     int64_t requests;
+    int64_t duplicates; /* left out of `requests`, because another file has them too */
     bool has_times;
     double first_s, last_s;
 };

@@ -7,7 +7,7 @@
 #include "commands/commands.h"
 #include "commands/text/cells.h"
 #include "commands/text/report.h"
-#include "files.h"
+#include "file_rows.h"
 #include "flags.h"
 #include "settings/usage.h"
 
@@ -52,21 +52,12 @@ static bool add_to_either(void *context, const struct summary_row *row)
     return rows_add(&arguments->runs[row->arrival_s < arguments->split_s ? BEFORE : AFTER], row);
 }
 
-static bool read_two_files(struct compare_arguments *arguments, char **paths)
-{
-    for (size_t side = BEFORE; side <= AFTER; side++) {
-        if (!files_read_rows(&paths[side], 1, &arguments->filter, add_to_run,
-                             &arguments->runs[side], NULL))
-            return false;
-    }
-    return true;
-}
-
 static bool read_runs(struct compare_arguments *arguments, char **paths, size_t count)
 {
     if (isnan(arguments->split_s))
-        return read_two_files(arguments, paths);
-    if (!files_read_rows(paths, count, &arguments->filter, add_to_either, arguments, NULL))
+        return file_rows_read_pair(paths, &arguments->filter, add_to_run,
+                                   (void *[]){&arguments->runs[BEFORE], &arguments->runs[AFTER]});
+    if (!file_rows_read(paths, count, &arguments->filter, add_to_either, arguments, NULL))
         return false;
     if (arguments->runs[BEFORE].count && arguments->runs[AFTER].count)
         return true;

@@ -192,8 +192,8 @@ static int list_several(const struct queue *records, bool as_json)
     return EXIT_SUCCESS;
 }
 
-/* A log and a data directory may both hold a request. Its copies end together, and so are next to
- * each other. */
+/* One log may hold a request twice, if it was joined from logs that overlap. The copies end
+ * together, and so are next to each other. */
 static bool is_copy(const struct record *a, const struct record *b)
 {
     return a->end_ns + a->unix_offset_ns == b->end_ns + b->unix_offset_ns &&

@@ -2,12 +2,13 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
-#include "commands/text/cells.h"
 #include "history/disk/archive_source.h"
 #include "history/disk/data_dir.h"
 #include "history/log/log_source.h"
+#include "history/log/unique_source.h"
 #include "settings/usage.h"
 
 static bool refuse_part_of_data_dir(const char *path)
@@ -22,110 +23,169 @@ static bool refuse_part_of_data_dir(const char *path)
     return true;
 }
 
-/* `summary` has always counted a log as often as it is given. */
-static bool is_repeat(char **paths, size_t index, enum files_use use)
+static bool is_directory(const char *path)
 {
-    struct stat status, earlier;
-    if (stat(paths[index], &status) != 0 || (use != FILES_BROWSED && !S_ISDIR(status.st_mode)))
+    struct stat status;
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* This also covers rows that have no span id. */
+static bool is_among(const char *path, char *const *others, size_t count)
+{
+    struct stat status, other;
+    if (stat(path, &status) != 0)
         return false;
-    for (size_t i = 0; i < index; i++) {
-        if (stat(paths[i], &earlier) == 0 && earlier.st_dev == status.st_dev &&
-            earlier.st_ino == status.st_ino) {
-            log_line("%s is the same as %s, and is read once", paths[index], paths[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (stat(others[i], &other) == 0 && other.st_dev == status.st_dev &&
+            other.st_ino == status.st_ino) {
+            log_line("%s is the same as %s, and is read once", path, others[i]);
             return true;
         }
     }
     return false;
 }
 
-static struct source *open_source(const char *path, enum files_use use)
+/* Sources that are being opened. The functions on it print the reason before they return false. */
+struct file_set {
+    char **paths;
+    size_t count;
+    enum files_use use;
+    struct source **sources;    /* one for each path; NULL until it is open */
+    struct span_owners *owners; /* NULL if no request can be in two of them */
+};
+
+static bool fail_for_memory(void)
 {
-    struct stat status;
-    if (refuse_part_of_data_dir(path))
-        return NULL;
-    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
-        return use == FILES_BROWSED ? log_source_copy(path)
-                                    : log_source_open(path, use == FILES_READ_AGAIN);
-    char problem[512];
-    struct source *source = archive_source_open(path, problem, sizeof(problem));
-    if (!source)
-        log_line("%s", problem);
-    return source;
+    log_line("out of memory");
+    return false;
+}
+
+static bool open_directories(struct file_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        char problem[512];
+        if (!is_directory(set->paths[i]))
+            continue;
+        set->sources[i] = archive_source_open(set->paths[i], problem, sizeof(problem));
+        if (!set->sources[i]) {
+            log_line("%s", problem);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Only the directories are open so far. */
+static bool may_share_requests(const struct file_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        if (!set->sources[i])
+            return set->count > 1;
+    }
+    return unique_source_is_needed(set->sources, set->count);
+}
+
+static bool make_directories_unique(struct file_set *set)
+{
+    set->owners = span_owners_new();
+    if (!set->owners)
+        return fail_for_memory();
+    for (size_t i = 0; i < set->count; i++) {
+        if (!set->sources[i])
+            continue;
+        struct source *source = set->sources[i] = unique_source_new(set->sources[i], set->owners);
+        if (!source)
+            return fail_for_memory();
+        /* Reading it now makes it the owner before any log. It has content and the engine's spans,
+         * which the viewer shows and a log lacks. */
+        if (set->use == FILES_BROWSED && !source->methods->extent(source, &(struct extent){0})) {
+            log_line("%s", source->problem[0] ? source->problem : "out of memory");
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool open_logs(struct file_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        const char *path = set->paths[i];
+        if (set->sources[i])
+            continue;
+        if (refuse_part_of_data_dir(path))
+            return false;
+        if (set->use == FILES_BROWSED)
+            set->sources[i] = log_source_copy(path, set->owners);
+        else
+            set->sources[i] = log_source_open(path, set->use == FILES_READ_AGAIN, set->owners);
+        if (!set->sources[i])
+            return false;
+    }
+    return true;
+}
+
+static bool open_set(struct file_set *set)
+{
+    set->sources = calloc(set->count + 1, sizeof(struct source *));
+    if (!set->sources)
+        return fail_for_memory();
+    if (!open_directories(set))
+        return false;
+    if (may_share_requests(set) && !make_directories_unique(set))
+        return false;
+    return open_logs(set);
+}
+
+static void close_set(struct file_set *set)
+{
+    for (size_t i = 0; set->sources && i < set->count; i++) {
+        if (set->sources[i])
+            set->sources[i]->methods->free(set->sources[i]);
+    }
+    free(set->sources);
+    span_owners_release(set->owners);
+}
+
+/* Moves `count` sources out of the set. NULL after printing the reason. */
+static struct history *take_history(struct file_set *set, size_t first, size_t count)
+{
+    struct history *history = history_new();
+    bool ok = history != NULL;
+    for (size_t i = first; ok && i < first + count; i++) {
+        ok = history_add(history, set->sources[i]);
+        set->sources[i] = NULL;
+    }
+    if (ok)
+        return history;
+    log_line("out of memory");
+    history_free(history);
+    return NULL;
 }
 
 struct history *files_open(char **paths, size_t count, enum files_use use)
 {
-    struct history *history = history_new();
-    if (!history)
+    struct file_set set = {.paths = calloc(count + 1, sizeof(*paths)), .use = use};
+    if (!set.paths) {
         log_line("out of memory");
-    for (size_t i = 0; history && i < count; i++) {
-        if (is_repeat(paths, i, use))
-            continue;
-        struct source *source = open_source(paths[i], use);
-        if (source && history_add(history, source))
-            continue;
-        if (source)
-            log_line("%s", history_problem(history));
-        history_free(history);
         return NULL;
     }
+    for (size_t i = 0; i < count; i++) {
+        if (!is_among(paths[i], set.paths, set.count))
+            set.paths[set.count++] = paths[i];
+    }
+    struct history *history = open_set(&set) ? take_history(&set, 0, set.count) : NULL;
+    close_set(&set);
+    free(set.paths);
     return history;
 }
 
-struct counting_visitor {
-    row_visitor *visit;
-    void *context;
-    size_t rows;
-};
-
-static bool count_row(void *context, const struct summary_row *row)
+bool files_open_pair(char **paths, enum files_use use, struct history *histories[2])
 {
-    struct counting_visitor *counter = context;
-    counter->rows++;
-    return counter->visit(counter->context, row);
-}
-
-static void report_no_rows(const char *name, const struct filter *filter,
-                           const struct extent *extent)
-{
-    if (!extent->requests) {
-        log_line("there are no requests in %s", name);
-        return;
-    }
-    if (!extent->has_times) {
-        log_line("no request in %s has a time of arrival " ARRIVAL_KEY, name);
-        return;
-    }
-    struct buf range = BUF(KIB);
-    if (isfinite(filter->since_s))
-        buf_printf(&range, " since %s", cell_local_time(filter->since_s).text);
-    if (isfinite(filter->until_s))
-        buf_printf(&range, "%s before %s", range.len ? " and" : "",
-                   cell_local_time(filter->until_s).text);
-    log_line("no request arrived%.*s; the %lld in %s arrived from %s to %s", (int)range.len,
-             buf_text(&range).data, (long long)extent->requests, name,
-             cell_local_time(extent->first_s).text, cell_local_time(extent->last_s).text);
-    buf_fini(&range);
-}
-
-bool files_read_rows(char **paths, size_t count, const struct filter *filter, row_visitor *visit,
-                     void *context, struct extent *extent)
-{
-    struct history *history = files_open(paths, count, FILES_READ_ONCE);
-    if (!history)
-        return false;
-    struct counting_visitor counter = {visit, context, 0};
-    struct extent covered = {0};
-    bool ok = history_rows(history, filter, count_row, &counter);
-    if (ok && (extent || !counter.rows))
-        ok = history_extent(history, &covered);
-    const char *name = strcmp(paths[0], "-") == 0 ? "standard input" : paths[0];
-    if (!ok)
-        log_line("%s", history_problem(history));
-    else if (!counter.rows)
-        report_no_rows(count > 1 ? "these files" : name, filter, &covered);
-    if (extent)
-        *extent = covered;
-    history_free(history);
-    return ok && counter.rows;
+    struct file_set set = {.paths = paths, .count = 2, .use = use};
+    histories[0] = open_set(&set) ? take_history(&set, 0, 1) : NULL;
+    histories[1] = histories[0] ? take_history(&set, 1, 1) : NULL;
+    close_set(&set);
+    if (!histories[1])
+        history_free(histories[0]);
+    return histories[1] != NULL;
 }

@@ -1,4 +1,5 @@
-/* Opens the FILE arguments of a command as one history. */
+/* Opens the FILE arguments of a command as one history, in which a request counts once even if
+ * several of the files have it. */
 #pragma once
 
 #include "history/history.h"
@@ -11,9 +12,6 @@ enum files_use {
 
 /* "-" is standard input. Borrows the paths. Returns NULL after printing the reason. */
 struct history *files_open(char **paths, size_t count, enum files_use use);
-
-/* Opens the files, and visits the rows that pass the filter. Unless `extent` is NULL, it is set to
- * all that the files cover. Returns false, after printing the reason, if no row passes or a file
- * cannot be read. */
-MUST_CHECK bool files_read_rows(char **paths, size_t count, const struct filter *filter,
-                                row_visitor *visit, void *context, struct extent *extent);
+/* The same for two files that are asked about apart. Once the first has been read, the second
+ * leaves out the requests that they share. */
+MUST_CHECK bool files_open_pair(char **paths, enum files_use use, struct history *histories[2]);

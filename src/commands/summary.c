@@ -9,7 +9,7 @@
 #include "commands/commands.h"
 #include "commands/text/cells.h"
 #include "commands/text/report.h"
-#include "files.h"
+#include "file_rows.h"
 #include "flags.h"
 #include "settings/usage.h"
 
@@ -120,8 +120,8 @@ static int run(struct summary_arguments *arguments, char **paths, size_t count)
     bool has_periods = breakdown->options.periods.every_us;
     const struct filter *filter = &arguments->filter;
     struct extent extent;
-    if (!files_read_rows(paths, count, filter, breakdown_add, breakdown,
-                         has_periods ? &extent : NULL))
+    if (!file_rows_read(paths, count, filter, breakdown_add, breakdown,
+                        has_periods ? &extent : NULL))
         return EXIT_FAILURE;
     if (has_periods) {
         /* The periods reach out to --since and --until only within the time that the files cover.

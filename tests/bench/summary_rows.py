@@ -1,6 +1,7 @@
 """The cost of each question about a large log."""
 
 import json
+import shlex
 from pathlib import Path
 
 import figures
@@ -36,7 +37,10 @@ def summary(settings: Settings, results: Results) -> None:
     def measure(subject: tuple[str, str, list[Path]]) -> Sample:
         build, question, paths = subject
         binary = PROXIES[build].executable(settings)
-        command = [settings.program("peak"), binary, *question.split(), *paths]
+        command = [settings.program("peak"), binary, *question.split()]
+        if len(paths) > 1:  # as arguments, the copies of a request would count once
+            command = ["sh", "-c", f'cat "$@" | {shlex.join(map(str, command))} -', "sh"]
+        command += paths
         with Pinned(command, settings.cores.proxy, read_output=True) as process:
             output, seconds, peak_bytes = process.read_to_end().rsplit(maxsplit=2)
         if question == PLAIN and (counted := json.loads(output)["request_count"]) != ROWS:

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/skim.h"
 #include "history/disk/archive_source.h"
 #include "io/log.h"
 #include "log_reader.h"
@@ -15,13 +16,14 @@
 struct log_source {
     struct source source;
     const char *name;
-    FILE *copy;      /* of a pipe, or NULL */
-    bool is_checked; /* it has been read whole, so its extent is known */
+    FILE *copy;                 /* of a pipe, or NULL */
+    struct span_owners *owners; /* or NULL */
+    bool is_checked;            /* it has been read whole, so its extent is known */
     bool has_warned;
     struct extent extent;
 };
 
-struct pass {
+struct log_pass {
     struct log_source *log;
     const struct filter *filter;
     row_visitor *visit_row; /* one of these two */
@@ -43,12 +45,12 @@ static int open_log(const struct log_source *log)
 }
 
 /* A load generator's row may be good for a summary, and yet no record. */
-static bool take_record(struct pass *pass, struct text line, const struct summary_row *row)
+static bool take_record(struct log_pass *pass, struct text line, const struct summary_row *row)
 {
     struct record *record = record_new();
     enum error error = record ? record_json_read(record, line) : ERROR_NO_MEMORY;
     bool ok = error != ERROR_NO_MEMORY;
-    /* An explanation would miss it, as its subject or as a culprit. */
+    /* It is worth a warning if it could have been an explanation's subject, or a culprit. */
     bool is_missed = pass->filter->any_id.data || pass->filter->ended_since_s != -INFINITY;
     const char *key = error == ERROR_CORRUPT && is_missed ? record_json_corrupt_key(line) : NULL;
     if (key)
@@ -60,9 +62,23 @@ static bool take_record(struct pass *pass, struct text line, const struct summar
     return ok;
 }
 
+static enum span_claim claim_line(struct span_owners *owners, struct source *source,
+                                  struct text line)
+{
+    struct span_id id;
+    if (!owners || !skim_hex(skim_member(line, "span_id"), &id, sizeof(id)))
+        return SPAN_OWNED;
+    return span_owners_claim(owners, source, &id);
+}
+
 static bool take_line(void *context, struct text line, const struct summary_row *row)
 {
-    struct pass *pass = context;
+    struct log_pass *pass = context;
+    enum span_claim claim = claim_line(pass->log->owners, &pass->log->source, line);
+    if (claim != SPAN_OWNED) {
+        pass->log->extent.duplicates += !pass->log->is_checked;
+        return claim == SPAN_DUPLICATE;
+    }
     if (!pass->log->is_checked) {
         pass->log->extent.requests++;
         extent_include(&pass->log->extent, row->arrival_s);
@@ -74,7 +90,7 @@ static bool take_line(void *context, struct text line, const struct summary_row 
     return take_record(pass, line, row);
 }
 
-static bool read_through(struct source *source, struct pass pass)
+static bool read_through(struct source *source, struct log_pass pass)
 {
     struct log_source *log = pass.log = (struct log_source *)source;
     bool is_by_id = filter_needs_record(pass.filter);
@@ -97,16 +113,16 @@ static bool read_through(struct source *source, struct pass pass)
 static bool log_rows(struct source *source, const struct filter *filter, row_visitor *visit,
                      void *context)
 {
-    return read_through(source,
-                        (struct pass){.filter = filter, .visit_row = visit, .context = context});
+    return read_through(
+        source, (struct log_pass){.filter = filter, .visit_row = visit, .context = context});
 }
 
 static bool log_records(struct source *source, const struct filter *filter, size_t limit,
                         record_visitor *visit, void *context)
 {
     (void)limit;
-    return read_through(source,
-                        (struct pass){.filter = filter, .visit_record = visit, .context = context});
+    return read_through(
+        source, (struct log_pass){.filter = filter, .visit_record = visit, .context = context});
 }
 
 static bool add_to_trace(void *trace, struct record *record)
@@ -118,8 +134,9 @@ static bool log_trace(struct source *source, const struct trace_id *id, struct k
 {
     struct filter filter = FILTER_ALL;
     filter.trace_id = *id;
-    return !filter_needs_record(&filter) ||
-           log_records(source, &filter, SIZE_MAX, add_to_trace, trace);
+    if (trace_id_is_zero(id))
+        return true;
+    return log_records(source, &filter, SIZE_MAX, add_to_trace, trace);
 }
 
 static bool log_extent(struct source *source, struct extent *extent)
@@ -127,9 +144,10 @@ static bool log_extent(struct source *source, struct extent *extent)
     struct log_source *log = (struct log_source *)source;
     struct filter nothing = FILTER_ALL;
     nothing.allows_nothing = true;
-    if (!log->is_checked && !read_through(source, (struct pass){.filter = &nothing}))
+    if (!log->is_checked && !read_through(source, (struct log_pass){.filter = &nothing}))
         return false;
     extent->requests += log->extent.requests;
+    extent->duplicates += log->extent.duplicates;
     if (log->extent.has_times) {
         extent_include(extent, log->extent.first_s);
         extent_include(extent, log->extent.last_s);
@@ -142,19 +160,28 @@ static void log_free(struct source *source)
     struct log_source *log = (struct log_source *)source;
     if (log->copy)
         fclose(log->copy);
+    span_owners_release(log->owners);
     free(log);
+}
+
+/* False with errno. */
+static bool copy_bytes(int fd, FILE *copy)
+{
+    char bytes[64 * KIB];
+    for (;;) {
+        ssize_t got = read(fd, bytes, sizeof(bytes));
+        if (got <= 0)
+            return got == 0 && fflush(copy) == 0;
+        if (!fwrite(bytes, (size_t)got, 1, copy))
+            return false;
+    }
 }
 
 static bool copy_pipe(struct log_source *log)
 {
-    char bytes[64 * KIB];
-    ssize_t got = -1;
     int fd = open_log(log);
     log->copy = fd >= 0 ? tmpfile() : NULL;
-    while (log->copy && (got = read(fd, bytes, sizeof(bytes))) > 0 &&
-           fwrite(bytes, (size_t)got, 1, log->copy))
-        continue;
-    bool ok = got == 0 && fflush(log->copy) == 0;
+    bool ok = log->copy && copy_bytes(fd, log->copy);
     if (!ok)
         log_line("cannot copy %s to a temporary file: %s", log->name, strerror(errno));
     if (fd >= 0)
@@ -162,7 +189,7 @@ static bool copy_pipe(struct log_source *log)
     return ok;
 }
 
-struct source *log_source_open(const char *path, bool is_read_again)
+struct source *log_source_open(const char *path, bool is_read_again, struct span_owners *owners)
 {
     static const struct source_methods methods = {.rows = log_rows,
                                                   .records = log_records,
@@ -177,6 +204,7 @@ struct source *log_source_open(const char *path, bool is_read_again)
         return NULL;
     }
     log->source = (struct source){.methods = &methods, .path = path};
+    log->owners = span_owners_retain(owners);
     log->name = is_stdin(path) ? "standard input" : path;
     if (!is_read_again || S_ISREG(status.st_mode) || copy_pipe(log))
         return &log->source;
@@ -184,22 +212,44 @@ struct source *log_source_open(const char *path, bool is_read_again)
     return NULL;
 }
 
-struct source *log_source_copy(const char *path)
+struct log_copying {
+    struct span_owners *owners;
+    struct source *copy;
+};
+
+static bool copy_line(void *context, struct text line, const struct summary_row *row)
 {
-    struct source *source = log_source_open(path, false);
-    if (!source)
+    struct log_copying *copying = context;
+    enum span_claim claim = claim_line(copying->owners, copying->copy, line);
+    if (claim != SPAN_OWNED)
+        return claim == SPAN_DUPLICATE;
+    return archive_copy_add(copying->copy, line, row);
+}
+
+/* A failure sets the copy's problem. */
+static bool fill_copy(struct log_source *log, struct source *copy)
+{
+    struct log_reading reading = {.name = log->name,
+                                  .warns = true,
+                                  .handle = copy_line,
+                                  .context = &(struct log_copying){log->owners, copy}};
+    if (!log_read(open_log(log), &reading, copy))
+        return false;
+    return archive_copy_finish(copy);
+}
+
+struct source *log_source_copy(const char *path, struct span_owners *owners)
+{
+    struct source *log = log_source_open(path, false, owners);
+    if (!log)
         return NULL;
-    struct log_source *log = (struct log_source *)source;
     struct source *copy = archive_copy_new(path);
-    struct log_reading reading = {
-        .name = log->name, .warns = true, .handle = archive_copy_add, .context = copy};
-    if (!copy || !log_read(open_log(log), &reading, source) || !archive_copy_finish(copy)) {
-        const char *problem = copy && copy->problem[0] ? copy->problem : source->problem;
-        log_line("%s", problem[0] ? problem : "out of memory");
+    if (!copy || !fill_copy((struct log_source *)log, copy)) {
+        log_line("%s", copy && copy->problem[0] ? copy->problem : "out of memory");
         if (copy)
             copy->methods->free(copy);
         copy = NULL;
     }
-    log_free(source);
+    log_free(log);
     return copy;
 }

@@ -6,10 +6,13 @@ import io
 import json
 import lzma
 import random
+import shutil
 import subprocess
 import tarfile
 
 import pytest
+from harness.engine_spans import export, span
+from harness.events import ASK_STREAM, CHAT, DONE, STOP, TOK, USE
 from harness.sidecar import BINARY, View, run, summary_of
 
 START = 1798254000
@@ -197,3 +200,88 @@ def test_another_tools_rows_in_a_log_are_skipped():
     result = run("summary", "--json", "-", input=lines(row(0), AIPERF_FAILED))
     assert json.loads(result.stdout) == summary_of("-", input=log_of([0]))
     assert b":2: line skipped: its keys are not those of a request record" in result.stderr
+
+
+def test_overlapping_logs_count_each_request_once(write):
+    older = write("log.1.gz", gzip.compress(log_of(range(30))))
+    newer = write("log", log_of(range(20, 50)))
+    for flags in [], ["--every", "10s"], ["--since", START + 25]:
+        expected = summary_of(*flags, "-", input=log_of(range(50)))
+        assert summary_of(*flags, older, newer, "-", input=log_of(range(15, 35))) == expected
+    by_file = summary_of("--by", "file", newer, older)
+    assert [by_file[str(path)]["request_count"] for path in (newer, older)] == [30, 20]
+    halves = json.loads(run("compare", "--json", "--split-at", START + 25, older, newer).stdout)
+    assert halves["before"]["request_count"] == halves["after"]["request_count"] == 25
+    with View(older, newer) as view:
+        assert view.api("/api/summary")["request_count"] == view.api("/api/about")["requests"] == 50
+        assert len(view.trace(view.record(request_id="r25")["trace_id"])) == 1
+        view.stop()
+
+
+def test_rows_without_a_span_id_always_count_unless_their_file_is_named_twice(write):
+    rows = lines({"latency_s": 1}, {"latency_s": 1, "span_id": None})
+    first, second = write("first", rows), write("second", rows)
+    assert summary_of(first, second)["request_count"] == 4
+    result = run("summary", "--json", first, first)
+    assert json.loads(result.stdout)["request_count"] == 2 and b"is read once" in result.stderr
+
+
+def test_a_culprit_that_is_in_two_files_is_blamed_once(write):
+    def phases(**ends_s):
+        starts_s = [0, *ends_s.values()]
+        return [
+            {"name": name, "source": "engine", "start_s": start_s, "end_s": end_s}
+            for start_s, (name, end_s) in zip(starts_s, ends_s.items(), strict=False)
+        ]
+
+    ahead = row(0, latency_s=10, ttft_s=1, timeline=phases(prefill=1, decode=10))
+    behind = row(1, latency_s=10, ttft_s=9.5, timeline=phases(queue=9, prefill=9.5, decode=10))
+    first, second = write("first", lines(ahead, behind)), write("second", lines(ahead, behind))
+    alone = run("explain", "--json", "r1", first).stdout
+    assert b'"r0"' in alone and run("explain", "--json", "r1", first, second).stdout == alone
+
+
+def test_compare_leaves_the_requests_of_before_out_of_after(write):
+    copy, log = write("copy", log_of(range(10))), write("log", log_of(range(25)))
+    result = run("compare", "--json", copy, log)
+    assert json.loads(result.stdout)["after"] == summary_of("-", input=log_of(range(10, 25)))
+    assert f"left out 10 of the 25 requests in {log}, which are also in" in result.stderr.decode()
+    result = run("compare", log, copy)
+    (message,) = result.stderr.decode().splitlines()
+    assert (result.returncode, result.stdout) == (1, b"") and "10 of the 10" in message
+
+
+def test_a_data_directory_its_copy_and_its_log_count_each_request_once(start, play, tmp_path):
+    data, copy, log = tmp_path / "data", tmp_path / "copy", tmp_path / "log"
+    flags = "--capture-content", "--join-engine-spans"
+    for count in 2, 3:
+        sidecar = start("--data-dir", data, "--request-log", log, *flags)
+        for _ in range(count):
+            play(sidecar, CHAT, ASK_STREAM, lambda call: call.stream(TOK, TOK, STOP, USE, DONE))
+        first = sidecar.records(2 if count == 2 else 5)[0]
+        if count == 2:
+            export(sidecar, span(first["trace_id"], first["span_id"], "engine", (0, 1)))
+        sidecar.stop()
+        if count == 2:
+            shutil.copytree(data, copy)
+    expected = summary_of(log)
+    assert expected["request_count"] == 5
+    with View(data) as view:
+        spans = sorted(each.span_id for each in view.trace(first["trace_id"]))
+        messages = view.api(f"/api/traces/{first['trace_id']}/messages")
+        view.stop()
+
+    assert len(spans) == len(set(spans)) > 4 and "hi" in json.dumps(messages)
+    for files in (data, log), (log, data), (copy, data), (data, copy), (log, copy, data):
+        found = summary_of(*files)
+        assert found["request_count"] == 5
+        assert found["latency_stats_s"] == pytest.approx(expected["latency_stats_s"])
+        assert found["total_output_tokens"] == expected["total_output_tokens"]
+        with View(*files) as view:
+            assert len({record["span_id"] for record in view.records(5)}) == 5
+            assert view.api("/api/summary")["request_count"] == 5
+            assert view.api("/api/about")["requests"] == 5
+            assert sorted(each.span_id for each in view.trace(first["trace_id"])) == spans
+            assert view.api(f"/api/traces/{first['trace_id']}/messages") == messages
+            view.stop()
+    assert json.loads(run("compare", "--json", copy, data).stdout)["after"]["request_count"] == 3

@@ -1,0 +1,24 @@
+/* Makes a request count once when several files hold it. The first file that claims a span id owns
+ * it from then on, and the others leave that request out.
+ *
+ * The ids are in a temporary SQLite database, which moves to a file when it outgrows a fixed amount
+ * of memory. It is used by one thread at a time. */
+#pragma once
+
+#include "history/source.h"
+
+enum span_claim {
+    SPAN_OWNED,
+    SPAN_DUPLICATE,
+    SPAN_CLAIM_FAILED,
+};
+
+/* Holds one reference. NULL if memory ran out. */
+struct span_owners *span_owners_new(void);
+/* Both accept NULL. */
+struct span_owners *span_owners_retain(struct span_owners *owners);
+void span_owners_release(struct span_owners *owners);
+
+/* A zero id is owned by every source that has it. A failure sets the source's problem. */
+enum span_claim span_owners_claim(struct span_owners *owners, struct source *source,
+                                  const struct span_id *id);
