@@ -4,6 +4,7 @@
 
 #include "export/config.h"
 #include "history/disk/data_dir.h"
+#include "history/engine_history.h"
 #include "history/history.h"
 #include "history/log/request_log.h"
 #include "history/memory/recent.h"
@@ -58,6 +59,8 @@ void pipeline_expire(struct pipeline *pipeline);
 
 /* All that it keeps. For one thread at a time. */
 struct history *pipeline_history(struct pipeline *pipeline);
+/* Never NULL. pipeline_stop flushes it. */
+struct engine_history *pipeline_engine_history(struct pipeline *pipeline);
 /* NULL unless history is being kept on the disk. */
 const char *pipeline_data_dir(const struct pipeline *pipeline);
 struct recent *pipeline_recent(struct pipeline *pipeline);

@@ -22,6 +22,7 @@ struct pipeline {
     struct data_dir *data_dir; /* or NULL */
     struct archive *archive;   /* or NULL */
     atomic_size_t unarchived;  /* requests since an archive that was wanted failed to start */
+    struct engine_history *engine_history;
     struct backlog *backlog;
     struct exporter *exporter;       /* or NULL */
     struct request_log *request_log; /* or NULL */
@@ -59,6 +60,9 @@ static bool start_sinks(struct pipeline *pipeline)
     const struct pipeline_config *config = pipeline->config;
     if (config->data.path)
         open_data_dir(pipeline);
+    pipeline->engine_history = engine_history_start(pipeline->archive ? pipeline->data_dir : NULL);
+    if (!pipeline->engine_history)
+        return false;
     pipeline->recent = recent_new(config->max_recent_requests);
     pipeline->backlog = backlog_new(&config->exporter, pipeline->data_dir);
     pipeline->metrics = metrics_new(config->max_model_labels, &config->slo);
@@ -112,10 +116,12 @@ void pipeline_stop(struct pipeline *pipeline)
     hints_finish(&pipeline->hints);
     /* All flush at once, so one stuck disk does not use up the others' time. */
     archive_begin_stop(pipeline->archive);
+    engine_history_begin_stop(pipeline->engine_history);
     exporter_begin_stop(pipeline->exporter, deadline_ns);
     backlog_begin_stop(pipeline->backlog);
     request_log_stop(pipeline->request_log, deadline_ns);
     bool is_archived = archive_stop(pipeline->archive, deadline_ns);
+    is_archived &= engine_history_stop(pipeline->engine_history, deadline_ns);
     if (finish_export(pipeline, deadline_ns) && is_archived)
         data_dir_close(pipeline->data_dir);
 
@@ -276,6 +282,11 @@ void pipeline_reopen_log(struct pipeline *pipeline)
 struct history *pipeline_history(struct pipeline *pipeline)
 {
     return pipeline->history;
+}
+
+struct engine_history *pipeline_engine_history(struct pipeline *pipeline)
+{
+    return pipeline->engine_history;
 }
 
 const char *pipeline_data_dir(const struct pipeline *pipeline)

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -178,10 +179,20 @@ void data_dir_account(struct data_dir *dir, enum data_user user, size_t bytes)
     dir->used[user] = bytes;
 }
 
+/* The least is what SQLite needs to be of use. The most bounds the time of a question. */
+size_t data_dir_engine_share(size_t bytes)
+{
+    return MIN(MAX(bytes / 16, 128 * KIB), 128 * MIB);
+}
+
 size_t data_dir_allowance(const struct data_dir *dir, enum data_user user)
 {
-    size_t max_bytes = dir->config->max_bytes, spooled = dir->used[DATA_SPOOL];
+    size_t max_bytes = dir->config->max_bytes;
+    size_t for_spool = max_bytes / 2, for_engine = data_dir_engine_share(max_bytes);
     if (user == DATA_SPOOL)
-        return max_bytes / 2;
-    return max_bytes - (spooled < max_bytes / 2 ? spooled : max_bytes / 2);
+        return for_spool;
+    if (user == DATA_ENGINE)
+        return for_engine;
+    size_t spool_bytes = dir->used[DATA_SPOOL], engine_bytes = dir->used[DATA_ENGINE];
+    return max_bytes - MIN(spool_bytes, for_spool) - MIN(engine_bytes, for_engine);
 }
