@@ -27,9 +27,11 @@ bench:
 	PYTHONPATH=tests python3 tests/bench/run.py --build $(BUILD) --tools $(TOOLS) \
 		$(addprefix --released ,$(BENCH_RELEASED)) $(BENCH_FLAGS)
 
-bench-programs: $(BENCH_PROGRAMS) $(BUILD)/bench/lookup
+BENCH_LINKED := $(addprefix $(BUILD)/bench/,lookup fill)
 
-$(BUILD)/bench/lookup: $(BUILD)/tests/bench/lookup.o $(OBJECTS)
+bench-programs: $(BENCH_PROGRAMS) $(BENCH_LINKED)
+
+$(BENCH_LINKED): $(BUILD)/bench/%: $(BUILD)/tests/bench/%.o $(OBJECTS)
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) -o $@
 
