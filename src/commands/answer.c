@@ -14,14 +14,15 @@ void answer_print_so_far(struct buf *out)
     }
 }
 
-int answer_finish(struct buf *json, bool has_memory)
+int answer_finish(struct buf *json, const char *problem)
 {
-    has_memory = has_memory && !json->error;
-    if (has_memory && json->len)
+    if (!problem && json->error)
+        problem = "out of memory";
+    if (!problem && json->len)
         terminal_print_line(json);
     buf_fini(json);
-    if (!has_memory) {
-        log_line("out of memory");
+    if (problem) {
+        log_line("%s", problem);
         return EXIT_FAILURE;
     }
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -7,5 +7,6 @@
  * item needs a comma. */
 void answer_print_so_far(struct buf *out);
 /* Prints the rest of `json`, which is empty for an answer in text, and frees it. Returns the exit
- * status, which is a failure if memory ran out or the answer could not be written. */
-int answer_finish(struct buf *json, bool has_memory);
+ * status, which is a failure if there is a `problem`, which it logs, or if the answer could not
+ * be written. */
+int answer_finish(struct buf *json, const char *problem);

@@ -9,6 +9,7 @@
 #include "commands/text/report.h"
 #include "file_rows.h"
 #include "flags.h"
+#include "io/temp_file.h"
 #include "settings/usage.h"
 
 static const char usage[] =
@@ -34,12 +35,24 @@ struct compare_arguments {
     struct slo slo;
     double split_s;         /* NAN for two files */
     double first_s, last_s; /* the arrivals seen, for the message about an empty side */
+    struct spill spill;
     struct rows runs[2];
 };
 
-static bool add_to_run(void *rows, const struct summary_row *row)
+static bool add_to_run(struct compare_arguments *arguments, size_t side,
+                       const struct summary_row *row)
 {
-    return rows_add(rows, row);
+    return rows_add(&arguments->runs[side], &arguments->spill, row);
+}
+
+static bool add_to_before(void *arguments, const struct summary_row *row)
+{
+    return add_to_run(arguments, BEFORE, row);
+}
+
+static bool add_to_after(void *arguments, const struct summary_row *row)
+{
+    return add_to_run(arguments, AFTER, row);
 }
 
 static bool add_to_either(void *context, const struct summary_row *row)
@@ -49,17 +62,19 @@ static bool add_to_either(void *context, const struct summary_row *row)
     arguments->last_s = fmax(arguments->last_s, row->arrival_s);
     if (isnan(row->arrival_s))
         return true;
-    return rows_add(&arguments->runs[row->arrival_s < arguments->split_s ? BEFORE : AFTER], row);
+    return add_to_run(arguments, row->arrival_s < arguments->split_s ? BEFORE : AFTER, row);
 }
 
 static bool read_runs(struct compare_arguments *arguments, char **paths, size_t count)
 {
     if (isnan(arguments->split_s))
-        return file_rows_read_pair(paths, &arguments->filter, add_to_run,
-                                   (void *[]){&arguments->runs[BEFORE], &arguments->runs[AFTER]});
-    if (!file_rows_read(paths, count, &arguments->filter, add_to_either, arguments, NULL))
+        return file_rows_read_pair(paths, &arguments->filter,
+                                   (row_visitor *[]){add_to_before, add_to_after}, arguments,
+                                   &arguments->spill);
+    if (!file_rows_read(paths, count, &arguments->filter, add_to_either, arguments,
+                        &arguments->spill, NULL))
         return false;
-    if (arguments->runs[BEFORE].count && arguments->runs[AFTER].count)
+    if (rows_count(&arguments->runs[BEFORE]) && rows_count(&arguments->runs[AFTER]))
         return true;
     if (isnan(arguments->first_s))
         log_line("--split-at needs times of arrival, and no request has one " ARRIVAL_KEY);
@@ -82,7 +97,7 @@ static int run(struct compare_arguments *arguments, char **paths, size_t count)
     else if (ok)
         report_print_comparison(&comparison);
     comparison_fini(&comparison);
-    return answer_finish(&json, ok);
+    return answer_finish(&json, ok ? NULL : spill_problem(&arguments->spill));
 }
 
 static bool read_flag(struct compare_arguments *arguments, int code, char **argv)
@@ -136,8 +151,13 @@ int compare_main(int argc, char **argv)
         log_line("only one of the two can be standard input");
         return EXIT_USAGE;
     }
+    struct temp_file temp;
+    temp_file_init(&temp, NULL);
+    arguments.spill = SPILL(&temp.file, NULL);
     int status = run(&arguments, paths, count);
     rows_fini(&arguments.runs[BEFORE]);
     rows_fini(&arguments.runs[AFTER]);
+    spill_fini(&arguments.spill);
+    temp_file_fini(&temp);
     return status;
 }

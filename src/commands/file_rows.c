@@ -7,6 +7,7 @@
 struct counting_visitor {
     row_visitor *visit;
     void *context;
+    const struct spill *spill;
     size_t rows;
 };
 
@@ -53,17 +54,18 @@ static bool visit_rows(struct history *history, const struct filter *filter,
     if (ok && (wants_extent || !counter->rows))
         ok = history_extent(history, extent);
     if (!ok)
-        log_line("%s", history_problem(history));
+        log_line("%s",
+                 counter->spill->problem ? counter->spill->problem : history_problem(history));
     return ok;
 }
 
 bool file_rows_read(char **paths, size_t count, const struct filter *filter, row_visitor *visit,
-                    void *context, struct extent *extent)
+                    void *context, const struct spill *spill, struct extent *extent)
 {
     struct history *history = files_open(paths, count, FILES_READ_ONCE);
     if (!history)
         return false;
-    struct counting_visitor counter = {visit, context, 0};
+    struct counting_visitor counter = {visit, context, spill, 0};
     struct extent covered = {0};
     bool ok = visit_rows(history, filter, &counter, extent != NULL, &covered);
     if (ok && !counter.rows)
@@ -74,15 +76,15 @@ bool file_rows_read(char **paths, size_t count, const struct filter *filter, row
     return ok && counter.rows;
 }
 
-bool file_rows_read_pair(char **paths, const struct filter *filter, row_visitor *visit,
-                         void *const contexts[2])
+bool file_rows_read_pair(char **paths, const struct filter *filter, row_visitor *const visitors[2],
+                         void *context, const struct spill *spill)
 {
     struct history *histories[2];
     if (!files_open_pair(paths, FILES_READ_ONCE, histories))
         return false;
     bool ok = true;
     for (size_t i = 0; ok && i < 2; i++) {
-        struct counting_visitor counter = {visit, contexts[i], 0};
+        struct counting_visitor counter = {visitors[i], context, spill, 0};
         struct extent extent = {0};
         ok = visit_rows(histories[i], filter, &counter, i == 1, &extent);
         if (ok && extent.duplicates)

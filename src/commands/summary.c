@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/summary/series.h"
 #include "analysis/summary/trend.h"
 #include "answer.h"
 #include "base/emit.h"
@@ -11,6 +12,7 @@
 #include "commands/text/report.h"
 #include "file_rows.h"
 #include "flags.h"
+#include "io/temp_file.h"
 #include "settings/usage.h"
 
 enum {
@@ -39,54 +41,61 @@ static const char usage[] =
 struct summary_arguments {
     bool json;
     struct filter filter;
-    struct breakdown breakdown;
+    struct breakdown_options options;
 };
 
 /* Each period is on a line of its own. */
-static void print_json_periods(struct buf *out, const struct breakdown *breakdown,
-                               const struct group *group)
+static bool print_json_periods(struct buf *out, const struct breakdown *breakdown,
+                               struct group *group)
 {
     struct period_series series;
-    if (!breakdown_series(breakdown, group, &series))
-        buf_fail(out, ERROR_NO_MEMORY);
+    bool ok = period_series_init(&series, breakdown, group);
     buf_putc(out, '[');
-    for (size_t i = 0; i < series.count && !out->error; i++) {
+    for (size_t i = 0; ok && i < series.count && !out->error; i++) {
         buf_puts(out, i ? ",\n" : "");
-        period_write(out, breakdown, &series.periods[i]);
+        ok = period_write(out, breakdown, &series.periods[i]);
         answer_print_so_far(out);
     }
     buf_putc(out, ']');
-    free(series.periods);
+    period_series_fini(&series);
+    return ok;
+}
+
+static bool print_json_group(struct buf *out, const struct breakdown *breakdown,
+                             struct group *group, const struct capacity *capacity)
+{
+    if (breakdown->options.by != BY_NOTHING) {
+        buf_puts(out, group->index ? ",\n" : "{");
+        emit_string(out, report_group_name(group));
+        buf_putc(out, ':');
+    }
+    if (breakdown->options.periods.every_us)
+        return print_json_periods(out, breakdown, group);
+    buf_putc(out, '{');
+    bool ok = group_write_members(out, breakdown, group, capacity);
+    buf_putc(out, '}');
+    return ok;
 }
 
 /* With --by, an object that maps each group's name to its summary, or to its list of periods. */
-static bool print_json(struct buf *out, const struct breakdown *breakdown)
+static bool print_json(struct buf *out, struct breakdown *breakdown)
 {
-    const struct breakdown_options *options = &breakdown->options;
-    bool has_names = options->by != BY_NOTHING;
+    bool has_names = breakdown->options.by != BY_NOTHING;
+    if (!has_names && breakdown->options.periods.every_us)
+        return print_json_periods(out, breakdown, NULL);
     struct capacity capacity;
-    if (!capacity_find(&capacity, breakdown))
-        return false;
-    for (struct group *group = breakdown->groups; group && !out->error; group = group->hh.next) {
-        if (has_names) {
-            buf_puts(out, group->hh.prev ? ",\n" : "{");
-            emit_string(out, report_group_name(group));
-            buf_putc(out, ':');
-        }
-        if (options->periods.every_us) {
-            print_json_periods(out, breakdown, group);
-        } else {
-            buf_putc(out, '{');
-            group_write_members(out, breakdown, group, &capacity);
-            buf_putc(out, '}');
-        }
+    bool ok = capacity_init(&capacity, breakdown);
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    while (ok && !out->error && group_cursor_next(&cursor)) {
+        ok = print_json_group(out, breakdown, &cursor.group, &capacity);
         answer_print_so_far(out);
     }
     buf_puts(out, has_names ? "}" : "");
-    return true;
+    capacity_fini(&capacity);
+    return group_cursor_end(&cursor) && ok;
 }
 
-static bool print_text(const struct breakdown *breakdown)
+static bool print_text(struct breakdown *breakdown)
 {
     if (breakdown->options.periods.every_us)
         return report_print_periods(breakdown);
@@ -114,15 +123,18 @@ static bool check_periods(const struct breakdown *breakdown)
     return true;
 }
 
-static int run(struct summary_arguments *arguments, char **paths, size_t count)
+static int summarise(const struct summary_arguments *arguments, struct breakdown *breakdown,
+                     char **paths, size_t count)
 {
-    struct breakdown *breakdown = &arguments->breakdown;
+    struct buf json = BUF(GIB);
     bool has_periods = breakdown->options.periods.every_us;
     const struct filter *filter = &arguments->filter;
     struct extent extent;
-    if (!file_rows_read(paths, count, filter, breakdown_add, breakdown,
+    if (!file_rows_read(paths, count, filter, breakdown_add, breakdown, breakdown->spill,
                         has_periods ? &extent : NULL))
         return EXIT_FAILURE;
+    if (!groups_sort(&breakdown->groups, SIZE_MAX))
+        return answer_finish(&json, spill_problem(breakdown->spill));
     if (has_periods) {
         /* The periods reach out to --since and --until only within the time that the files cover.
          * Outside it, nothing shows that no request arrived. */
@@ -131,15 +143,27 @@ static int run(struct summary_arguments *arguments, char **paths, size_t count)
         if (!check_periods(breakdown))
             return EXIT_FAILURE;
     }
-    breakdown_sort(breakdown);
-    struct buf json = BUF(GIB);
     bool ok = arguments->json ? print_json(&json, breakdown) : print_text(breakdown);
-    return answer_finish(&json, ok);
+    return answer_finish(&json, ok ? NULL : spill_problem(breakdown->spill));
+}
+
+static int run(const struct summary_arguments *arguments, char **paths, size_t count)
+{
+    struct temp_file temp;
+    temp_file_init(&temp, NULL);
+    struct spill spill = SPILL(&temp.file, NULL);
+    struct breakdown breakdown;
+    breakdown_init(&breakdown, &arguments->options, &spill);
+    int status = summarise(arguments, &breakdown, paths, count);
+    breakdown_fini(&breakdown);
+    spill_fini(&spill);
+    temp_file_fini(&temp);
+    return status;
 }
 
 static bool read_flag(struct summary_arguments *arguments, int code, char **argv)
 {
-    struct breakdown_options *options = &arguments->breakdown.options;
+    struct breakdown_options *options = &arguments->options;
     switch (code) {
     case 'j':
         arguments->json = true;
@@ -174,7 +198,7 @@ int summary_main(int argc, char **argv)
         {"every", required_argument, NULL, 'e'}, {"slo", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},        {0}};
     struct summary_arguments arguments = {
-        .filter = FILTER_ALL, .breakdown.options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
+        .filter = FILTER_ALL, .options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
     for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         if (code == 'h') {
             fputs(usage, stdout);
@@ -189,7 +213,5 @@ int summary_main(int argc, char **argv)
         log_line("summary needs a request log to read, or - for standard input");
         return EXIT_USAGE;
     }
-    int status = run(&arguments, argv + optind, (size_t)(argc - optind));
-    breakdown_fini(&arguments.breakdown);
-    return status;
+    return run(&arguments, argv + optind, (size_t)(argc - optind));
 }

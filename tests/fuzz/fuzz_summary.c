@@ -6,7 +6,7 @@
 #include "../unit/span_checks.h"
 #include "analysis/causes/explain.h"
 #include "analysis/compare/comparison.h"
-#include "analysis/summary/breakdown.h"
+#include "analysis/summary/series.h"
 #include "record/record_json.h"
 #include "record/spans.h"
 #include "target.h"
@@ -50,14 +50,15 @@ static void compare_row(const struct summary_row *row, const json_t *expected)
     }
 }
 
-static void check_stats(struct sample *sample)
+static void check_stats(struct stats stats, struct rows *rows, enum measure measure)
 {
+    struct row_cursor cursor = {.left = row_set_of(rows)};
     double least = INFINITY, most = -INFINITY;
-    for (size_t i = 0; i < sample->count; i++) {
-        least = fmin(least, sample->values[i]);
-        most = fmax(most, sample->values[i]);
+    while (row_cursor_next(&cursor)) {
+        least = fmin(least, cursor.row.values[measure]);
+        most = fmax(most, cursor.row.values[measure]);
     }
-    struct stats stats = sample_stats(sample);
+    REQUIRE(row_cursor_end(&cursor) && least == stats.least && most == stats.most);
     REQUIRE(least <= stats.of[STAT_P50] && stats.of[STAT_P50] <= stats.of[STAT_P90]);
     REQUIRE(stats.of[STAT_P90] <= stats.of[STAT_P99] && stats.of[STAT_P99] <= most);
     REQUIRE(least <= stats.of[STAT_MEAN] && stats.of[STAT_MEAN] <= most);
@@ -103,16 +104,13 @@ static void check_record(struct text line, struct queue *records)
 
 static void check_summary(struct rows *rows, const struct slo *slo)
 {
-    struct row_set set = {&rows, 1};
-    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
-        struct sample sample;
-        REQUIRE(row_set_sample(set, measure, &sample));
-        if (sample.count)
-            check_stats(&sample);
-        free(sample.values);
-    }
     struct summary summary;
-    REQUIRE(summary_init(&summary, set, slo) && summary.requests == (int64_t)rows->count);
+    REQUIRE(summary_init(&summary, row_set_of(rows), slo));
+    REQUIRE(summary.requests == (int64_t)rows_count(rows));
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+        if (summary.stats[measure].count)
+            check_stats(summary.stats[measure], rows, measure);
+    }
     REQUIRE(summary.cancelled <= summary.errors && summary.errors <= summary.verdicts[SLO_MISSED]);
     summary_fini(&summary);
 }
@@ -129,20 +127,22 @@ static void check_comparison(struct rows runs[2], const struct slo *slo)
     comparison_fini(&comparison);
 }
 
-static void check_periods(const struct breakdown *breakdown)
+static void check_periods(struct breakdown *breakdown)
 {
     size_t requests = breakdown->undated;
-    for (const struct group *group = breakdown->groups; group; group = group->hh.next) {
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    while (group_cursor_next(&cursor)) {
         struct period_series series;
-        REQUIRE(breakdown_series(breakdown, group, &series));
+        REQUIRE(period_series_init(&series, breakdown, &cursor.group));
         for (size_t i = 0; i < series.count; i++) {
             struct buf out = BUF(GIB);
-            period_write(&out, breakdown, &series.periods[i]);
+            REQUIRE(period_write(&out, breakdown, &series.periods[i]));
             check_is_json(out);
-            requests += series.periods[i].rows ? series.periods[i].rows->count : 0;
+            requests += row_set_count(row_set_of(series.periods[i].rows));
         }
-        free(series.periods);
+        period_series_fini(&series);
     }
+    REQUIRE(group_cursor_end(&cursor));
     REQUIRE(requests == breakdown->requests);
 }
 
@@ -155,7 +155,10 @@ static int64_t utc(int64_t unix_s)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct slo slo = {{0.5, 0.05, 0}};
-    struct breakdown breakdown = {.options = {BY_CONCURRENCY, {1000000, utc}, 20, slo}};
+    struct spill spill = SPILL(NULL, NULL);
+    struct breakdown breakdown;
+    breakdown_init(&breakdown, &(struct breakdown_options){BY_CONCURRENCY, {1000000, utc}, 20, slo},
+                   &spill);
     struct rows runs[2] = {0};
     struct queue records = {0};
     struct buf scratch = BUF(GIB);
@@ -169,15 +172,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (expected)
             compare_row(&row, expected);
         json_decref(expected);
-        REQUIRE(rows_add(&runs[rest.len < size / 2], &row) && breakdown_add(&breakdown, &row));
+        REQUIRE(rows_add(&runs[rest.len < size / 2], &spill, &row) &&
+                breakdown_add(&breakdown, &row));
     }
     check_summary(&runs[BEFORE], &slo);
     check_comparison(runs, &slo);
+    REQUIRE(groups_sort(&breakdown.groups, SIZE_MAX));
     if (!breakdown_has_too_many_periods(&breakdown))
         check_periods(&breakdown);
     breakdown_fini(&breakdown);
     rows_fini(&runs[BEFORE]);
     rows_fini(&runs[AFTER]);
+    spill_fini(&spill);
     check_explanations(&records);
     buf_fini(&scratch);
     return 0;

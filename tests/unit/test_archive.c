@@ -387,9 +387,9 @@ TEST(any_figure_reads_back_exactly)
         row.miss = (struct miss_row){MISS_NOT_REUSED, "tools[2]", round - 1, 3, row.duration_s};
         buf_clear(&bytes);
         row_bytes_write(&bytes, &row);
-        assert_false(row_bytes_read(
-            &read, &(struct unpacker){{bytes.data, dice_below(&dice, bytes.len)}, false}));
-        assert_true(row_bytes_read(&read, &(struct unpacker){buf_text(&bytes), false}));
+        assert_false(
+            row_bytes_read(&read, (struct text){bytes.data, dice_below(&dice, bytes.len)}));
+        assert_true(row_bytes_read(&read, buf_text(&bytes)));
         assert_true(isnan(row.duration_s)
                         ? isnan(read.duration_s)
                         : read.duration_s == row.duration_s && read.miss.seconds == row.duration_s);

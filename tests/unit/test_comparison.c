@@ -25,9 +25,9 @@ static double normal(struct dice *dice)
     return sqrt(-2 * log(uniform(dice))) * cos(2 * M_PI * uniform(dice));
 }
 
-static struct rows draw_run(struct dice *dice, struct workload workload)
+static void draw_run(struct rows *rows, struct spill *spill, struct dice *dice,
+                     struct workload workload)
 {
-    struct rows rows = {0};
     struct summary_row row = {.arrival_s = 1767225600};
     double levels[SUMMARISED_COUNT], fresh = sqrt(1 - pow(workload.persistence, 2));
     for (size_t i = 0; i < workload.requests; i++) {
@@ -44,9 +44,8 @@ static struct rows draw_run(struct dice *dice, struct workload workload)
         row.values[MEASURE_CACHED_TOKENS] = floor(row.input_tokens * uniform(dice));
         row.concurrency = (double)(1 + dice_below(dice, 8));
         row.failed = dice_below(dice, 50) == 0;
-        assert_true(rows_add(&rows, &row));
+        assert_true(rows_add(rows, spill, &row));
     }
-    return rows;
 }
 
 /* The share of trials in which any figure is significant, or if one is named, it is worse. */
@@ -55,7 +54,10 @@ static double alarm_rate(struct workload before, struct workload after, const ch
     struct dice dice = {18};
     double alarms = 0;
     for (size_t trial = 0; trial < TRIALS; trial++) {
-        struct rows runs[] = {draw_run(&dice, before), draw_run(&dice, after)};
+        struct spill spill = SPILL(NULL, NULL);
+        struct rows runs[2] = {0};
+        draw_run(&runs[BEFORE], &spill, &dice, before);
+        draw_run(&runs[AFTER], &spill, &dice, after);
         struct comparison comparison;
         bool alarm = false;
         assert_true(comparison_init(&comparison, runs, &(struct slo){{2, 2, 0}}));
@@ -67,6 +69,7 @@ static double alarm_rate(struct workload before, struct workload after, const ch
         comparison_fini(&comparison);
         rows_fini(&runs[BEFORE]);
         rows_fini(&runs[AFTER]);
+        spill_fini(&spill);
     }
     print_message("%zu and %zu requests, spread %g, persistence %g, slowdown %g: %.1f%%\n",
                   before.requests, after.requests, after.spread, after.persistence, after.slowdown,

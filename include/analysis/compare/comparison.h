@@ -68,7 +68,7 @@ struct comparison {
     size_t count;
 };
 
-/* False if memory ran out; finish it either way. */
+/* False if memory ran out or the rows could not be read; finish it either way. */
 MUST_CHECK bool comparison_init(struct comparison *comparison, struct rows rows[2],
                                 const struct slo *slo);
 void comparison_fini(struct comparison *comparison);

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "analysis/summary/summary_row.h"
-#include "base/pack.h"
 
 void row_bytes_write(struct buf *out, const struct summary_row *row);
-/* Reads one row from the start of `in`, into which its labels point. False if it is cut short. */
-MUST_CHECK bool row_bytes_read(struct summary_row *row, struct unpacker *in);
+/* The same, with every label absent. */
+void row_bytes_write_unlabelled(struct buf *out, const struct summary_row *row);
+/* The labels point into `bytes`. False if they are cut short. */
+MUST_CHECK bool row_bytes_read(struct summary_row *row, struct text bytes);

@@ -1,7 +1,7 @@
 /* The mean and the percentiles of a sample. */
 #pragma once
 
-#include "analysis/summary/rows.h"
+#include "analysis/summary/selection.h"
 
 enum statistic {
     STAT_MEAN,
@@ -14,24 +14,32 @@ enum statistic {
 extern const char *const statistic_names[STAT_COUNT];
 extern const double statistic_fractions[STAT_COUNT];
 
-/* Of an empty sample, all are NAN. */
+/* Of an empty sample, all are NAN. Percentiles interpolate linearly, as numpy.percentile does. */
 struct stats {
     size_t count;
     double of[STAT_COUNT];
+    double least, most;
+    /* Whatever the distribution, the true median lies past either bound about once in 700 samples.
+     * They are NAN if the sample is too small to say. */
+    double median_floor, median_ceiling;
 };
 
-/* Whatever the distribution, the true median lies past either bound about once in 700 samples. The
- * bounds are NAN if the sample is too small to say. */
-struct median {
-    float p50, floor, ceiling;
+/* Is given a sample, in as many passes as selection.h asks for. */
+struct stats_builder {
+    struct selection selection;
+    long double sum; /* this and the next two are of the first pass */
+    double least, most;
+    bool is_first_pass;
 };
 
-/* Reorders the sample. */
-struct median sample_median(struct sample *sample);
+/* For at most that many values. False if memory ran out; finish it either way. */
+MUST_CHECK bool stats_builder_init(struct stats_builder *builder, size_t max_count);
+void stats_builder_fini(struct stats_builder *builder);
+/* None of them is NAN. */
+void stats_builder_add(struct stats_builder *builder, const double *values, size_t count);
+/* Fills in `stats` when it is done. */
+MUST_CHECK enum selection_state stats_builder_end_pass(struct stats_builder *builder,
+                                                       struct stats *stats);
 
-/* Reorders the sample. Percentiles interpolate linearly, as numpy.percentile does. */
-struct stats sample_stats(struct sample *sample);
-/* The value that sorting would put at `rank`. Reorders the sample. */
-double sample_rank(struct sample *sample, size_t rank);
 /* A percentile needs a sample to lie beyond it: 2 for p50, 10 for p90 and 100 for p99. */
 bool stats_has_enough(const struct stats *stats, enum statistic statistic);

@@ -8,6 +8,11 @@ enum {
     MAX_BANDS = 64,
 };
 
+/* A median, and the bounds that struct stats has for it. */
+struct median {
+    float p50, floor, ceiling;
+};
+
 /* What the findings need of one band's or one period's summary. */
 struct point {
     struct median times[SLO_FIGURE_COUNT];
@@ -26,27 +31,32 @@ struct rise {
     size_t base;  /* among bands, the one that `usual_s` is of: the lowest with enough requests */
 };
 
+/* Zeroed, it has no bands. They are the first groups, from the lowest load, and the rows of unknown
+ * load are in none. */
 struct capacity {
-    const struct group *bands[MAX_BANDS]; /* from the lowest, without the rows of unknown load */
+    char names[MAX_BANDS][BAND_NAME_BYTES];
+    struct summary summaries[MAX_BANDS];
     struct point points[MAX_BANDS];
     size_t count;
     struct rise rise; /* the earliest that lasts to the highest band with enough requests */
     size_t highest_met, first_missed; /* `count` if there is none */
 };
 
-/* `rows` may be NULL. False if memory ran out. */
+/* `rows` may be NULL. After a false, spill_problem says why. */
 MUST_CHECK bool point_of_rows(struct point *point, struct rows *rows, const struct slo *slo);
 double point_met_ratio(const struct point *point);
 /* Whether two of them have enough requests for a rise to show. */
 bool points_can_differ(const struct point *points, size_t count);
 
-/* Of a sorted breakdown; empty unless it is by concurrency. False if memory ran out. */
-MUST_CHECK bool capacity_find(struct capacity *capacity, const struct breakdown *breakdown);
+/* Of a breakdown whose groups are sorted; empty unless it is by concurrency. False as above; finish
+ * it either way. */
+MUST_CHECK bool capacity_init(struct capacity *capacity, struct breakdown *breakdown);
+void capacity_fini(struct capacity *capacity);
 bool capacity_turns_up_at(const struct capacity *capacity, const struct group *group);
 bool capacity_is_highest_met(const struct capacity *capacity, const struct group *group);
-/* Its summary and a band's findings, into an open JSON object. A failure is left in `out`. */
-void group_write_members(struct buf *out, const struct breakdown *breakdown, struct group *group,
-                         const struct capacity *capacity);
+/* Its summary and a band's findings, into an open JSON object. False as above. */
+MUST_CHECK bool group_write_members(struct buf *out, const struct breakdown *breakdown,
+                                    struct group *group, const struct capacity *capacity);
 
 /* The steepest rise of any figure over its usual level, which is the lower quartile of the periods'
  * medians. Failing that, the steepest over a period that is clearly faster than the usual. False if

@@ -1,11 +1,11 @@
 /* /api/summary and /api/series */
-#include <stdlib.h>
-
+#include "analysis/summary/series.h"
 #include "analysis/summary/trend.h"
 #include "base/emit.h"
 #include "dates.h"
 #include "io/clock.h"
 #include "io/local_time.h"
+#include "io/temp_file.h"
 #include "parameters.h"
 
 enum {
@@ -24,82 +24,132 @@ static bool read_slo(struct slo *slo, const struct query *query, struct answer *
     return !problem;
 }
 
+/* A breakdown, and where it keeps its rows. */
+struct workspace {
+    struct temp_file temp;
+    struct spill spill;
+    struct breakdown breakdown;
+};
+
+static void workspace_init(struct workspace *space, const struct breakdown_options *options,
+                           const struct query *query)
+{
+    temp_file_init(&space->temp, query->services->config->data_dir);
+    space->spill = SPILL(&space->temp.file, NULL);
+    breakdown_init(&space->breakdown, options, &space->spill);
+}
+
+static void workspace_fini(struct workspace *space)
+{
+    breakdown_fini(&space->breakdown);
+    spill_fini(&space->spill);
+    temp_file_fini(&space->temp);
+}
+
+static void answer_spill_problem(const struct breakdown *breakdown, struct answer *answer)
+{
+    answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", spill_problem(breakdown->spill));
+}
+
 static bool read_rows(struct breakdown *breakdown, const struct filter *filter,
                       const struct query *query, struct answer *answer)
 {
-    bool ok = history_rows(query->services->history, filter, breakdown_add, breakdown);
-    if (!ok)
+    if (history_rows(query->services->history, filter, breakdown_add, breakdown))
+        return true;
+    if (breakdown->spill->problem)
+        answer_spill_problem(breakdown, answer);
+    else
         answer_history_problem(query, answer);
+    return false;
+}
+
+static bool write_total(struct buf *out, struct breakdown *breakdown)
+{
+    struct summary summary;
+    bool ok = summary_init(&summary, groups_rows(&breakdown->groups), &breakdown->options.slo);
+    if (ok) {
+        summary_write_members(out, &summary);
+        buf_putc(emit_key(out, "window"), '{');
+        emit_count(emit_key(out, "requests"), summary.requests);
+        emit_double(emit_key(out, "start_s"), summary.first_arrival_s);
+        emit_double(emit_key(out, "end_s"), summary.last_end_s);
+        buf_putc(out, '}');
+    }
+    summary_fini(&summary);
     return ok;
 }
 
-static void write_total(struct buf *out, const struct breakdown *breakdown)
+static bool write_groups(struct buf *out, struct breakdown *breakdown, size_t limit)
 {
-    struct summary summary;
-    if (!breakdown_summarise_all(breakdown, &summary))
-        buf_fail(out, ERROR_NO_MEMORY);
-    summary_write_members(out, &summary);
-    buf_putc(emit_key(out, "window"), '{');
-    emit_count(emit_key(out, "requests"), summary.requests);
-    emit_double(emit_key(out, "start_s"), summary.first_arrival_s);
-    emit_double(emit_key(out, "end_s"), summary.last_end_s);
-    buf_putc(out, '}');
-    summary_fini(&summary);
-}
-
-static void write_groups(struct buf *out, struct breakdown *breakdown, size_t limit)
-{
+    /* The findings about load are of all the bands, however few are listed. */
+    if (!groups_sort(&breakdown->groups, limit > MAX_BANDS ? limit : MAX_BANDS))
+        return false;
     struct capacity capacity;
-    breakdown_sort(breakdown);
-    if (!capacity_find(&capacity, breakdown))
-        buf_fail(out, ERROR_NO_MEMORY);
-    emit_count(emit_key(out, "group_count"), HASH_COUNT(breakdown->groups));
+    bool ok = capacity_init(&capacity, breakdown);
+    emit_count(emit_key(out, "group_count"), (int64_t)breakdown->groups.count);
     buf_putc(emit_key(out, "groups"), '[');
-    for (struct group *group = breakdown->groups; group && !out->error && limit--;
-         group = group->hh.next) {
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    while (ok && !out->error && group_cursor_next(&cursor) && cursor.group.index < limit) {
         buf_putc(emit_item(out), '{');
-        emit_string(emit_key(out, "name"), group_name(group));
-        group_write_members(out, breakdown, group, &capacity);
+        emit_string(emit_key(out, "name"), cursor.group.name);
+        ok = group_write_members(out, breakdown, &cursor.group, &capacity);
         buf_putc(out, '}');
     }
     buf_putc(out, ']');
+    capacity_fini(&capacity);
+    return group_cursor_end(&cursor) && ok;
+}
+
+static void answer_summary(struct breakdown *breakdown, const struct filter *filter, size_t limit,
+                           const struct query *query, struct answer *answer)
+{
+    struct buf *out = &answer->body;
+    if (!read_rows(breakdown, filter, query, answer))
+        return;
+    buf_putc(out, '{');
+    bool ok = write_total(out, breakdown);
+    if (ok && breakdown->options.by != BY_NOTHING)
+        ok = write_groups(out, breakdown, limit);
+    parameters_write_warnings(out, query, "by,slo,limit", NULL);
+    buf_puts(out, "}\n");
+    if (!ok)
+        answer_spill_problem(breakdown, answer);
 }
 
 void api_summary(const struct query *query, struct answer *answer)
 {
-    struct buf *out = &answer->body;
-    struct breakdown breakdown = {.options.by = BY_NOTHING};
+    struct breakdown_options options = {.by = BY_NOTHING};
     struct text by = parameters_find(query, "by");
     struct filter filter;
     size_t limit = DEFAULT_GROUPS;
-    if (!parameters_read_filter(&filter, query, answer) ||
-        !parameters_read_limit(&limit, query, answer) ||
-        !read_slo(&breakdown.options.slo, query, answer))
+    if (!parameters_read_filter(&filter, query, answer))
         return;
-    if (by.data && !grouping_parse(&breakdown.options.by, by)) {
+    if (!parameters_read_limit(&limit, query, answer))
+        return;
+    if (!read_slo(&options.slo, query, answer))
+        return;
+    if (by.data && !grouping_parse(&options.by, by)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "by must be " GROUPING_NAMES);
-    } else if (read_rows(&breakdown, &filter, query, answer)) {
-        buf_putc(out, '{');
-        write_total(out, &breakdown);
-        if (by.data)
-            write_groups(out, &breakdown, limit < MAX_GROUPS ? limit : MAX_GROUPS);
-        parameters_write_warnings(out, query, "by,slo,limit", NULL);
-        buf_puts(out, "}\n");
+        return;
     }
-    breakdown_fini(&breakdown);
+    struct workspace space;
+    workspace_init(&space, &options, query);
+    answer_summary(&space.breakdown, &filter, limit < MAX_GROUPS ? limit : MAX_GROUPS, query,
+                   answer);
+    workspace_fini(&space);
 }
 
-static void write_series(struct buf *out, const struct breakdown *breakdown)
+static bool write_series(struct buf *out, const struct breakdown *breakdown)
 {
     struct period_series series;
-    if (!breakdown_series(breakdown, breakdown->groups, &series))
-        buf_fail(out, ERROR_NO_MEMORY);
+    bool ok = period_series_init(&series, breakdown, NULL);
     emit_double(emit_key(out, "every_s"), (double)breakdown->options.periods.every_us / 1e6);
     buf_putc(emit_key(out, "series"), '[');
-    for (size_t i = 0; i < series.count && !out->error; i++)
-        period_write(emit_item(out), breakdown, &series.periods[i]);
+    for (size_t i = 0; ok && i < series.count && !out->error; i++)
+        ok = period_write(emit_item(out), breakdown, &series.periods[i]);
     buf_putc(out, ']');
-    free(series.periods);
+    period_series_fini(&series);
+    return ok;
 }
 
 /* Asked before the rows are read too, so that a range that is given is refused at once. */
@@ -130,10 +180,10 @@ static const char *series_warning(const struct breakdown *breakdown, const struc
 {
     if (breakdown->undated)
         return "requests with no time of arrival are left out";
-    return extent->has_times && breakdown->has_range && breakdown->first_s < extent->first_s - 0.001
-               ? "since is before the oldest request that is kept, so the first periods may lack "
-                 "requests"
-               : NULL;
+    if (extent->has_times && breakdown->has_range && breakdown->first_s < extent->first_s - 0.001)
+        return "since is before the oldest request that is kept, so the first periods may lack "
+               "requests";
+    return NULL;
 }
 
 /* A range that the caller left open is not stretched by a wrong date. `*warning` says what was left
@@ -157,21 +207,16 @@ static bool read_series_rows(struct breakdown *breakdown, struct filter filter,
     filter.since_s = breakdown->last_s - span_s;
     *warning = "the oldest requests are left out, because they would make too many periods; make "
                "every longer, or give since and until";
-    struct breakdown empty = {.options = breakdown->options};
+    struct breakdown_options options = breakdown->options;
     breakdown_fini(breakdown);
-    *breakdown = empty;
+    breakdown_init(breakdown, &options, breakdown->spill);
     return read_rows(breakdown, &filter, query, answer);
 }
 
-void api_series(const struct query *query, struct answer *answer)
+static void answer_series(struct breakdown *breakdown, struct filter *filter,
+                          const struct query *query, struct answer *answer)
 {
     struct buf *out = &answer->body;
-    struct breakdown breakdown = {.options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
-    struct text every = parameters_find(query, "every");
-    struct filter filter;
-    if (!parameters_read_filter(&filter, query, answer) ||
-        !read_slo(&breakdown.options.slo, query, answer))
-        return;
     struct extent extent = {0};
     bool has_dates_ahead;
     const char *warning = NULL;
@@ -179,18 +224,37 @@ void api_series(const struct query *query, struct answer *answer)
         answer_history_problem(query, answer);
         return;
     }
-    end_by_now(&filter, &extent);
-    if (!periods_parse(&breakdown.options.periods, every.data ? every : TEXT("1m"),
-                       local_time_zone_offset)) {
+    end_by_now(filter, &extent);
+    if (!cover_range(breakdown, filter, answer))
+        return;
+    if (!read_series_rows(breakdown, *filter, has_dates_ahead, query, answer, &warning))
+        return;
+    if (!cover_range(breakdown, filter, answer))
+        return;
+    buf_putc(out, '{');
+    bool ok = write_series(out, breakdown);
+    parameters_write_warnings(out, query, "every,slo",
+                              warning ? warning : series_warning(breakdown, &extent));
+    buf_puts(out, "}\n");
+    if (!ok)
+        answer_spill_problem(breakdown, answer);
+}
+
+void api_series(const struct query *query, struct answer *answer)
+{
+    struct breakdown_options options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS};
+    struct text every = parameters_find(query, "every");
+    struct filter filter;
+    if (!parameters_read_filter(&filter, query, answer))
+        return;
+    if (!read_slo(&options.slo, query, answer))
+        return;
+    if (!periods_parse(&options.periods, every.data ? every : TEXT("1m"), local_time_zone_offset)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "every must be " EVERY_EXAMPLES);
-    } else if (cover_range(&breakdown, &filter, answer) &&
-               read_series_rows(&breakdown, filter, has_dates_ahead, query, answer, &warning) &&
-               cover_range(&breakdown, &filter, answer)) {
-        buf_putc(out, '{');
-        write_series(out, &breakdown);
-        parameters_write_warnings(out, query, "every,slo",
-                                  warning ? warning : series_warning(&breakdown, &extent));
-        buf_puts(out, "}\n");
+        return;
     }
-    breakdown_fini(&breakdown);
+    struct workspace space;
+    workspace_init(&space, &options, query);
+    answer_series(&space.breakdown, &filter, query, answer);
+    workspace_fini(&space);
 }

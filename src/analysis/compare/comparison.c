@@ -28,28 +28,40 @@ static const struct compared_figure aggregate_figures[AGGREGATE_COUNT] = {
 struct run {
     struct row_set rows;
     const struct summary *summary;
-    uint8_t *slices;                /* the slice of time in which each row arrived */
     double steady_from_s, steady_s; /* the time in which all but the first and last tenth ended */
 };
+
+static bool read_ends(const struct run *run, struct selection *ends)
+{
+    struct row_cursor cursor = {.left = run->rows};
+    while (row_cursor_next(&cursor)) {
+        /* Counted from the first arrival, they lie where a selection is quickest. */
+        double end_s = cursor.row.arrival_s + cursor.row.duration_s - run->summary->first_arrival_s;
+        if (!isnan(end_s))
+            selection_add(ends, &end_s, 1);
+    }
+    return row_cursor_end(&cursor);
+}
 
 /* Rates are tested over the steady time only, because a run is slow to start, and one late request
  * can stretch its end. */
 static bool find_steady_time(struct run *run)
 {
-    struct sample ends = {calloc((size_t)run->summary->requests + 1, sizeof(double)), 0};
-    if (!ends.values)
-        return false;
-    for (struct row_cursor cursor = {.left = run->rows}; row_next(&cursor);) {
-        double end_s = cursor.row.arrival_s + cursor.row.duration_s;
-        if (!isnan(end_s))
-            ends.values[ends.count++] = end_s;
+    struct selection ends;
+    enum selection_state state = SELECTION_NEEDS_PASS;
+    bool ok = selection_init(&ends, (size_t)run->summary->requests);
+    while (ok && state == SELECTION_NEEDS_PASS) {
+        ok = read_ends(run, &ends);
+        if (!ok || !ends.count)
+            break;
+        state = selection_end_pass(&ends, (size_t[]){ends.count / 10, ends.count * 9 / 10}, 2);
     }
-    if (ends.count) {
-        run->steady_from_s = sample_rank(&ends, ends.count / 10);
-        run->steady_s = sample_rank(&ends, ends.count * 9 / 10) - run->steady_from_s;
+    if (state == SELECTION_DONE) {
+        run->steady_from_s = run->summary->first_arrival_s + ends.found[0];
+        run->steady_s = ends.found[1] - ends.found[0];
     }
-    free(ends.values);
-    return true;
+    selection_fini(&ends);
+    return ok && state != SELECTION_NO_MEMORY;
 }
 
 static size_t slice_at(double share)
@@ -59,18 +71,24 @@ static size_t slice_at(double share)
     return share > 0 ? (size_t)(share * SLICE_COUNT) : 0;
 }
 
-/* Rates are sliced by when requests end, since a benchmark may send them all at once. The order of
- * the rows stands in for times that are missing. */
-static void score_aggregates(const struct run *run, size_t side, double hit_ratio,
-                             struct scores scores[AGGREGATE_COUNT][2])
+/* The slice of time in which a row arrived. Its index stands in for a time that is missing. */
+static size_t slice_of(const struct run *run, const struct summary_row *row, size_t index)
 {
     const struct summary *summary = run->summary;
     double span_s = summary->last_arrival_s - summary->first_arrival_s;
-    size_t index = 0;
-    for (struct row_cursor cursor = {.left = run->rows}; row_next(&cursor); index++) {
+    double share = (row->arrival_s - summary->first_arrival_s) / span_s;
+    return slice_at(isnan(share) ? (double)index / (double)summary->requests : share);
+}
+
+/* Rates are sliced by when requests end, since a benchmark may send them all at once. */
+static bool score_aggregates(const struct run *run, size_t side, double hit_ratio,
+                             struct scores scores[AGGREGATE_COUNT][2])
+{
+    const struct summary *summary = run->summary;
+    struct row_cursor cursor = {.left = run->rows};
+    for (size_t index = 0; row_cursor_next(&cursor); index++) {
         const struct summary_row row = cursor.row;
-        double share = (row.arrival_s - summary->first_arrival_s) / span_s;
-        size_t slice = slice_at(isnan(share) ? (double)index / (double)summary->requests : share);
+        size_t slice = slice_of(run, &row, index);
         double end_share = (row.arrival_s + row.duration_s - run->steady_from_s) / run->steady_s;
         enum slo_verdict verdict = slo_judge_row(&summary->slo, &row);
         double score[AGGREGATE_COUNT] = {
@@ -91,8 +109,8 @@ static void score_aggregates(const struct run *run, size_t side, double hit_rati
                 scores_add(&scores[aggregate][side], is_rate ? slice_at(end_share) : slice,
                            score[aggregate]);
         }
-        run->slices[index] = (uint8_t)slice;
     }
+    return row_cursor_end(&cursor);
 }
 
 static double aggregate_value(const struct summary *summary, enum aggregate aggregate)
@@ -155,6 +173,13 @@ static void compare_aggregates(struct comparison *comparison, const struct run r
 struct pooled_values {
     double values[MAX_POOLED_VALUES];
     size_t count;
+    size_t offered; /* how many values have been read so far */
+};
+
+/* What is gathered to test one measure. */
+struct measure_test {
+    struct pooled_values pooled;
+    struct scores scores[STAT_COUNT][2];
 };
 
 static int ascending(const void *first, const void *second)
@@ -163,16 +188,33 @@ static int ascending(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-static void pool_values(struct pooled_values *pooled, const struct sample samples[2])
+/* `all` is the number of values that will be offered. */
+static void offer_value(struct pooled_values *pooled, double value, size_t all)
 {
-    size_t split = samples[BEFORE].count, all = split + samples[AFTER].count;
-    pooled->count = all < MAX_POOLED_VALUES ? all : MAX_POOLED_VALUES;
-    for (size_t i = 0; i < pooled->count; i++) {
-        size_t at = i * all / pooled->count;
-        pooled->values[i] =
-            at < split ? samples[BEFORE].values[at] : samples[AFTER].values[at - split];
+    size_t wanted = all < MAX_POOLED_VALUES ? all : MAX_POOLED_VALUES;
+    if (pooled->count < wanted && pooled->offered == pooled->count * all / wanted)
+        pooled->values[pooled->count++] = value;
+    pooled->offered++;
+}
+
+static bool pool_values(struct measure_test tests[SUMMARISED_COUNT], const struct run runs[2])
+{
+    for (size_t side = BEFORE; side <= AFTER; side++) {
+        struct row_cursor cursor = {.left = runs[side].rows};
+        while (row_cursor_next(&cursor)) {
+            for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+                size_t all = runs[BEFORE].summary->stats[measure].count +
+                             runs[AFTER].summary->stats[measure].count;
+                if (measure_is_time(measure) && !isnan(cursor.row.values[measure]))
+                    offer_value(&tests[measure].pooled, cursor.row.values[measure], all);
+            }
+        }
+        if (!row_cursor_end(&cursor))
+            return false;
     }
-    qsort(pooled->values, pooled->count, sizeof(double), ascending);
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
+        qsort(tests[measure].pooled.values, tests[measure].pooled.count, sizeof(double), ascending);
+    return true;
 }
 
 static double pooled_percentile(const struct pooled_values *pooled, double fraction)
@@ -190,21 +232,27 @@ static double rank_of(const struct pooled_values *pooled, double value)
 
 /* A mean is tested by the values, a median by their ranks, and a tail by how many lie beyond that
  * percentile of both runs together. */
-static void score_measure(const struct run *run, size_t side, enum measure measure,
-                          const struct pooled_values *pooled, struct scores scores[STAT_COUNT][2])
+static void score_value(struct measure_test *test, size_t side, size_t slice, double value)
 {
-    double middle = pooled_percentile(pooled, 0.5), p90 = pooled_percentile(pooled, 0.9),
-           p99 = pooled_percentile(pooled, 0.99);
-    const uint8_t *slice = run->slices;
-    for (struct row_cursor cursor = {.left = run->rows}; row_next(&cursor); slice++) {
-        double value = cursor.row.values[measure];
-        if (isnan(value))
-            continue;
-        scores_add(&scores[STAT_MEAN][side], *slice, value - middle);
-        scores_add(&scores[STAT_P50][side], *slice, rank_of(pooled, value));
-        scores_add(&scores[STAT_P90][side], *slice, value > p90);
-        scores_add(&scores[STAT_P99][side], *slice, value > p99);
+    const struct pooled_values *pooled = &test->pooled;
+    scores_add(&test->scores[STAT_MEAN][side], slice, value - pooled_percentile(pooled, 0.5));
+    scores_add(&test->scores[STAT_P50][side], slice, rank_of(pooled, value));
+    scores_add(&test->scores[STAT_P90][side], slice, value > pooled_percentile(pooled, 0.9));
+    scores_add(&test->scores[STAT_P99][side], slice, value > pooled_percentile(pooled, 0.99));
+}
+
+static bool score_measures(const struct run *run, size_t side,
+                           struct measure_test tests[SUMMARISED_COUNT])
+{
+    struct row_cursor cursor = {.left = run->rows};
+    for (size_t index = 0; row_cursor_next(&cursor); index++) {
+        size_t slice = slice_of(run, &cursor.row, index);
+        for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+            if (tests[measure].pooled.count && !isnan(cursor.row.values[measure]))
+                score_value(&tests[measure], side, slice, cursor.row.values[measure]);
+        }
     }
+    return row_cursor_end(&cursor);
 }
 
 static double test_statistic(const struct stats *stats[2], enum statistic statistic,
@@ -226,27 +274,15 @@ static double test_statistic(const struct stats *stats[2], enum statistic statis
     return significance_of_shares(scores, scores_clustering(scores));
 }
 
-static bool compare_measure(struct comparison *comparison, const struct run runs[2],
-                            enum measure measure)
+static void compare_measure(struct comparison *comparison, const struct run runs[2],
+                            enum measure measure, struct scores scores[STAT_COUNT][2])
 {
     const struct stats *stats[] = {&runs[BEFORE].summary->stats[measure],
                                    &runs[AFTER].summary->stats[measure]};
-    struct scores scores[STAT_COUNT][2] = {0};
-    struct sample samples[2] = {0};
-    struct pooled_values pooled = {0};
-    bool ok = row_set_sample(runs[BEFORE].rows, measure, &samples[BEFORE]) &&
-              row_set_sample(runs[AFTER].rows, measure, &samples[AFTER]);
-    if (ok)
-        pool_values(&pooled, samples);
-    for (size_t side = BEFORE; side <= AFTER; side++) {
-        free(samples[side].values);
-        if (pooled.count)
-            score_measure(&runs[side], side, measure, &pooled, scores);
-    }
     bool is_bounded = false;
     for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
         is_bounded |= slo_measures[figure] == measure;
-    for (enum statistic statistic = 0; ok && statistic < STAT_COUNT; statistic++)
+    for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++)
         add_change(comparison,
                    (struct figure_change){
                        .figure = {measures[measure].summary_key, measures[measure].title,
@@ -255,6 +291,21 @@ static bool compare_measure(struct comparison *comparison, const struct run runs
                        .statistic = statistic_names[statistic],
                        .values = {stats[BEFORE]->of[statistic], stats[AFTER]->of[statistic]},
                        .p_value = test_statistic(stats, statistic, scores[statistic])});
+}
+
+static bool compare_measures(struct comparison *comparison, const struct run runs[2])
+{
+    struct measure_test *tests = calloc(SUMMARISED_COUNT, sizeof(*tests));
+    if (!tests)
+        return false;
+    bool ok = pool_values(tests, runs);
+    for (size_t side = BEFORE; ok && side <= AFTER; side++)
+        ok = score_measures(&runs[side], side, tests);
+    for (enum measure measure = 0; ok && measure < SUMMARISED_COUNT; measure++) {
+        if (measure_is_time(measure))
+            compare_measure(comparison, runs, measure, tests[measure].scores);
+    }
+    free(tests);
     return ok;
 }
 
@@ -282,44 +333,31 @@ static bool compare_runs(struct comparison *comparison, const struct run runs[2]
 {
     struct scores scores[AGGREGATE_COUNT][2] = {0};
     double hit_ratio = (runs[BEFORE].summary->hit_ratio + runs[AFTER].summary->hit_ratio) / 2;
-    for (size_t side = BEFORE; side <= AFTER; side++)
-        score_aggregates(&runs[side], side, hit_ratio, scores);
-    compare_aggregates(comparison, runs, scores, 0, AGGREGATE_INPUT);
-    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
-        if (measure_is_time(measure) && !compare_measure(comparison, runs, measure))
+    for (size_t side = BEFORE; side <= AFTER; side++) {
+        if (!score_aggregates(&runs[side], side, hit_ratio, scores))
             return false;
     }
+    compare_aggregates(comparison, runs, scores, 0, AGGREGATE_INPUT);
+    if (!compare_measures(comparison, runs))
+        return false;
     compare_aggregates(comparison, runs, scores, AGGREGATE_INPUT, AGGREGATE_COUNT);
     judge(comparison);
     workload_add_warnings(comparison);
     return true;
 }
 
-/* `rows` must outlive the run, whose slices the caller frees whatever the result. */
-static bool run_init(struct run *run, struct summary *summary, struct rows *const *rows,
-                     const struct slo *slo)
-{
-    *run = (struct run){{rows, 1}, summary, calloc((*rows)->count + 1, 1), NAN, NAN};
-    if (!run->slices)
-        return false;
-    if (!summary_init(summary, run->rows, slo))
-        return false;
-    return find_steady_time(run);
-}
-
 bool comparison_init(struct comparison *comparison, struct rows rows[2], const struct slo *slo)
 {
-    struct rows *parts[] = {&rows[BEFORE], &rows[AFTER]};
-    struct run runs[2] = {0};
-    bool ok = true;
+    struct run runs[2];
     *comparison = (struct comparison){0};
-    for (size_t side = BEFORE; ok && side <= AFTER; side++)
-        ok = run_init(&runs[side], &comparison->runs[side], &parts[side], slo);
-    if (ok)
-        ok = compare_runs(comparison, runs);
-    free(runs[BEFORE].slices);
-    free(runs[AFTER].slices);
-    return ok;
+    for (size_t side = BEFORE; side <= AFTER; side++) {
+        runs[side] = (struct run){row_set_of(&rows[side]), &comparison->runs[side], NAN, NAN};
+        if (!summary_init(&comparison->runs[side], runs[side].rows, slo))
+            return false;
+        if (!find_steady_time(&runs[side]))
+            return false;
+    }
+    return compare_runs(comparison, runs);
 }
 
 void comparison_fini(struct comparison *comparison)

@@ -1,6 +1,6 @@
 #include "analysis/summary/periods.h"
 
-#include <math.h>
+#include <stdlib.h>
 
 #include "base/quantity.h"
 
@@ -46,4 +46,36 @@ double period_start_s(const struct periods *periods, int64_t number)
     bool has_changed = offset_us(periods, local_us - before_us) != before_us &&
                        offset_us(periods, local_us - after_us) == after_us;
     return (double)(local_us - (has_changed ? after_us : before_us)) / 1e6;
+}
+
+static struct rows *slot_of(const struct period_rows *rows, int64_t number)
+{
+    int64_t remainder = number % (int64_t)rows->count;
+    return &rows->slots[remainder < 0 ? remainder + (int64_t)rows->count : remainder];
+}
+
+bool period_rows_add(struct period_rows *rows, struct spill *spill, int64_t number,
+                     const struct summary_row *row)
+{
+    if (!rows->slots)
+        rows->slots = calloc(rows->count, sizeof(*rows->slots));
+    if (!rows->slots)
+        return false;
+    return rows_add(slot_of(rows, number), spill, row);
+}
+
+struct rows *period_rows_find(const struct period_rows *rows, int64_t number)
+{
+    struct rows *slot = rows->slots ? slot_of(rows, number) : NULL;
+    return slot && rows_count(slot) ? slot : NULL;
+}
+
+void period_rows_fini(struct period_rows *rows)
+{
+    for (size_t i = 0; rows->slots && i < rows->count; i++) {
+        if (rows_count(&rows->slots[i]))
+            rows_fini(&rows->slots[i]);
+    }
+    free(rows->slots);
+    rows->slots = NULL;
 }

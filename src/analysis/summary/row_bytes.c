@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include "base/pack.h"
+
 /* The two lowest bits of a packed figure. Nearly every figure is a whole number of tokens or of
  * nanoseconds, which packs into fewer bytes than a double. */
 enum figure_form {
@@ -64,7 +66,7 @@ static inline double unpack_figure(struct unpacker *in)
     }
 }
 
-void row_bytes_write(struct buf *out, const struct summary_row *row)
+static void write_row(struct buf *out, const struct summary_row *row, const struct text *labels)
 {
     const double *figures[] = FIGURES(row);
     for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
@@ -72,7 +74,7 @@ void row_bytes_write(struct buf *out, const struct summary_row *row)
     pack_number(out, (uint64_t)row->status);
     pack_number(out, (row->failed ? ROW_FAILED : 0) | (row->cancelled ? ROW_CANCELLED : 0));
     for (enum label label = 0; label < LABEL_FILE; label++)
-        pack_text(out, row->labels[label]);
+        pack_text(out, labels[label]);
     pack_number(out, row->miss.reason);
     if (reason_is_miss(row->miss.reason)) {
         pack_text(out, text_of(row->miss.at));
@@ -81,29 +83,41 @@ void row_bytes_write(struct buf *out, const struct summary_row *row)
     }
 }
 
-bool row_bytes_read(struct summary_row *row, struct unpacker *in)
+void row_bytes_write(struct buf *out, const struct summary_row *row)
 {
+    write_row(out, row, row->labels);
+}
+
+void row_bytes_write_unlabelled(struct buf *out, const struct summary_row *row)
+{
+    static const struct text absent[LABEL_COUNT];
+    write_row(out, row, absent);
+}
+
+bool row_bytes_read(struct summary_row *row, struct text bytes)
+{
+    struct unpacker in = {bytes, false};
     double *figures[] = FIGURES(row);
     for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
-        *figures[i] = unpack_figure(in);
-    row->status = (int)unpack_number(in);
-    uint64_t ending = unpack_number(in);
+        *figures[i] = unpack_figure(&in);
+    row->status = (int)unpack_number(&in);
+    uint64_t ending = unpack_number(&in);
     row->failed = ending & ROW_FAILED;
     row->cancelled = ending & ROW_CANCELLED;
     for (enum label label = 0; label < LABEL_FILE; label++)
-        row->labels[label] = unpack_text(in);
+        row->labels[label] = unpack_text(&in);
     row->labels[LABEL_FILE] = NO_TEXT;
 
     struct miss_row *miss = &row->miss;
-    uint64_t reason = unpack_number(in);
+    uint64_t reason = unpack_number(&in);
     miss->reason = reason < MISS_REASON_COUNT ? (enum miss_reason)reason : MISS_UNKNOWN;
     miss->at[0] = '\0';
     miss->offset = UNKNOWN;
     miss->seconds = NAN;
     if (reason > MISS_NONE) {
-        miss_row_set_path(miss, unpack_text(in));
-        miss->offset = (int64_t)(unpack_number(in) - 1);
-        miss->seconds = unpack_figure(in);
+        miss_row_set_path(miss, unpack_text(&in));
+        miss->offset = (int64_t)(unpack_number(&in) - 1);
+        miss->seconds = unpack_figure(&in);
     }
-    return !in->failed;
+    return !in.failed;
 }

@@ -1,58 +1,64 @@
+/* An item of the list is the name as a packed text, then the row as in row_bytes.h. */
 #include "analysis/summary/rows.h"
-
-#include <stdlib.h>
 
 #include "analysis/summary/row_bytes.h"
 
-bool rows_add(struct rows *rows, const struct summary_row *row)
+bool rows_add_named(struct rows *rows, struct spill *spill, struct text name,
+                    const struct summary_row *row)
 {
-    struct summary_row kept = *row;
-    memset(kept.labels, 0, sizeof(kept.labels));
-    if (row->failed) {
-        kept.input_tokens = NAN;
-        for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
-            kept.values[measure] = NAN;
-    }
-    rows->bytes.max_bytes = SIZE_MAX / 4;
-    row_bytes_write(&rows->bytes, &kept);
-    if (rows->bytes.error)
-        return false;
-    rows->count++;
-    return true;
+    struct buf *item = &spill->scratch;
+    buf_clear(item);
+    pack_text(item, name);
+    row_bytes_write_unlabelled(item, row);
+    return !item->error && spill_list_add(&rows->list, spill, buf_text(item));
+}
+
+bool rows_add(struct rows *rows, struct spill *spill, const struct summary_row *row)
+{
+    return rows_add_named(rows, spill, NO_TEXT, row);
 }
 
 void rows_fini(struct rows *rows)
 {
-    buf_fini(&rows->bytes);
-    rows->count = 0;
+    spill_list_fini(&rows->list);
 }
 
 size_t row_set_count(struct row_set set)
 {
     size_t count = 0;
     for (size_t i = 0; i < set.part_count; i++)
-        count += set.parts[i]->count;
+        count += rows_count(&set.parts[i]);
     return count;
 }
 
-bool row_set_sample(struct row_set set, enum measure measure, struct sample *sample)
+static void forget_measures(struct summary_row *row)
 {
-    *sample = (struct sample){reallocarray(NULL, row_set_count(set) + 1, sizeof(double)), 0};
-    for (struct row_cursor cursor = {.left = set}; sample->values && row_next(&cursor);) {
-        if (!isnan(cursor.row.values[measure]))
-            sample->values[sample->count++] = cursor.row.values[measure];
-    }
-    return sample->values != NULL;
+    row->input_tokens = NAN;
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
+        row->values[measure] = NAN;
 }
 
-bool row_next(struct row_cursor *cursor)
+bool row_cursor_next(struct row_cursor *cursor)
 {
-    while (!cursor->unread.rest.len) {
+    struct unpacker item = {0};
+    while (!spill_cursor_next(&cursor->items, &item.rest)) {
         if (!cursor->left.part_count)
             return false;
-        const struct rows *rows = *cursor->left.parts++;
+        spill_cursor_begin(&cursor->items, &cursor->left.parts->list);
+        cursor->left.parts++;
         cursor->left.part_count--;
-        cursor->unread.rest = buf_text(&rows->bytes);
     }
-    return row_bytes_read(&cursor->row, &cursor->unread);
+    unpack_text(&item);
+    if (!row_bytes_read(&cursor->row, item.rest)) {
+        cursor->items.failed = true;
+        return false;
+    }
+    if (cursor->row.failed)
+        forget_measures(&cursor->row);
+    return true;
+}
+
+bool row_cursor_end(struct row_cursor *cursor)
+{
+    return spill_cursor_end(&cursor->items);
 }

@@ -1,98 +1,107 @@
 #include "analysis/summary/stats.h"
 
+#include <math.h>
+
 const char *const statistic_names[] = {"mean", "p50", "p90", "p99"};
 const double statistic_fractions[] = {NAN, 0.5, 0.9, 0.99};
 
-/* Moves the values that are less than `limit` to the front, and returns their number. It has no
- * branch on a value, since half of those would be mispredicted. */
-static ptrdiff_t partition(double *values, ptrdiff_t count, double limit, bool or_equal)
+/* Each percentile lies between two ranks, which are at twice its number and the next place. The
+ * mean needs none, so its two places hold the bounds of the median. */
+enum {
+    RANK_OF_FLOOR,
+    RANK_OF_CEILING,
+    RANK_COUNT = 2 * STAT_COUNT,
+};
+
+_Static_assert(STAT_MEAN == 0 && (int)RANK_COUNT <= SELECTION_MAX_RANKS, "the ranks must fit");
+
+bool stats_builder_init(struct stats_builder *builder, size_t max_count)
 {
-    ptrdiff_t front = 0;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        double value = values[i];
-        values[i] = values[front];
-        values[front] = value;
-        front += or_equal ? value <= limit : value < limit;
+    builder->sum = 0;
+    builder->least = INFINITY;
+    builder->most = -INFINITY;
+    builder->is_first_pass = true;
+    return selection_init(&builder->selection, max_count);
+}
+
+void stats_builder_fini(struct stats_builder *builder)
+{
+    selection_fini(&builder->selection);
+}
+
+void stats_builder_add(struct stats_builder *builder, const double *values, size_t count)
+{
+    selection_add(&builder->selection, values, count);
+    if (!builder->is_first_pass)
+        return;
+    long double sum = builder->sum;
+    double least = builder->least, most = builder->most;
+    for (size_t i = 0; i < count; i++) {
+        sum += values[i];
+        least = values[i] < least ? values[i] : least;
+        most = values[i] > most ? values[i] : most;
     }
-    return front;
+    builder->sum = sum;
+    builder->least = least;
+    builder->most = most;
 }
 
-/* Quickselect: the value that sorting would put at `rank`, in expected linear time. */
-static double select_rank(double *values, ptrdiff_t count, ptrdiff_t rank)
+static double percentile_rank(enum statistic statistic, size_t count)
 {
-    for (uint64_t dice = 0; count > 1;) {
-        dice = dice * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-        double pivot = values[(dice >> 32) * (uint64_t)count >> 32];
-        ptrdiff_t split = partition(values, count, pivot, false);
-        if (!split && (split = partition(values, count, pivot, true)) > rank)
-            break;
-        if (rank < split) {
-            count = split;
-        } else {
-            values += split;
-            count -= split;
-            rank -= split;
-        }
+    return statistic_fractions[statistic] * (double)(count - 1);
+}
+
+/* The number of values below the true median is binomial; this is three deviations down. */
+static double median_floor_rank(size_t count)
+{
+    return ((double)count - 3 * sqrt((double)count)) / 2;
+}
+
+static void choose_ranks(size_t ranks[RANK_COUNT], size_t count)
+{
+    ranks[RANK_OF_FLOOR] = (size_t)fmax(median_floor_rank(count), 0);
+    ranks[RANK_OF_CEILING] = count - 1 - ranks[RANK_OF_FLOOR];
+    for (size_t statistic = STAT_P50; statistic < STAT_COUNT; statistic++) {
+        ranks[2 * statistic] = (size_t)floor(percentile_rank(statistic, count));
+        ranks[2 * statistic + 1] = (size_t)ceil(percentile_rank(statistic, count));
     }
-    return values[rank];
 }
 
-double sample_rank(struct sample *sample, size_t rank)
+static double interpolate(double low, double high, double weight)
 {
-    return select_rank(sample->values, (ptrdiff_t)sample->count, (ptrdiff_t)rank);
-}
-
-/* No value before `*start` is above any from it on, so each search is shorter than the last. */
-static double next_percentile(struct sample *sample, ptrdiff_t *start, double fraction)
-{
-    ptrdiff_t count = (ptrdiff_t)sample->count;
-    double rank = fraction * (double)(count - 1);
-    ptrdiff_t below = (ptrdiff_t)rank;
-    double weight = rank - (double)below;
-    double low = select_rank(sample->values + *start, count - *start, below - *start);
-    *start = below;
     if (weight == 0)
         return low;
-    double high = sample->values[below + 1];
-    for (ptrdiff_t i = below + 2; i < count; i++)
-        high = sample->values[i] < high ? sample->values[i] : high;
     if (isinf(high - low))
         return low * (1 - weight) + high * weight;
     /* From the nearer end, so that rounding cannot pass the other. */
     return weight < 0.5 ? low + (high - low) * weight : high - (high - low) * (1 - weight);
 }
 
-struct stats sample_stats(struct sample *sample)
+enum selection_state stats_builder_end_pass(struct stats_builder *builder, struct stats *stats)
 {
-    struct stats stats = {sample->count, {NAN, NAN, NAN, NAN}};
-    if (!sample->count)
-        return stats;
-    long double sum = 0;
-    for (size_t i = 0; i < sample->count; i++)
-        sum += sample->values[i];
-    stats.of[STAT_MEAN] = (double)(sum / sample->count);
+    size_t count = builder->selection.count, ranks[RANK_COUNT];
+    *stats = (struct stats){count, {NAN, NAN, NAN, NAN}, NAN, NAN, NAN, NAN};
+    if (!count)
+        return SELECTION_DONE;
+    builder->is_first_pass = false;
+    choose_ranks(ranks, count);
+    enum selection_state state = selection_end_pass(&builder->selection, ranks, RANK_COUNT);
+    if (state != SELECTION_DONE)
+        return state;
 
-    ptrdiff_t start = 0;
-    for (enum statistic statistic = STAT_P50; statistic < STAT_COUNT; statistic++)
-        stats.of[statistic] = next_percentile(sample, &start, statistic_fractions[statistic]);
-    return stats;
-}
-
-struct median sample_median(struct sample *sample)
-{
-    /* The number of values below the true median is binomial; this is three deviations down. */
-    double count = (double)sample->count, floor_rank = (count - 3 * sqrt(count)) / 2;
-    struct median median = {NAN, NAN, NAN};
-    ptrdiff_t start = floor_rank > 0 ? (ptrdiff_t)floor_rank : 0;
-    ptrdiff_t ceiling_rank = (ptrdiff_t)sample->count - 1 - start;
-    if (floor_rank > 0)
-        median.floor = (float)sample_rank(sample, (size_t)start);
-    if (sample->count)
-        median.p50 = (float)next_percentile(sample, &start, 0.5);
-    if (floor_rank > 0)
-        median.ceiling = (float)select_rank(sample->values + start,
-                                            (ptrdiff_t)sample->count - start, ceiling_rank - start);
-    return median;
+    const double *found = builder->selection.found;
+    stats->least = builder->least;
+    stats->most = builder->most;
+    stats->of[STAT_MEAN] = (double)(builder->sum / count);
+    for (size_t statistic = STAT_P50; statistic < STAT_COUNT; statistic++) {
+        double weight = percentile_rank(statistic, count) - (double)ranks[2 * statistic];
+        stats->of[statistic] = interpolate(found[2 * statistic], found[2 * statistic + 1], weight);
+    }
+    if (median_floor_rank(count) > 0) {
+        stats->median_floor = found[RANK_OF_FLOOR];
+        stats->median_ceiling = found[RANK_OF_CEILING];
+    }
+    return SELECTION_DONE;
 }
 
 bool stats_has_enough(const struct stats *stats, enum statistic statistic)

@@ -1,8 +1,10 @@
 #include "analysis/summary/summary.h"
 
-#include <stdlib.h>
-
 #include "base/emit.h"
+
+enum {
+    BATCH_VALUES = 128
+};
 
 /* Of the values that are known. */
 struct total {
@@ -65,29 +67,97 @@ static void add_verdict(struct summary *summary, const struct summary_row *row)
         summary->over_bound[figure] += slo_figure_is_over(&summary->slo, row, figure);
 }
 
-static bool add_rows(struct summary *summary, struct row_set rows)
+static bool add_row(struct summary *summary, struct totals *totals, const struct summary_row *row)
+{
+    summary->requests++;
+    summary->errors += row->failed;
+    summary->cancelled += row->cancelled;
+    add_times(summary, totals, row);
+    add_tokens(summary, totals, row);
+    if (slo_is_set(&summary->slo))
+        add_verdict(summary, row);
+    return row->failed || miss_summary_add(&summary->misses, &row->miss);
+}
+
+static void take_totals(struct summary *summary, const struct totals *totals)
+{
+    summary->input_tokens = sum_of(totals->input);
+    summary->cached_tokens = sum_of(totals->cached);
+    summary->output_tokens = sum_of(totals->output);
+    summary->busy_s = sum_of(totals->duration);
+    summary->mean_input_tokens = ratio(totals->input.sum, (double)totals->input.count);
+    summary->mean_concurrency = ratio(totals->concurrency.sum, (double)totals->concurrency.count);
+    summary->hit_ratio = ratio(totals->ratio_cached.sum, totals->ratio_input.sum);
+}
+
+/* One measure's values on their way to its statistics, which take them fastest in batches. */
+struct measure_sample {
+    struct stats_builder builder;
+    bool is_done;
+    size_t batch_count;
+    double batch[BATCH_VALUES];
+};
+
+static void pass_on_batch(struct measure_sample *sample)
+{
+    if (!sample->is_done)
+        stats_builder_add(&sample->builder, sample->batch, sample->batch_count);
+    sample->batch_count = 0;
+}
+
+/* Reads the rows once. `totals` is NULL in all but the first pass. */
+static bool read_rows(struct summary *summary, struct row_set rows, struct totals *totals,
+                      struct measure_sample samples[SUMMARISED_COUNT])
+{
+    struct row_cursor cursor = {.left = rows};
+    bool ok = true;
+    while (ok && row_cursor_next(&cursor)) {
+        if (totals)
+            ok = add_row(summary, totals, &cursor.row);
+        for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+            struct measure_sample *sample = &samples[measure];
+            sample->batch[sample->batch_count] = cursor.row.values[measure];
+            sample->batch_count += isnan(cursor.row.values[measure]) ? 0 : 1;
+            if (sample->batch_count == BATCH_VALUES)
+                pass_on_batch(sample);
+        }
+    }
+    return row_cursor_end(&cursor) && ok;
+}
+
+static enum selection_state end_pass(struct summary *summary,
+                                     struct measure_sample samples[SUMMARISED_COUNT])
+{
+    enum selection_state all = SELECTION_DONE;
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
+        struct measure_sample *sample = &samples[measure];
+        pass_on_batch(sample);
+        if (sample->is_done)
+            continue;
+        enum selection_state state =
+            stats_builder_end_pass(&sample->builder, &summary->stats[measure]);
+        if (state == SELECTION_NO_MEMORY)
+            return state;
+        sample->is_done = state == SELECTION_DONE;
+        if (!sample->is_done)
+            all = state;
+    }
+    return all;
+}
+
+static bool make_passes(struct summary *summary, struct row_set rows,
+                        struct measure_sample samples[SUMMARISED_COUNT])
 {
     struct totals totals = {0};
-    for (struct row_cursor cursor = {.left = rows}; row_next(&cursor);) {
-        const struct summary_row row = cursor.row;
-        summary->requests++;
-        summary->errors += row.failed;
-        summary->cancelled += row.cancelled;
-        add_times(summary, &totals, &row);
-        add_tokens(summary, &totals, &row);
-        if (slo_is_set(&summary->slo))
-            add_verdict(summary, &row);
-        if (!row.failed && !miss_summary_add(&summary->misses, &row.miss))
+    if (!read_rows(summary, rows, &totals, samples))
+        return false;
+    take_totals(summary, &totals);
+    enum selection_state state;
+    while ((state = end_pass(summary, samples)) == SELECTION_NEEDS_PASS) {
+        if (!read_rows(summary, rows, NULL, samples))
             return false;
     }
-    summary->input_tokens = sum_of(totals.input);
-    summary->cached_tokens = sum_of(totals.cached);
-    summary->output_tokens = sum_of(totals.output);
-    summary->busy_s = sum_of(totals.duration);
-    summary->mean_input_tokens = ratio(totals.input.sum, (double)totals.input.count);
-    summary->mean_concurrency = ratio(totals.concurrency.sum, (double)totals.concurrency.count);
-    summary->hit_ratio = ratio(totals.ratio_cached.sum, totals.ratio_input.sum);
-    return true;
+    return state == SELECTION_DONE;
 }
 
 bool summary_init(struct summary *summary, struct row_set rows, const struct slo *slo)
@@ -97,14 +167,19 @@ bool summary_init(struct summary *summary, struct row_set rows, const struct slo
                                 .last_end_s = NAN,
                                 .max_concurrency = NAN,
                                 .slo = *slo};
+    struct measure_sample samples[SUMMARISED_COUNT];
+    size_t count = row_set_count(rows);
+    bool ok = true;
     for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
-        struct sample sample;
-        if (!row_set_sample(rows, measure, &sample))
-            return false;
-        summary->stats[measure] = sample_stats(&sample);
-        free(sample.values);
+        samples[measure].is_done = false;
+        samples[measure].batch_count = 0;
+        ok &= stats_builder_init(&samples[measure].builder, count);
     }
-    return add_rows(summary, rows);
+    if (ok)
+        ok = make_passes(summary, rows, samples);
+    for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
+        stats_builder_fini(&samples[measure].builder);
+    return ok;
 }
 
 void summary_fini(struct summary *summary)

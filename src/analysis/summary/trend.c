@@ -1,31 +1,32 @@
 #include "analysis/summary/trend.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/emit.h"
 
-/* Much less work than a whole summary, which usually follows. */
+static struct point point_of_summary(const struct summary *summary)
+{
+    struct point point = {.max_concurrency = (float)summary->max_concurrency,
+                          .requests = (uint32_t)summary->requests,
+                          .errors = (uint32_t)(summary->errors - summary->cancelled),
+                          .met = (uint32_t)summary->verdicts[SLO_MET],
+                          .missed = (uint32_t)summary->verdicts[SLO_MISSED]};
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
+        const struct stats *stats = &summary->stats[slo_measures[figure]];
+        point.times[figure] = (struct median){
+            (float)stats->of[STAT_P50], (float)stats->median_floor, (float)stats->median_ceiling};
+    }
+    return point;
+}
+
 bool point_of_rows(struct point *point, struct rows *rows, const struct slo *slo)
 {
-    struct row_set set = {&rows, rows != NULL};
-    *point = (struct point){.max_concurrency = NAN};
-    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
-        struct sample sample;
-        if (!row_set_sample(set, slo_measures[figure], &sample))
-            return false;
-        point->times[figure] = sample_median(&sample);
-        free(sample.values);
-    }
-    for (struct row_cursor cursor = {.left = set}; row_next(&cursor);) {
-        const struct summary_row row = cursor.row;
-        enum slo_verdict verdict = slo_is_set(slo) ? slo_judge_row(slo, &row) : SLO_UNKNOWN;
-        point->requests++;
-        point->errors += row.failed && !row.cancelled;
-        point->met += verdict == SLO_MET;
-        point->missed += verdict == SLO_MISSED;
-        point->max_concurrency = (float)fmax(point->max_concurrency, row.concurrency);
-    }
-    return true;
+    struct summary summary;
+    bool ok = summary_init(&summary, row_set_of(rows), slo);
+    *point = point_of_summary(&summary);
+    summary_fini(&summary);
+    return ok;
 }
 
 double point_met_ratio(const struct point *point)
@@ -85,17 +86,28 @@ static struct rise find_knee(const struct point *points, size_t count, enum slo_
     return rise;
 }
 
-bool capacity_find(struct capacity *capacity, const struct breakdown *breakdown)
+static bool summarise_bands(struct capacity *capacity, struct breakdown *breakdown)
 {
-    size_t count = 0;
-    struct group *band = breakdown->options.by == BY_CONCURRENCY ? breakdown->groups : NULL;
-    for (; band && band->name_len; band = band->hh.next) {
-        assert(count < MAX_BANDS);
-        capacity->bands[count] = band;
-        if (!point_of_rows(&capacity->points[count++], &band->rows, &breakdown->options.slo))
-            return false;
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    bool ok = true;
+    while (ok && group_cursor_next(&cursor) && cursor.group.name.len) {
+        size_t band = capacity->count++;
+        assert(band < MAX_BANDS && cursor.group.name.len < BAND_NAME_BYTES);
+        memcpy(capacity->names[band], cursor.group.name.data, cursor.group.name.len);
+        ok = breakdown_summarise(breakdown, &cursor.group.rows, &capacity->summaries[band]);
+        capacity->points[band] = point_of_summary(&capacity->summaries[band]);
     }
-    capacity->count = capacity->highest_met = capacity->first_missed = count;
+    return group_cursor_end(&cursor) && ok;
+}
+
+bool capacity_init(struct capacity *capacity, struct breakdown *breakdown)
+{
+    *capacity = (struct capacity){0};
+    if (breakdown->options.by != BY_CONCURRENCY)
+        return true;
+    if (!summarise_bands(capacity, breakdown))
+        return false;
+    size_t count = capacity->highest_met = capacity->first_missed = capacity->count;
     for (size_t i = 0; i < count; i++) {
         const struct point *point = &capacity->points[i];
         if (point_missed_slo(point) && capacity->first_missed == count)
@@ -104,7 +116,6 @@ bool capacity_find(struct capacity *capacity, const struct breakdown *breakdown)
             capacity->highest_met = i;
     }
     struct rise *best = &capacity->rise;
-    *best = (struct rise){0};
     for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
         struct rise rise = find_knee(capacity->points, count, figure);
         if (rise.found && (!best->found || rise.first < best->first))
@@ -113,46 +124,71 @@ bool capacity_find(struct capacity *capacity, const struct breakdown *breakdown)
     return true;
 }
 
+void capacity_fini(struct capacity *capacity)
+{
+    for (size_t i = 0; i < capacity->count; i++)
+        summary_fini(&capacity->summaries[i]);
+}
+
 bool capacity_turns_up_at(const struct capacity *capacity, const struct group *group)
 {
-    return capacity->rise.found && capacity->bands[capacity->rise.first] == group;
+    return capacity->rise.found && capacity->rise.first == group->index;
 }
 
 bool capacity_is_highest_met(const struct capacity *capacity, const struct group *group)
 {
-    return capacity->highest_met < capacity->count &&
-           capacity->bands[capacity->highest_met] == group;
+    return capacity->highest_met < capacity->count && capacity->highest_met == group->index;
 }
 
-void group_write_members(struct buf *out, const struct breakdown *breakdown, struct group *group,
-                         const struct capacity *capacity)
+static bool write_summary(struct buf *out, const struct breakdown *breakdown, struct rows *rows)
 {
     struct summary summary;
-    if (!breakdown_summarise(breakdown, &group->rows, &summary))
-        buf_fail(out, ERROR_NO_MEMORY);
-    summary_write_members(out, &summary);
+    bool ok = breakdown_summarise(breakdown, rows, &summary);
+    if (ok)
+        summary_write_members(out, &summary);
     summary_fini(&summary);
+    return ok;
+}
+
+bool group_write_members(struct buf *out, const struct breakdown *breakdown, struct group *group,
+                         const struct capacity *capacity)
+{
+    if (group->index < capacity->count)
+        summary_write_members(out, &capacity->summaries[group->index]);
+    else if (!write_summary(out, breakdown, &group->rows))
+        return false;
     if (breakdown->options.by == BY_CONCURRENCY) {
         emit_bool(emit_key(out, "latency_turns_up"), capacity_turns_up_at(capacity, group));
         emit_bool(emit_key(out, "highest_meeting_slo"), capacity_is_highest_met(capacity, group));
     }
+    return true;
+}
+
+/* One figure's median in each point that has enough requests. */
+struct medians {
+    double *values;
+    size_t count;
+};
+
+static double quartile(struct medians *medians, size_t quarters)
+{
+    return selection_rank_of(medians->values, medians->count, (medians->count - 1) * quarters / 4);
 }
 
 /* Among many small periods a few are up by chance. Where only a few are, they must also stand
  * clear of the upper quartile. */
 static double least_floor_s(const struct point *points, size_t count, const struct rise *rise,
-                            struct sample *medians)
+                            struct medians *medians)
 {
     size_t up = 0;
     for (size_t i = 0; i < count; i++)
         up += is_up(&points[i], rise->figure, rise->usual_s);
-    return up < 2 + medians->count / 50 ? 1.25 * sample_rank(medians, (medians->count - 1) * 3 / 4)
-                                        : 0;
+    return up < 2 + medians->count / 50 ? 1.25 * quartile(medians, 3) : 0;
 }
 
 /* `medians` is room for a value from each point. A silent period does not end a rise. */
 static struct rise find_rise(const struct point *points, size_t count, enum slo_figure figure,
-                             bool is_most, struct sample medians)
+                             bool is_most, struct medians medians)
 {
     struct rise rise = {.figure = figure, .is_most = is_most};
     struct median fastest = {.ceiling = INFINITY};
@@ -164,7 +200,7 @@ static struct rise find_rise(const struct point *points, size_t count, enum slo_
     }
     if (!medians.count)
         return rise;
-    rise.usual_s = sample_rank(&medians, (medians.count - 1) / 4);
+    rise.usual_s = quartile(&medians, 1);
     if (is_most && rise.usual_s < 1.5 * fastest.ceiling)
         return rise;
     if (is_most)
@@ -191,7 +227,7 @@ static struct rise find_rise(const struct point *points, size_t count, enum slo_
 
 bool rise_find(struct rise *best, const struct point *points, size_t count)
 {
-    struct sample medians = {calloc(count + 1, sizeof(double)), 0};
+    struct medians medians = {calloc(count + 1, sizeof(double)), 0};
     *best = (struct rise){0};
     for (int is_most = 0; medians.values && !best->found && is_most <= 1; is_most++) {
         for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {

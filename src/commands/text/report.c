@@ -126,14 +126,18 @@ static void print_percentiles(const struct summary *summary)
         puts(TOO_FEW_NOTE);
 }
 
+struct text_histogram {
+    enum measure measure;
+    double edges[HISTOGRAM_ROWS + 1];
+    int row_count;
+    size_t counts[HISTOGRAM_ROWS];
+};
+
 /* Rows grow geometrically when the values span orders of magnitude, as latencies do. */
-static void place_edges(const struct sample *sample, double edges[HISTOGRAM_ROWS + 1])
+static void place_edges(struct text_histogram *histogram, const struct stats *stats)
 {
-    double low = sample->values[0], high = low;
-    for (size_t i = 1; i < sample->count; i++) {
-        low = fmin(low, sample->values[i]);
-        high = fmax(high, sample->values[i]);
-    }
+    double low = stats->least, high = stats->most, *edges = histogram->edges;
+    histogram->row_count = low == high ? 1 : HISTOGRAM_ROWS;
     bool geometric = low > 0 && high > 20 * low;
     for (int row = 0; row < HISTOGRAM_ROWS; row++) {
         double share = (double)row / HISTOGRAM_ROWS;
@@ -142,23 +146,27 @@ static void place_edges(const struct sample *sample, double edges[HISTOGRAM_ROWS
     edges[HISTOGRAM_ROWS] = high;
 }
 
-static void print_histogram(const char *title, const struct sample *sample)
+static void count_value(struct text_histogram *histogram, double value)
 {
-    double edges[HISTOGRAM_ROWS + 1];
-    size_t counts[HISTOGRAM_ROWS] = {0}, tallest = 1;
-    if (!sample->count)
+    if (isnan(value))
         return;
-    place_edges(sample, edges);
-    int rows = edges[0] == edges[HISTOGRAM_ROWS] ? 1 : HISTOGRAM_ROWS;
-    for (size_t i = 0; i < sample->count; i++) {
-        int row = 0;
-        while (row + 1 < rows && sample->values[i] >= edges[row + 1])
-            row++;
-        if (++counts[row] > tallest)
-            tallest = counts[row];
-    }
-    printf("\n%s\n", title);
-    for (int row = 0; row < rows; row++) {
+    int row = 0;
+    while (row + 1 < histogram->row_count && value >= histogram->edges[row + 1])
+        row++;
+    histogram->counts[row]++;
+}
+
+static void print_histogram(const struct text_histogram *histogram)
+{
+    const double *edges = histogram->edges;
+    const size_t *counts = histogram->counts;
+    size_t tallest = 0;
+    for (int row = 0; row < histogram->row_count; row++)
+        tallest = counts[row] > tallest ? counts[row] : tallest;
+    if (!tallest)
+        return;
+    printf("\n%s\n", measures[histogram->measure].title);
+    for (int row = 0; row < histogram->row_count; row++) {
         struct buf line = BUF(KIB);
         buf_printf(&line, "%11s - %-10s %9zu ", cell_seconds(edges[row]).text,
                    cell_seconds(edges[row + 1]).text, counts[row]);
@@ -167,26 +175,36 @@ static void print_histogram(const char *title, const struct sample *sample)
     }
 }
 
-bool report_print(const struct breakdown *breakdown)
+static bool print_histograms(const struct summary *summary, struct row_set rows)
 {
-    static const enum measure charted[] = {MEASURE_TTFT, MEASURE_LATENCY};
-    struct rows *rows = &breakdown->groups->rows;
+    struct text_histogram histograms[] = {{.measure = MEASURE_TTFT}, {.measure = MEASURE_LATENCY}};
+    for (size_t i = 0; i < ARRAY_COUNT(histograms); i++)
+        place_edges(&histograms[i], &summary->stats[histograms[i].measure]);
+    struct row_cursor cursor = {.left = rows};
+    while (row_cursor_next(&cursor)) {
+        for (size_t i = 0; i < ARRAY_COUNT(histograms); i++)
+            count_value(&histograms[i], cursor.row.values[histograms[i].measure]);
+    }
+    if (!row_cursor_end(&cursor))
+        return false;
+    for (size_t i = 0; i < ARRAY_COUNT(histograms); i++)
+        print_histogram(&histograms[i]);
+    return true;
+}
+
+bool report_print(struct breakdown *breakdown)
+{
+    struct row_set rows = groups_rows(&breakdown->groups);
     struct summary summary;
-    bool ok = breakdown_summarise(breakdown, rows, &summary);
+    bool ok = summary_init(&summary, rows, &breakdown->options.slo);
     if (ok) {
         print_slo(&summary);
         fputs(slo_is_set(&summary.slo) ? "\n" : "", stdout);
         print_counts(&summary);
         print_misses(&summary);
         print_percentiles(&summary);
+        ok = print_histograms(&summary, rows);
     }
     summary_fini(&summary);
-    for (size_t i = 0; ok && i < ARRAY_COUNT(charted); i++) {
-        struct sample sample;
-        ok = row_set_sample((struct row_set){&rows, 1}, charted[i], &sample);
-        if (ok)
-            print_histogram(measures[charted[i]].title, &sample);
-        free(sample.values);
-    }
     return ok;
 }

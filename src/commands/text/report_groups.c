@@ -6,7 +6,8 @@
 #include "terminal.h"
 
 enum {
-    MAX_NAME_COLUMNS = 48
+    MAX_NAME_COLUMNS = 48,
+    MAX_COMPARED_GROUPS = 100000, /* of more, none is named as the slowest */
 };
 
 static const enum table_column speed_columns[] = {
@@ -20,8 +21,6 @@ static const enum table_column usage_columns[] = {
 static const enum table_column load_columns[] = {
     COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,         COLUMN_QUEUE_P50,   COLUMN_TTFT_P50,
     COLUMN_TTFT_P99, COLUMN_TPOT_P50, COLUMN_LATENCY_P50, COLUMN_LATENCY_P99, COLUMN_END};
-
-#define NAME_OF(group) (int)(group)->name_len, (group)->name
 
 static void print_highest_met(const struct capacity *capacity)
 {
@@ -37,8 +36,8 @@ static void print_highest_met(const struct capacity *capacity)
         printf("No load is shown to meet the SLO: that takes %d judged requests in a band.\n",
                MIN_JUDGED_REQUESTS);
     if (missed < none)
-        printf("It was %s missed at %.*s in flight, where %s met it.\n",
-               missed < met && met < none ? "also" : "first", NAME_OF(capacity->bands[missed]),
+        printf("It was %s missed at %s in flight, where %s met it.\n",
+               missed < met && met < none ? "also" : "first", capacity->names[missed],
                cell_percent(point_met_ratio(&capacity->points[missed])).text);
     else if (met < none)
         puts("No load missed it, so the engine may take more.");
@@ -50,10 +49,10 @@ static void print_capacity(const struct capacity *capacity, bool has_slo)
     if (has_slo)
         print_highest_met(capacity);
     if (rise->found)
-        printf("Latency turns up at %.*s in flight: median %s is %s there, against %s at %.*s.\n",
-               NAME_OF(capacity->bands[rise->first]), slo_figure_titles[rise->figure],
+        printf("Latency turns up at %s in flight: median %s is %s there, against %s at %s.\n",
+               capacity->names[rise->first], slo_figure_titles[rise->figure],
                cell_seconds(capacity->points[rise->first].times[rise->figure].p50).text,
-               cell_seconds(rise->usual_s).text, NAME_OF(capacity->bands[rise->base]));
+               cell_seconds(rise->usual_s).text, capacity->names[rise->base]);
     else if (points_can_differ(capacity->points, capacity->count))
         printf("Latency does not clearly turn up at any load seen, up to %s in flight.\n",
                cell_count(capacity->points[capacity->count - 1].max_concurrency).text);
@@ -61,41 +60,65 @@ static void print_capacity(const struct capacity *capacity, bool has_slo)
         puts("Where latency turns up is unknown: that takes two loads of 10 requests or more.");
 }
 
-static void print_busiest(const struct breakdown *breakdown)
+static bool print_busiest(struct breakdown *breakdown)
 {
-    const struct group *busiest = breakdown->groups;
-    while (!busiest->name_len)
-        busiest = busiest->hh.next;
-    printf("The busiest %s is ", grouping_names[breakdown->options.by]);
-    terminal_show_name(group_name(busiest), stdout);
-    printf(", with %s of %zu requests.\n",
-           cell_percent((double)busiest->requests / (double)breakdown->requests).text,
-           breakdown->requests);
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    while (group_cursor_next(&cursor)) {
+        if (!cursor.group.name.len)
+            continue;
+        printf("The busiest %s is ", grouping_names[breakdown->options.by]);
+        terminal_show_name(cursor.group.name, stdout);
+        printf(
+            ", with %s of %zu requests.\n\n",
+            cell_percent((double)rows_count(&cursor.group.rows) / (double)breakdown->requests).text,
+            breakdown->requests);
+        break;
+    }
+    return group_cursor_end(&cursor);
 }
 
-static bool print_slowest(const struct breakdown *breakdown)
+static bool find_points(struct breakdown *breakdown, struct point *points)
 {
-    const char *kind = grouping_names[breakdown->options.by];
-    struct point *points = calloc(HASH_COUNT(breakdown->groups), sizeof(*points));
-    struct group *group = breakdown->groups;
-    struct rise rise;
-    size_t count = 0;
-    bool ok = points != NULL;
-    for (; ok && group; group = group->hh.next)
-        ok = point_of_rows(&points[count++], &group->rows, &breakdown->options.slo);
-    ok = ok && rise_find(&rise, points, count);
-    group = breakdown->groups;
-    for (size_t i = 0; ok && rise.found && group; i++, group = group->hh.next) {
-        if (i != rise.worst)
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    bool ok = true;
+    while (ok && group_cursor_next(&cursor))
+        ok =
+            point_of_rows(&points[cursor.group.index], &cursor.group.rows, &breakdown->options.slo);
+    return group_cursor_end(&cursor) && ok;
+}
+
+static bool print_worst(struct breakdown *breakdown, const struct rise *rise,
+                        const struct point *worst)
+{
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    while (group_cursor_next(&cursor)) {
+        if (cursor.group.index != rise->worst)
             continue;
-        printf("The slowest %s is ", kind);
-        terminal_show_name(report_group_name(group), stdout);
-        printf(": median %s is %s, against %s %s.\n\n", slo_figure_titles[rise.figure],
-               cell_seconds(points[i].times[rise.figure].p50).text, report_baseline_words(&rise),
-               cell_seconds(rise.usual_s).text);
+        printf("The slowest %s is ", grouping_names[breakdown->options.by]);
+        terminal_show_name(report_group_name(&cursor.group), stdout);
+        printf(": median %s is %s, against %s %s.\n\n", slo_figure_titles[rise->figure],
+               cell_seconds(worst->times[rise->figure].p50).text, report_baseline_words(rise),
+               cell_seconds(rise->usual_s).text);
     }
-    if (ok && !rise.found && points_can_differ(points, count))
-        printf("No %s is clearly slower than the rest.\n\n", kind);
+    return group_cursor_end(&cursor);
+}
+
+static bool print_slowest(struct breakdown *breakdown)
+{
+    size_t count = breakdown->groups.count;
+    if (count > MAX_COMPARED_GROUPS)
+        return true;
+    struct point *points = calloc(count, sizeof(*points));
+    if (!points)
+        return false;
+    struct rise rise;
+    bool ok = find_points(breakdown, points);
+    if (ok)
+        ok = rise_find(&rise, points, count);
+    if (ok && rise.found)
+        ok = print_worst(breakdown, &rise, &points[rise.worst]);
+    else if (ok && points_can_differ(points, count))
+        printf("No %s is clearly slower than the rest.\n\n", grouping_names[breakdown->options.by]);
     free(points);
     return ok;
 }
@@ -107,38 +130,35 @@ static void print_no_names(enum grouping by)
         fputs(": --caller-from says where to find it", stdout);
     if (by == BY_CONCURRENCY)
         fputs("; --every shows the load over time instead", stdout);
-    puts(".");
+    puts(".\n");
 }
 
-static bool print_finding(const struct breakdown *breakdown, struct capacity *capacity)
+static bool print_finding(struct breakdown *breakdown, const struct capacity *capacity)
 {
     enum grouping by = breakdown->options.by;
-    if (!breakdown->groups->name_len && !breakdown->groups->hh.next) {
+    if (groups_nameless_rows(&breakdown->groups) == breakdown->requests) {
         print_no_names(by);
     } else if (by == BY_CONCURRENCY) {
-        if (!capacity_find(capacity, breakdown))
-            return false;
         print_capacity(capacity, slo_is_set(&breakdown->options.slo));
+        putchar('\n');
     } else if (by == (enum grouping)LABEL_CALLER) {
-        print_busiest(breakdown);
+        return print_busiest(breakdown);
     } else if (by == (enum grouping)LABEL_INSTANCE || by == (enum grouping)LABEL_FILE) {
         return print_slowest(breakdown);
-    } else {
-        return true; /* other groups do different work, so one is expected to be slower */
     }
-    putchar('\n');
-    return true;
+    return true; /* other groups do different work, so one is expected to be slower */
 }
 
-static int name_width(const struct breakdown *breakdown)
+static bool measure_names(struct breakdown *breakdown, int *width)
 {
-    int width = (int)strlen(grouping_names[breakdown->options.by]);
-    for (const struct group *group = breakdown->groups; group; group = group->hh.next) {
-        int needed = terminal_show_name(report_group_name(group), NULL);
-        if (needed > width && needed <= MAX_NAME_COLUMNS)
-            width = needed;
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    *width = (int)strlen(grouping_names[breakdown->options.by]);
+    while (group_cursor_next(&cursor)) {
+        int needed = terminal_show_name(report_group_name(&cursor.group), NULL);
+        if (needed > *width && needed <= MAX_NAME_COLUMNS)
+            *width = needed;
     }
-    return width;
+    return group_cursor_end(&cursor);
 }
 
 static void add_marks(struct buf *line, const struct capacity *capacity, const struct group *group)
@@ -156,23 +176,24 @@ static const enum table_column *columns_for(enum grouping by)
     return by == (enum grouping)LABEL_CALLER ? usage_columns : speed_columns;
 }
 
-bool report_print_groups(const struct breakdown *breakdown)
+static bool print_table(struct breakdown *breakdown, const struct capacity *capacity)
 {
     enum grouping by = breakdown->options.by;
-    struct capacity capacity = {0};
     struct table table = {.columns = columns_for(by),
                           .has_slo = slo_is_set(&breakdown->options.slo),
                           .requests = breakdown->requests};
-    if (!print_finding(breakdown, &capacity))
+    int width;
+    if (!measure_names(breakdown, &width))
         return false;
-
-    int width = name_width(breakdown);
     struct buf line = BUF(4 * KIB);
     printf("%-*s", width, grouping_names[by]);
     table_add_heading(&table, &line);
     terminal_print_line(&line);
+
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
     bool ok = true;
-    for (struct group *group = breakdown->groups; ok && group; group = group->hh.next) {
+    while (ok && group_cursor_next(&cursor)) {
+        struct group *group = &cursor.group;
         struct summary summary;
         ok = breakdown_summarise(breakdown, &group->rows, &summary);
         if (ok) {
@@ -180,11 +201,23 @@ bool report_print_groups(const struct breakdown *breakdown)
                  used++)
                 putchar(' ');
             table_add_line(&table, (struct table_line){&summary, NULL}, &line);
-            add_marks(&line, &capacity, group);
+            add_marks(&line, capacity, group);
             terminal_print_line(&line);
         }
         summary_fini(&summary);
     }
     table_print_note(&table);
+    return group_cursor_end(&cursor) && ok;
+}
+
+bool report_print_groups(struct breakdown *breakdown)
+{
+    struct capacity capacity;
+    bool ok = capacity_init(&capacity, breakdown);
+    if (ok)
+        ok = print_finding(breakdown, &capacity);
+    if (ok)
+        ok = print_table(breakdown, &capacity);
+    capacity_fini(&capacity);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "analysis/summary/series.h"
 #include "analysis/summary/trend.h"
 #include "report.h"
 #include "table.h"
@@ -174,22 +175,39 @@ static bool print_chart(const struct chart *chart, struct table *table)
     return true;
 }
 
-bool report_print_periods(const struct breakdown *breakdown)
+/* `group` is NULL if there are no groups. */
+static bool print_series(const struct breakdown *breakdown, struct group *group,
+                         struct table *table)
+{
+    struct chart chart = {.breakdown = breakdown};
+    bool ok = period_series_init(&chart.series, breakdown, group);
+    if (ok)
+        ok = plot(&chart);
+    if (ok)
+        ok = print_chart(&chart, table);
+    free(chart.points);
+    period_series_fini(&chart.series);
+    return ok;
+}
+
+static bool print_each_group(struct breakdown *breakdown, struct table *table)
+{
+    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
+    bool ok = true;
+    while (ok && group_cursor_next(&cursor)) {
+        printf("%s%s ", cursor.group.index ? "\n" : "", grouping_names[breakdown->options.by]);
+        terminal_show_name(report_group_name(&cursor.group), stdout);
+        puts(":");
+        ok = print_series(breakdown, &cursor.group, table);
+    }
+    return group_cursor_end(&cursor) && ok;
+}
+
+bool report_print_periods(struct breakdown *breakdown)
 {
     struct table table = {.columns = columns, .has_slo = slo_is_set(&breakdown->options.slo)};
-    bool ok = true;
-    for (const struct group *group = breakdown->groups; ok && group; group = group->hh.next) {
-        if (breakdown->options.by != BY_NOTHING) {
-            printf("%s%s ", group->hh.prev ? "\n" : "", grouping_names[breakdown->options.by]);
-            terminal_show_name(report_group_name(group), stdout);
-            puts(":");
-        }
-        struct chart chart = {.breakdown = breakdown};
-        ok = breakdown_series(breakdown, group, &chart.series) && plot(&chart) &&
-             print_chart(&chart, &table);
-        free(chart.points);
-        free(chart.series.periods);
-    }
+    bool ok = breakdown->options.by == BY_NOTHING ? print_series(breakdown, NULL, &table)
+                                                  : print_each_group(breakdown, &table);
     table_print_note(&table);
     return ok;
 }

@@ -1,7 +1,7 @@
 /* The columns of a table that has a summary on each line. */
 #pragma once
 
-#include "analysis/summary/breakdown.h"
+#include "analysis/summary/series.h"
 #include "cells.h"
 
 enum table_column {

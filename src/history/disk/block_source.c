@@ -144,7 +144,7 @@ static bool offer_requests(struct block_scan *scan, int64_t id, const struct blo
     for (size_t position = 0; head->requests && block_next(&cursor, &entry); position++) {
         if (!entry.row.data || !key_filter_passes(&query->wanted_keys, &entry.keys))
             continue;
-        if (!row_bytes_read(&row, &(struct unpacker){entry.row, false}))
+        if (!row_bytes_read(&row, entry.row))
             return block_file_fail(&blocks->file, SQLITE_CORRUPT, NULL);
         if (!filter_passes_row(scan->filter, &row) || is_elsewhere(blocks, &entry, &row))
             continue;
