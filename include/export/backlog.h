@@ -32,14 +32,18 @@ MUST_CHECK bool backlog_erase(struct backlog *backlog, const struct trace_id *id
 void backlog_expose(struct backlog *backlog, struct exposition *exposition);
 
 /* For the one thread that sends. This waits for a span, and then up to `delay_ns` for a batch to
- * fill. False once it is stopping and nothing is left. */
-bool backlog_await_batch(struct backlog *backlog, int64_t delay_ns);
+ * fill. With no span, it returns at `wake_ns` unless that is 0. False once it is stopping and
+ * nothing is left. */
+bool backlog_await_batch(struct backlog *backlog, int64_t delay_ns, int64_t wake_ns);
 /* Returns at that time, or when it begins to stop, or at once if it has. */
 void backlog_sleep_until(struct backlog *backlog, int64_t until_ns);
-/* The spans stay queued, and counted, until the batch is settled. False if the spool cannot be read
- * for now. The caller releases the batch. */
-bool backlog_peek(struct backlog *backlog, enum span_lane_kind kind, struct span_batch *batch);
-/* Those that are neither dropped nor deleted were exported. */
+/* The positions of the lane's waiting spans. */
+struct span_lane_extent backlog_extent(struct backlog *backlog, enum span_lane_kind kind);
+/* Fills a batch that has been begun within that extent. Its spans stay queued, and counted, until
+ * it is settled. False if the spool cannot be read for now. The caller releases the batch. */
+bool backlog_peek(struct backlog *backlog, struct span_batch *batch);
+/* For a batch of a lane's first spans. Those that are neither dropped nor deleted were exported. */
 void backlog_settle(struct backlog *backlog, const struct span_batch *batch, size_t dropped,
                     enum drop_reason reason);
+void backlog_get_dropped(struct backlog *backlog, size_t dropped[DROP_COUNT]);
 bool backlog_is_all_spooled(struct backlog *backlog);

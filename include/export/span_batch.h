@@ -19,6 +19,12 @@ enum span_lane_kind {
     SPAN_LANE_COUNT,
 };
 
+/* The spans from `sent` to `end` are waiting. */
+struct span_lane_extent {
+    int64_t sent;
+    int64_t end;
+};
+
 enum drop_reason {
     DROP_QUEUE_FULL,
     DROP_REJECTED,

@@ -154,19 +154,23 @@ bool backlog_erase(struct backlog *backlog, const struct trace_id *id)
     return is_listed || !backlog->spool;
 }
 
-bool backlog_await_batch(struct backlog *backlog, int64_t delay_ns)
+bool backlog_await_batch(struct backlog *backlog, int64_t delay_ns, int64_t wake_ns)
 {
     pthread_mutex_lock(&backlog->lock);
-    while (!backlog->counts.queued && !backlog->is_stopping)
-        pthread_cond_wait(&backlog->sender_has_work, &backlog->lock);
+    while (!backlog->counts.queued && !backlog->is_stopping) {
+        if (!wake_ns)
+            pthread_cond_wait(&backlog->sender_has_work, &backlog->lock);
+        else if (!condition_wait_until(&backlog->sender_has_work, &backlog->lock, wake_ns))
+            break;
+    }
     int64_t until_ns = clock_now_ns() + delay_ns;
-    while (delay_ns && !is_due(backlog) && !backlog->is_stopping) {
+    while (delay_ns && backlog->counts.queued && !is_due(backlog) && !backlog->is_stopping) {
         if (!condition_wait_until(&backlog->sender_has_work, &backlog->lock, until_ns))
             break;
     }
-    bool has_spans = backlog->counts.queued;
+    bool goes_on = backlog->counts.queued || !backlog->is_stopping;
     pthread_mutex_unlock(&backlog->lock);
-    return has_spans;
+    return goes_on;
 }
 
 void backlog_sleep_until(struct backlog *backlog, int64_t until_ns)
@@ -196,11 +200,18 @@ static void fill_from_spool(struct backlog *backlog, struct span_batch *batch, i
     }
 }
 
-bool backlog_peek(struct backlog *backlog, enum span_lane_kind kind, struct span_batch *batch)
+struct span_lane_extent backlog_extent(struct backlog *backlog, enum span_lane_kind kind)
 {
-    const struct span_lane *lane = &backlog->lanes[kind];
     pthread_mutex_lock(&backlog->lock);
-    span_batch_begin(batch, kind, lane->sent, backlog->config->max_batch_spans);
+    struct span_lane_extent extent = {backlog->lanes[kind].sent, backlog->lanes[kind].end};
+    pthread_mutex_unlock(&backlog->lock);
+    return extent;
+}
+
+bool backlog_peek(struct backlog *backlog, struct span_batch *batch)
+{
+    const struct span_lane *lane = &backlog->lanes[batch->lane];
+    pthread_mutex_lock(&backlog->lock);
     bool is_in_memory = batch->start >= lane->memory_start;
     if (is_in_memory)
         span_lane_fill(lane, batch);
@@ -231,6 +242,13 @@ void backlog_settle(struct backlog *backlog, const struct span_batch *batch, siz
     counts->dropped[reason] += dropped;
     if (!counts->queued)
         backlog->is_overflowing = false;
+    pthread_mutex_unlock(&backlog->lock);
+}
+
+void backlog_get_dropped(struct backlog *backlog, size_t dropped[DROP_COUNT])
+{
+    pthread_mutex_lock(&backlog->lock);
+    memcpy(dropped, backlog->counts.dropped, sizeof(backlog->counts.dropped));
     pthread_mutex_unlock(&backlog->lock);
 }
 

@@ -219,7 +219,7 @@ struct delivery collector_send(struct collector *collector, struct text body,
     bool has_status = is_grpc ? answer.grpc_status.len > 0 : answer.status >= 200;
     if (result == CURLE_OK || has_status)
         return delivery_judge(collector->config, &answer);
-    struct delivery delivery = {.result = DELIVERY_RETRY};
+    struct delivery delivery = {.result = DELIVERY_UNAVAILABLE};
     snprintf(delivery.cause, sizeof(delivery.cause), "%s%s",
              collector->error_text[0] ? collector->error_text : curl_easy_strerror(result),
              advice_for(result, is_grpc));

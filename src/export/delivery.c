@@ -14,32 +14,35 @@ enum {
     MAX_RETRY_AFTER_S = 24 * 60 * 60,
 };
 
-/* In the collector's words, which may quote what it was sent. */
+/* Why the collector refused, in its own words, which may quote the credentials that it was sent. */
 struct reason {
     struct buf text;
     const struct exporter_config *config;
 };
 
-static void blot_out(struct buf *text, struct text secret)
+static void mask_secret(struct buf *text, struct text secret)
 {
     if (secret.len < MIN_SECRET_BYTES || !text->len)
         return;
     char *end = text->data + text->len;
-    for (char *at = text->data; (at = memmem(at, (size_t)(end - at), secret.data, secret.len));
-         at += secret.len)
+    char *at = memmem(text->data, text->len, secret.data, secret.len);
+    while (at) {
         memset(at, '*', secret.len);
+        at += secret.len;
+        at = memmem(at, (size_t)(end - at), secret.data, secret.len);
+    }
 }
 
 static struct text without_credentials(struct reason *reason)
 {
     const struct queue *headers = &reason->config->headers;
     for (size_t i = 0; i < headers->count; i++)
-        blot_out(&reason->text, text_last_word(text_of(queue_at(headers, i))));
+        mask_secret(&reason->text, text_last_word(text_of(queue_at(headers, i))));
     struct text query = text_of(reason->config->url);
     for (text_split(&query, '?'); query.data;) {
         struct text value = text_split(&query, '&');
         text_split(&value, '=');
-        blot_out(&reason->text, value);
+        mask_secret(&reason->text, value);
     }
     return buf_text(&reason->text);
 }
@@ -73,42 +76,79 @@ static void add_location(struct buf *reason, struct text location)
 
 static const char *advice_for(enum export_protocol protocol, long status)
 {
+    if (status == 429 || status >= 500)
+        return "";
     if (status / 100 == 3)
         return "; redirects are not followed, so set --otlp-endpoint";
     if (status == 401 || status == 403)
         return "; check --otlp-headers";
-    if (status != 415 && protocol != EXPORT_GRPC)
-        return "";
-    return protocol == EXPORT_HTTP_PROTOBUF ? "; try --otlp-protocol http/json or grpc"
-                                            : "; try --otlp-protocol http/protobuf";
+    if (status == 415 || protocol == EXPORT_GRPC)
+        return protocol == EXPORT_HTTP_PROTOBUF ? "; try --otlp-protocol http/json or grpc"
+                                                : "; try --otlp-protocol http/protobuf";
+    return status == 404 || status == 405 ? "; check the path in --otlp-endpoint" : "";
+}
+
+/* These come with a status that has other meanings too. A wording that is missing here only makes
+ * the split come later. */
+static bool says_too_large(const struct reason *reason)
+{
+    static const char *const wordings[] = {
+        "request body too large",  /* the OpenTelemetry Collector, with 400 */
+        "larger than max",         /* gRPC's libraries, with RESOURCE_EXHAUSTED */
+        "exceeds ingestion limit", /* Tempo, for more than its rate limit's burst */
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(wordings); i++) {
+        if (text_contains(buf_text(&reason->text), text_of(wordings[i])))
+            return true;
+    }
+    return false;
+}
+
+static enum delivery_result result_of_http(long status, const struct reason *reason)
+{
+    if (status == 413 || says_too_large(reason))
+        return DELIVERY_TOO_LARGE;
+    /* 403 is not among these, since a firewall gives it for what a prompt holds. */
+    static const long for_any_batch[] = {401, 402, 404, 405, 407, 408, 415,
+                                         429, 501, 502, 503, 504, 507};
+    for (size_t i = 0; i < ARRAY_COUNT(for_any_batch); i++) {
+        if (status == for_any_batch[i])
+            return DELIVERY_UNAVAILABLE;
+    }
+    return status < 400 ? DELIVERY_UNAVAILABLE : DELIVERY_REFUSED;
 }
 
 static struct delivery judge_http(const struct collector_answer *answer, struct reason *reason)
 {
     enum export_protocol protocol = reason->config->protocol;
     long status = answer->status;
-    struct text type = answer->content_type;
-    bool is_protobuf = text_is_nocase(text_trim(text_split(&type, ';')), "application/x-protobuf");
+    struct text parameters = answer->content_type;
+    struct text type = text_trim(text_split(&parameters, ';'));
+    bool is_protobuf = text_is_nocase(type, "application/x-protobuf");
     enum encoding encoding = is_protobuf ? ENCODING_PROTOBUF : ENCODING_JSON;
-    if (status / 100 == 2 && protocol != EXPORT_GRPC)
+    bool is_success = status / 100 == 2 && protocol != EXPORT_GRPC;
+    /* A web application or a login form can answer any path with its page. */
+    bool is_page =
+        text_is_nocase(type, "text/html") && text_starts_with(text_trim(answer->body), TEXT("<"));
+    if (is_success && !is_page)
         return accepted(encoding, answer->body, reason);
 
-    bool may_pass = status == 429 || status == 502 || status == 503 || status == 504;
-    int64_t wait_s = answer->retry_after_s;
-    struct delivery delivery = {
-        .result = may_pass ? DELIVERY_RETRY : DELIVERY_REFUSED,
-        .retry_after_ns = (wait_s < MAX_RETRY_AFTER_S ? wait_s : MAX_RETRY_AFTER_S) * SECOND_NS,
-    };
-    /* A refusal of credentials often quotes them. */
-    if (status / 100 == 3 && answer->location.data) {
+    if (is_success) {
+        buf_puts(&reason->text, "a web page, which is not OTLP; check the path in --otlp-endpoint");
+    } else if (status / 100 == 3 && answer->location.data) {
         add_location(&reason->text, answer->location);
-    } else if (status != 401 && status != 403) {
+    } else if (status != 401 && status != 403) { /* a refusal of credentials often quotes them */
         otlp_read_refusal(encoding, answer->body, &reason->text);
         if (!reason->text.len && !is_protobuf && !text_is(answer->body, "{}"))
             buf_add(&reason->text, answer->body);
     }
-    describe(&delivery, "answered HTTP ", status, reason,
-             may_pass ? "" : advice_for(protocol, status));
+    int64_t wait_s = answer->retry_after_s;
+    struct delivery delivery = {
+        .result = result_of_http(status, reason),
+        .status = status,
+        .retry_after_ns = (wait_s < MAX_RETRY_AFTER_S ? wait_s : MAX_RETRY_AFTER_S) * SECOND_NS,
+    };
+    describe(&delivery, "answered HTTP ", status, reason, advice_for(protocol, status));
     return delivery;
 }
 
@@ -141,21 +181,38 @@ static struct delivery grpc_accepted(struct text body, struct reason *reason)
     return delivery;
 }
 
+static enum delivery_result result_of_grpc(int64_t code, const struct reason *reason)
+{
+    if (says_too_large(reason))
+        return DELIVERY_TOO_LARGE;
+    switch (code) {
+    case GRPC_CANCELLED:
+    case GRPC_DEADLINE_EXCEEDED:
+    case GRPC_RESOURCE_EXHAUSTED: /* Tempo 2's rate limit comes without a RetryInfo */
+    case GRPC_ABORTED:
+    case GRPC_OUT_OF_RANGE:
+    case GRPC_UNIMPLEMENTED:
+    case GRPC_UNAVAILABLE:
+    case GRPC_DATA_LOSS:
+    case GRPC_UNAUTHENTICATED:
+        return DELIVERY_UNAVAILABLE;
+    default:
+        return DELIVERY_REFUSED;
+    }
+}
+
 static struct delivery judge_grpc(int64_t code, const struct collector_answer *answer,
                                   struct reason *reason)
 {
     if (code == GRPC_OK)
         return grpc_accepted(answer->body, reason);
-    int64_t wait_ns = asked_wait_ns(answer->grpc_details);
-    bool may_pass = code == GRPC_CANCELLED || code == GRPC_DEADLINE_EXCEEDED ||
-                    code == GRPC_ABORTED || code == GRPC_OUT_OF_RANGE || code == GRPC_UNAVAILABLE ||
-                    code == GRPC_DATA_LOSS ||
-                    (code == GRPC_RESOURCE_EXHAUSTED && wait_ns != UNKNOWN);
     bool is_about_credentials = code == GRPC_UNAUTHENTICATED || code == GRPC_PERMISSION_DENIED;
-    struct delivery delivery = {.result = may_pass ? DELIVERY_RETRY : DELIVERY_REFUSED,
-                                .retry_after_ns = wait_ns == UNKNOWN ? 0 : wait_ns};
     if (!is_about_credentials)
         percent_decode(&reason->text, answer->grpc_message);
+    int64_t wait_ns = asked_wait_ns(answer->grpc_details);
+    struct delivery delivery = {.result = result_of_grpc(code, reason),
+                                .status = (long)code,
+                                .retry_after_ns = wait_ns == UNKNOWN ? 0 : wait_ns};
     describe(&delivery, "answered gRPC status ", (long)code, reason,
              is_about_credentials ? "; check --otlp-headers" : "");
     return delivery;
@@ -166,10 +223,11 @@ struct delivery delivery_judge(const struct exporter_config *config,
 {
     struct reason reason = {BUF(16 * MIB), config};
     int64_t code;
-    struct delivery delivery =
-        config->protocol == EXPORT_GRPC && text_to_int(answer->grpc_status, &code)
-            ? judge_grpc(code, answer, &reason)
-            : judge_http(answer, &reason);
+    struct delivery delivery;
+    if (config->protocol == EXPORT_GRPC && text_to_int(answer->grpc_status, &code))
+        delivery = judge_grpc(code, answer, &reason);
+    else
+        delivery = judge_http(answer, &reason);
     buf_fini(&reason.text);
     return delivery;
 }

@@ -56,7 +56,18 @@ static void fill_from(const struct span_lane *lane, struct span_batch *batch, si
 
 void span_lane_fill(const struct span_lane *lane, struct span_batch *batch)
 {
-    fill_from(lane, batch, 0, lane->memory_start);
+    if (batch->start == lane->sent) {
+        fill_from(lane, batch, 0, lane->memory_start);
+        return;
+    }
+    /* Any other batch is a probe, which is most often of the newest span. */
+    size_t index = lane->groups.count;
+    int64_t position = lane->end;
+    while (position > batch->start) {
+        index--;
+        position -= spans_of_group(lane, index);
+    }
+    fill_from(lane, batch, index, position);
 }
 
 size_t span_lane_groups_in_both(const struct span_lane *lane)

@@ -130,7 +130,7 @@ void spool_mark_sent(struct spool *spool, enum span_lane_kind lane, int64_t posi
     spool->sent[lane] = position;
 }
 
-struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[SPAN_LANE_COUNT])
+struct spool *spool_open(struct data_dir *dir, struct span_lane_extent extents[SPAN_LANE_COUNT])
 {
     struct spool *spool = malloc(sizeof(*spool));
     char *path;
@@ -155,7 +155,8 @@ struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[SPAN_
     }
     for (enum span_lane_kind lane = 0; lane < SPAN_LANE_COUNT; lane++) {
         spool->sent[lane] = sent[lane];
-        extents[lane] = (struct spool_extent){sent[lane], MAX(spool->table.end[lane], sent[lane])};
+        extents[lane] =
+            (struct span_lane_extent){sent[lane], MAX(spool->table.end[lane], sent[lane])};
     }
     return spool;
 }

@@ -5,15 +5,9 @@
 #include "export/span_batch.h"
 #include "history/disk/data_dir.h"
 
-/* Positions in a lane. */
-struct spool_extent {
-    int64_t sent;
-    int64_t end;
-};
-
 /* Borrows `dir`, and says what an earlier run left. A full disk does not stop it, but a file that
  * is damaged does. Logs the cause of any failure. */
-struct spool *spool_open(struct data_dir *dir, struct spool_extent extents[SPAN_LANE_COUNT]);
+struct spool *spool_open(struct data_dir *dir, struct span_lane_extent extents[SPAN_LANE_COUNT]);
 /* Accepts NULL. */
 void spool_close(struct spool *spool);
 

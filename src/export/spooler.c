@@ -162,7 +162,7 @@ static void *run(void *argument)
 
 bool spooler_start(struct backlog *backlog, struct data_dir *dir)
 {
-    struct spool_extent extents[SPAN_LANE_COUNT];
+    struct span_lane_extent extents[SPAN_LANE_COUNT];
     backlog->spool = spool_open(dir, extents);
     if (!backlog->spool) {
         log_line("going on without the spool; spans wait for the collector in memory");

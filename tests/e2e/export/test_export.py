@@ -112,7 +112,7 @@ def test_always_valid_utf8(start, collector):
     assert span.attributes["tracecar.request.id"] == '\ufffd"\\'
 
 
-@pytest.mark.parametrize("answer", [429, 502, 503, 504, "close", "hang"])
+@pytest.mark.parametrize("answer", [401, 404, 429, 502, 503, 504, "close", "hang"])
 def test_retried_until_accepted(start, serve, answer):
     collector = serve()
     timeout = "1s" if answer == "hang" else "20s"
@@ -144,8 +144,6 @@ def test_retry_after_is_honoured(start, serve):
 @pytest.mark.parametrize(
     ("status", "body", "dropped"),
     [
-        (400, {}, SPANS_PER_STREAM),
-        (500, {}, SPANS_PER_STREAM),
         (200, {"partialSuccess": {"rejectedSpans": "1", "errorMessage": "no"}}, 1),
         (200, {"partialSuccess": {"errorMessage": "a warning"}}, 0),
     ],

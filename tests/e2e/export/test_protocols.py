@@ -113,16 +113,18 @@ def refusing(code, message="why, é", trailers=()):
 
 
 @pytest.mark.parametrize(
-    ("code", "is_retried"),
-    [(code, True) for code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "ABORTED", "CANCELLED")]
-    + [(code, False) for code in ("INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "INTERNAL")],
+    ("code", "is_split"),
+    [(code, False) for code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "ABORTED", "CANCELLED")]
+    + [(code, False) for code in ("RESOURCE_EXHAUSTED", "UNIMPLEMENTED")]
+    + [(code, True) for code in ("INVALID_ARGUMENT", "INTERNAL")],
 )
-def test_grpc_statuses(serve, sidecar_to, code, is_retried):
+def test_grpc_statuses(serve, sidecar_to, code, is_split):
     collector = serve(kind=GrpcCollector)
     collector.answers.put(refusing(code))
     sidecar = sidecar_to(collector.url, "grpc")
-    assert settled(sidecar) == ((SPANS, 0) if is_retried else (0, SPANS))
-    assert len(collector.requests) == 1 + is_retried
+    assert settled(sidecar) == (SPANS, 0)
+    sizes = [len(entries(request)) for request in collector.requests]
+    assert sizes == ([SPANS, SPANS // 2, SPANS // 2] if is_split else [SPANS, SPANS])
     sidecar.wait_for_log(f"gRPC status {grpc.StatusCode[code].value[0]}: why, é")
 
 
@@ -179,8 +181,8 @@ def test_partial_success(serve, sidecar_to, protocol):
 )
 def test_collectors_reason_is_logged(serve, sidecar_to, reply, logged):
     sidecar = sidecar_to(serve(lambda call: call.respond(**reply)).url, "http/json")
-    assert settled(sidecar) == (0, SPANS)
     sidecar.wait_for_log("is failing.*\n")
+    assert sidecar.metric("tracecar_spans_queued") == SPANS
     assert logged in sidecar.log and "SECRET" not in sidecar.log
 
 
