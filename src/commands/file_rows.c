@@ -89,7 +89,7 @@ bool file_rows_read_pair(char **paths, const struct filter *filter, row_visitor 
         ok = visit_rows(histories[i], filter, &counter, i == 1, &extent);
         if (ok && extent.duplicates)
             log_line("left out %lld of the %lld requests in %s, which are also in %s",
-                     (long long)extent.duplicates, (long long)(extent.duplicates + extent.requests),
+                     (long long)extent.duplicates, (long long)extent.duplicates + extent.requests,
                      name_of(paths[1]), name_of(paths[0]));
         if (ok && !counter.rows && (extent.requests || !extent.duplicates))
             report_no_rows(name_of(paths[i]), filter, &extent);

@@ -28,7 +28,7 @@ static bool note_instance(void *context, const struct summary_row *row)
 {
     bool *has_instance = context;
     struct text name = row->labels[LABEL_INSTANCE];
-    has_instance[XXH32(name.data, name.len, 0) % INSTANCE_BITS] = true;
+    has_instance[XXH32(name.data ? name.data : "", name.len, 0) % INSTANCE_BITS] = true;
     return true;
 }
 
