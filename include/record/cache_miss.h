@@ -35,7 +35,7 @@ struct cache_miss {
 
 extern const char *const miss_reason_names[MISS_REASON_COUNT]; /* NULL for MISS_UNKNOWN */
 
-static inline bool reason_is_miss(enum miss_reason reason)
+static inline bool miss_reason_is_miss(enum miss_reason reason)
 {
     return reason > MISS_NONE;
 }

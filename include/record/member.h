@@ -40,8 +40,9 @@ struct member {
 #define STORED(type_, field) MEMBER_OF(record, type_, field)
 #define COMPUTED(type_, function) .type = MEMBER_##type_, .compute = (function)
 
-/* `object` is `record`, or a part of it. This one is for the first four types, and may give
- * UNKNOWN. */
+/* In all of these, `object` is `record` or a part of it. */
+
+/* For MEMBER_COUNT, MEMBER_SECONDS, MEMBER_INSTANT and MEMBER_CODE. It may be UNKNOWN. */
 int64_t member_number(const struct member *member, const void *object, const struct record *record);
 /* An unknown value is null, or with `is_sparse` left out. */
 void member_write(struct buf *out, const struct member *member, const void *object,
@@ -49,7 +50,10 @@ void member_write(struct buf *out, const struct member *member, const void *obje
 /* A whole object, without its unknown members. */
 void members_write(struct buf *out, const struct member *members, size_t count, const void *object,
                    const struct record *record);
-/* In the table's order, whatever the order in `json`; other keys are ignored. ERROR_CORRUPT if
- * that is no object, or a value has the wrong type. */
+/* An absent value leaves the member as it is. ERROR_CORRUPT if the value has the wrong type. */
+MUST_CHECK enum error member_read(const struct member *member, struct text value, void *object,
+                                  struct record *record);
+/* Reads in the table's order, whatever the order in `json`; other keys are ignored. ERROR_CORRUPT
+ * if that is no object, or a value has the wrong type. */
 MUST_CHECK enum error members_read(struct text json, const struct member *members, size_t count,
                                    void *object, struct record *record);

@@ -150,8 +150,8 @@ struct record {
 
     struct text model;
     bool stream;             /* as requested, until a successful reply shows whether it is one */
-    bool stream_mismatch;    /* the reply showed the opposite */
-    bool left_usage_unasked; /* and --request-usage would have asked */
+    bool stream_mismatch;    /* the reply was a stream though none was requested, or the reverse */
+    bool left_usage_unasked; /* it did not ask for usage, which --request-usage would have done */
     int64_t max_tokens;
     int64_t choices_per_prompt;
     double temperature; /* NAN if not given */
@@ -165,9 +165,10 @@ struct record {
     int64_t head_ns;         /* the response's headers came */
     int64_t engine_start_ns; /* the engine said that it began the prompt */
     int64_t first_output_ns;
-    int64_t last_output_ns; /* or the finish, where a token with no text may have come with it */
+    int64_t last_output_ns; /* or the finish event, if that may have carried a token with no text */
     int64_t end_ns;
-    int64_t first_output_lag_ns; /* how long before the first output its first token may be */
+    int64_t first_output_lag_ns; /* the first token was made at most this long before the first
+                                    output */
 
     int64_t concurrency;    /* inference requests in flight when it arrived, itself included */
     bool waited_for_slot;   /* it went through --engine-slots */
@@ -178,8 +179,7 @@ struct record {
 
     int status;        /* sent to the client, or 0 */
     int engine_status; /* received, or 0 */
-    /* The engine that its route or its reply is typical of. That is no proof, so it is not logged.
-     */
+    /* The engine that the route or the reply suggests. It is a guess, so it is not logged. */
     const struct engine *resembled_engine;
     struct text response_id;
     struct text response_model;
@@ -187,8 +187,8 @@ struct record {
     struct cache_miss cache_miss;
     struct reported_times reported;
     bool load_is_unreported; /* the engine loads models on demand, and its times leave that out */
-    bool decode_is_derived;  /* the reported one ends where the engine's front end saw it end */
-    bool generated_nothing;  /* it succeeded, but is no sample of a generation */
+    bool decode_is_derived; /* the reported decode ends at a time taken by the engine's front end */
+    bool generated_nothing; /* it succeeded, but is no sample of a generation */
     int64_t output_chunks;
     int64_t max_stall_ns;
     int64_t max_stall_start_ns;
@@ -202,12 +202,12 @@ struct record {
     enum outcome outcome;
     enum phase phase;
     struct text error;
-    struct text error_type; /* one of few values */
+    struct text error_type; /* from a small set, so that it can be a metric's label */
     struct timeline timeline;
 
-    unsigned stages_shown_by_engine; /* a bit for each that the engine has a span for */
+    unsigned stages_shown_by_engine; /* a bit for each stage for which the engine sent a span */
 
-    struct record *original; /* of a copy, which borrows its texts and lists */
+    struct record *original; /* set in a copy, which borrows the original's texts and lists */
     struct choice only_choice;
     struct record_block *blocks;
     size_t inline_text_used;
@@ -228,7 +228,7 @@ struct text record_keep(struct record *record, struct text text);
 
 /* As requested, or else as the engine named it. */
 struct text record_model(const struct record *record);
-/* The word of the first choice that the engine produced. */
+/* The engine's own finish reason for the first choice that it produced. */
 struct text record_finish_reason(const struct record *record);
 int64_t record_ttft_ns(const struct record *record);
 

@@ -12,5 +12,5 @@ void record_json_write(struct buf *out, const struct record *record);
 MUST_CHECK enum error record_json_read(struct record *record, struct text line);
 /* Whether a record has this key, which is given as a JSON string. */
 bool record_json_has_key(struct text key);
-/* Of a JSON object that is corrupt, the key whose value makes it so; NULL if memory ran out. */
+/* The first key whose value record_json_read refuses. NULL if there is none, or memory ran out. */
 const char *record_json_corrupt_key(struct text line);

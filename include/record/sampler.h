@@ -15,7 +15,7 @@ struct sampler {
 
 struct sampling_decision {
     bool sampled;
-    int64_t threshold; /* to state, so that a backend can tell how many traces this stands for */
+    int64_t threshold; /* goes in the tracestate, so that a backend can weight the trace */
 };
 
 #define NOT_SAMPLED ((struct sampling_decision){false, NO_THRESHOLD})

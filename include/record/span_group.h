@@ -66,8 +66,8 @@ struct span_group {
     int64_t stored_at_uptime_ns; /* only the store uses it, under its lock */
     struct record *record;
     struct content content;
-    struct span_group *content_owner; /* if it is only borrowed */
-    struct engine_span *engine_span;  /* without a record */
+    struct span_group *content_owner; /* set if `content` is borrowed from that group */
+    struct engine_span *engine_span;  /* set exactly if `record` is not */
 };
 
 void content_fini(struct content *content);

@@ -15,7 +15,7 @@ struct stall {
 /* Zeroed, it has seen none. */
 struct gaps {
     int64_t count;
-    int64_t pauses; /* those that are not within a burst */
+    int64_t pauses; /* gaps of 1 ms or more; shorter ones lie within a burst */
     int64_t total_ns;
     size_t kept;
     struct stall longest[MAX_STALLS]; /* the longest first */

@@ -35,7 +35,3 @@ void traceparent_format(const struct trace_context *context, char out[TRACEPAREN
 /* Appends the members of `list` (every tracestate header, joined by commas) without padding.
  * Appends nothing if a member is malformed or there are more than 32. */
 void tracestate_clean(struct buf *out, struct text list);
-
-/* Appends the percent-decoded value of one baggage entry; false if there is none. */
-MUST_CHECK bool baggage_find(struct buf *out, struct text baggage, struct text key);
-void percent_decode(struct buf *out, struct text encoded);

@@ -49,7 +49,7 @@ bool miss_summary_add(struct miss_summary *summary, const struct miss_row *row)
         summary->counted++;
         summary->missed_tokens += row->missed_tokens;
     }
-    if (!reason_is_miss(row->reason))
+    if (!miss_reason_is_miss(row->reason))
         return true;
     if (!summary->causes)
         summary->causes = calloc(MISS_REASON_COUNT, sizeof(*summary->causes));

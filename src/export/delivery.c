@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/gzip.h"
+#include "base/percent.h"
 #include "otlp/answer.h"
 #include "otlp/grpc.h"
 

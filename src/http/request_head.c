@@ -1,5 +1,6 @@
 #include "http/request_head.h"
 
+#include "base/percent.h"
 #include "http/fields.h"
 #include "record/trace_context.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/skim.h"
 #include "http/fields.h"
+#include "record/baggage.h"
 
 enum {
     /* A placeholder such as "EMPTY" or "x" would be found inside innocent ids. */

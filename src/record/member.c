@@ -20,7 +20,9 @@ int64_t member_number(const struct member *member, const void *object, const str
         return code ? code : UNKNOWN;
     }
     int64_t number = *(const int64_t *)field;
-    return member->type != MEMBER_INSTANT ? number : number ? number - record->arrival_ns : UNKNOWN;
+    if (member->type == MEMBER_INSTANT)
+        return number ? number - record->arrival_ns : UNKNOWN;
+    return number;
 }
 
 static struct text text_in(const struct member *member, const void *field)
@@ -31,28 +33,57 @@ static struct text text_in(const struct member *member, const void *field)
                                                : *(const char *const *)field);
 }
 
+static bool write_number(struct buf *out, const struct member *member, int64_t number)
+{
+    if (number == UNKNOWN)
+        return false;
+    if (member->type == MEMBER_COUNT || member->type == MEMBER_CODE)
+        buf_add_int(emit_key(out, member->key), number);
+    else
+        buf_add_seconds(emit_key(out, member->key), number);
+    return true;
+}
+
+/* Returns false, and writes nothing, if the value is unknown. */
+static bool write_if_known(struct buf *out, const struct member *member, const void *object,
+                           const struct record *record, bool is_sparse)
+{
+    const void *field = (const char *)object + member->offset;
+    switch (member->type) {
+    case MEMBER_CUSTOM:
+        member->write(out, member->key, record);
+        return true;
+    case MEMBER_TEXT:
+    case MEMBER_STRING:
+    case MEMBER_ENUM:
+        if (!text_in(member, field).data)
+            return false;
+        emit_string(emit_key(out, member->key), text_in(member, field));
+        return true;
+    case MEMBER_DOUBLE:
+        if (isnan(*(const double *)field))
+            return false;
+        emit_double(emit_key(out, member->key), *(const double *)field);
+        return true;
+    case MEMBER_BOOL:
+        if (is_sparse && !*(const bool *)field)
+            return false;
+        emit_bool(emit_key(out, member->key), *(const bool *)field);
+        return true;
+    case MEMBER_ID:
+        if (memcmp(field, &(struct trace_id){0}, member->size) == 0)
+            return false;
+        emit_hex(emit_key(out, member->key), field, member->size);
+        return true;
+    default:
+        return write_number(out, member, member_number(member, object, record));
+    }
+}
+
 void member_write(struct buf *out, const struct member *member, const void *object,
                   const struct record *record, bool is_sparse)
 {
-    const void *field = (const char *)object + member->offset;
-    enum member_type type = member->type;
-    int64_t number = type <= MEMBER_CODE ? member_number(member, object, record) : UNKNOWN;
-    bool is_text = type == MEMBER_TEXT || type == MEMBER_STRING || type == MEMBER_ENUM;
-    if (type == MEMBER_CUSTOM)
-        member->write(out, member->key, record);
-    else if (number != UNKNOWN && (type == MEMBER_COUNT || type == MEMBER_CODE))
-        buf_add_int(emit_key(out, member->key), number);
-    else if (number != UNKNOWN)
-        buf_add_seconds(emit_key(out, member->key), number);
-    else if (is_text && text_in(member, field).data)
-        emit_string(emit_key(out, member->key), text_in(member, field));
-    else if (type == MEMBER_DOUBLE && !isnan(*(const double *)field))
-        emit_double(emit_key(out, member->key), *(const double *)field);
-    else if (type == MEMBER_BOOL && (*(const bool *)field || !is_sparse))
-        emit_bool(emit_key(out, member->key), *(const bool *)field);
-    else if (type == MEMBER_ID && memcmp(field, &(struct trace_id){0}, member->size) != 0)
-        emit_hex(emit_key(out, member->key), field, member->size);
-    else if (!is_sparse)
+    if (!write_if_known(out, member, object, record, is_sparse) && !is_sparse)
         buf_puts(emit_key(out, member->key), "null");
 }
 
@@ -86,7 +117,7 @@ static bool read_number(const struct member *member, void *field, const struct r
 static enum error read_text(const struct member *member, void *field, struct record *record,
                             struct text value)
 {
-    /* Each byte of a label that was not UTF-8 has become three. */
+    /* Writing the label replaced each byte that was not UTF-8 with U+FFFD, which takes three. */
     size_t room = 3 * (value.len < MAX_LABEL_BYTES ? value.len : MAX_LABEL_BYTES);
     if (!skim_is_string(value))
         return ERROR_CORRUPT;
@@ -125,6 +156,19 @@ static bool read_scalar(const struct member *member, void *field, const struct r
     }
 }
 
+enum error member_read(const struct member *member, struct text value, void *object,
+                       struct record *record)
+{
+    void *field = (char *)object + member->offset;
+    if (!value.data || member->compute || skim_is_nonfinite(value))
+        return NO_ERROR;
+    if (member->type == MEMBER_CUSTOM)
+        return member->read ? member->read(record, value) : NO_ERROR;
+    if (member->type == MEMBER_TEXT || member->type == MEMBER_STRING)
+        return read_text(member, field, record, value);
+    return read_scalar(member, field, record, value) ? NO_ERROR : ERROR_CORRUPT;
+}
+
 enum error members_read(struct text json, const struct member *members, size_t count, void *object,
                         struct record *record)
 {
@@ -134,17 +178,7 @@ enum error members_read(struct text json, const struct member *members, size_t c
     for (size_t i = 0; i < count; i++)
         fields[i] = (struct skim_field){text_of(members[i].key), &values[i]};
     enum error error = skim_fields(json, fields, count) ? NO_ERROR : ERROR_CORRUPT;
-    for (size_t i = 0; i < count && !error; i++) {
-        const struct member *member = &members[i];
-        void *field = (char *)object + member->offset;
-        if (!values[i].data || member->compute || skim_is_nonfinite(values[i]))
-            continue;
-        if (member->type == MEMBER_CUSTOM)
-            error = member->read ? member->read(record, values[i]) : NO_ERROR;
-        else if (member->type == MEMBER_TEXT || member->type == MEMBER_STRING)
-            error = read_text(member, field, record, values[i]);
-        else if (!read_scalar(member, field, record, values[i]))
-            error = ERROR_CORRUPT;
-    }
+    for (size_t i = 0; i < count && !error; i++)
+        error = member_read(&members[i], values[i], object, record);
     return error;
 }

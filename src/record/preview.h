@@ -1,5 +1,5 @@
-/* A line of captured content, for the lists of traces in backends that show only the root span's.
- */
+/* Short excerpts of a request's input and output. Some backends list traces by the root span's
+ * attributes alone, and these give them something to show. */
 #pragma once
 
 #include "base/text.h"

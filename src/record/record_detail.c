@@ -45,7 +45,9 @@ static enum error list_read(struct text json, struct list list, void **items, si
 struct named_stage {
     enum stage_kind kind;
     struct stage stage;
-    int64_t cut_from_ns; /* an instant, so that 0 is none: the arrival plus the reported length */
+    /* The length that the engine reported, if the stage had to be cut. The arrival is added to it,
+     * so that 0 can mean that there is none. */
+    int64_t cut_from_ns;
 };
 
 static const struct member stage_members[] = {

@@ -1,4 +1,4 @@
-/* The nested parts of a record's JSON, as the two halves of a MEMBER_CUSTOM each. */
+/* Writes and reads the nested parts of a record's JSON, each of which is a MEMBER_CUSTOM. */
 #pragma once
 
 #include "record/member.h"

@@ -105,21 +105,49 @@ void record_json_write(struct buf *out, const struct record *record)
     buf_putc(out, '}');
 }
 
+/* The value of each of `all` in one line. */
+struct line_values {
+    struct text of[ARRAY_COUNT(all)];
+};
+
+static bool find_values(struct line_values *values, struct text line)
+{
+    static _Thread_local struct skim_order order;
+    struct skim_field fields[ARRAY_COUNT(all)];
+    pthread_once(&listed, list_keys);
+    for (size_t i = 0; i < key_count; i++)
+        fields[i] = (struct skim_field){text_of(all[i].key), &values->of[i]};
+    return skim_fields_in_order(line, fields, key_count, &order);
+}
+
+static struct text value_of(const struct line_values *values, const char *key)
+{
+    for (size_t i = 0; i < key_count; i++) {
+        if (all[i].key[0] == key[0] && strcmp(all[i].key, key) == 0)
+            return values->of[i];
+    }
+    return NO_TEXT;
+}
+
+/* Decode starts at the first output, or earlier if it would not fit before the end. */
+static int64_t decode_start_ns(const struct record *record, int64_t earliest_ns, int64_t length_ns)
+{
+    int64_t start_ns = record->first_output_ns ? record->first_output_ns : record->end_ns;
+    if (start_ns > record->end_ns - length_ns)
+        start_ns = record->end_ns - length_ns;
+    return start_ns > earliest_ns ? start_ns : earliest_ns;
+}
+
 /* A line with no timeline has the stages' lengths, but neither their places nor their sources. */
-static void lay_out_lengths(struct record *record, struct text line)
+static void lay_out_lengths(struct record *record, const struct line_values *values)
 {
     static const enum stage_kind kinds[] = {STAGE_LOAD, STAGE_QUEUE, STAGE_PREFILL, STAGE_DECODE};
-    struct text lengths[ARRAY_COUNT(kinds)];
-    SKIM_FIELDS(line, SKIM_AS("load_s", lengths[0]), SKIM_AS("queue_s", lengths[1]),
-                SKIM_AS("prefill_s", lengths[2]), SKIM_AS("decode_s", lengths[3]));
+    static const char *const keys[] = {"load_s", "queue_s", "prefill_s", "decode_s"};
     int64_t at_ns = record->arrival_ns;
     for (size_t i = 0; i < ARRAY_COUNT(kinds); i++) {
-        int64_t length_ns = skim_nanoseconds(lengths[i]);
-        int64_t shown_ns = record->first_output_ns ? record->first_output_ns : record->end_ns;
-        if (kinds[i] == STAGE_DECODE && shown_ns > record->end_ns - length_ns)
-            shown_ns = record->end_ns - length_ns;
-        if (kinds[i] == STAGE_DECODE && shown_ns > at_ns)
-            at_ns = shown_ns;
+        int64_t length_ns = skim_nanoseconds(value_of(values, keys[i]));
+        if (kinds[i] == STAGE_DECODE)
+            at_ns = decode_start_ns(record, at_ns, length_ns);
         bool is_known = length_ns != UNKNOWN && length_ns < INT64_MAX / 2 - at_ns;
         record->timeline.stages[kinds[i]] = (struct stage){
             is_known ? TIMING_UNSTATED : TIMING_ABSENT, at_ns, at_ns + length_ns, UNKNOWN};
@@ -127,52 +155,63 @@ static void lay_out_lengths(struct record *record, struct text line)
     }
 }
 
-/* What logs of the first release, and load generators' rows, imply by the keys that they have. */
-static void fill_in_older_line(struct record *record, struct text line)
+/* Logs of the first release, and load generators' rows, lack keys that the others imply. */
+static void fill_in_missing_keys(struct record *record, const struct line_values *values)
 {
-    struct text timeline, outcome, sampled;
-    SKIM_FIELDS(line, SKIM(timeline), SKIM(outcome), SKIM(sampled));
-    if (!timeline.data)
-        lay_out_lengths(record, line);
-    if (!outcome.data && record->error.data)
+    if (!value_of(values, "timeline").data)
+        lay_out_lengths(record, values);
+    if (!value_of(values, "outcome").data && record->error.data)
         record->outcome = text_is(record->error, "cancelled") ? OUTCOME_CANCELLED : OUTCOME_ERROR;
-    record->kept |= !sampled.data;
+    if (!value_of(values, "sampled").data)
+        record->kept = true;
 }
 
-enum error record_json_read(struct record *record, struct text line)
+/* On a failure, `*failed_key` is the key that was being read, or NULL if the line is no object. */
+static enum error read_line(struct record *record, struct text line, const char **failed_key)
 {
-    static const struct member firsts[] = {
+    /* These keys are written from several members, but each is read into one. */
+    static const struct member read_first[] = {
         {"trace_timestamp_s", STORED(SECONDS, unix_offset_ns)},
         {"model", STORED(TEXT, model)},
         {"finish_reason", STORED(TEXT, only_choice.finish_reason)},
     };
-    pthread_once(&listed, list_keys);
+    struct line_values values;
+    *failed_key = NULL;
+    if (!find_values(&values, line))
+        return ERROR_CORRUPT;
+    /* Instants count from 1, because 0 means that one never came. */
     record->timeline.start_ns = record->end_ns = record->arrival_ns = 1;
     record->choices = &record->only_choice;
     record->choices->seen = true;
     record->tracked_choices = 1;
-    enum error error = members_read(line, firsts, ARRAY_COUNT(firsts), record, record);
+
+    enum error error = NO_ERROR;
+    for (size_t i = 0; i < ARRAY_COUNT(read_first) && !error; i++) {
+        *failed_key = read_first[i].key;
+        error = member_read(&read_first[i], value_of(&values, read_first[i].key), record, record);
+    }
     record->unix_offset_ns -= record->arrival_ns;
+    for (size_t i = 0; i < key_count && !error; i++) {
+        *failed_key = all[i].key;
+        error = member_read(&all[i], values.of[i], record, record);
+    }
     if (!error)
-        error = members_read(line, all, key_count, record, record);
-    if (!error)
-        fill_in_older_line(record, line);
+        fill_in_missing_keys(record, &values);
     return error;
+}
+
+enum error record_json_read(struct record *record, struct text line)
+{
+    const char *failed_key;
+    return read_line(record, line, &failed_key);
 }
 
 const char *record_json_corrupt_key(struct text line)
 {
     struct record *record = record_new();
     const char *key = NULL;
-    pthread_once(&listed, list_keys);
-    for (size_t i = 0; record && !key && i < key_count; i++) {
-        struct member member = all[i];
-        if (member.compute)
-            member = (struct member){member.key, STORED(SECONDS, unix_offset_ns)};
-        record->arrival_ns = 1;
-        if (members_read(line, &member, 1, record, record) == ERROR_CORRUPT)
-            key = member.key;
-    }
+    if (record && read_line(record, line, &key) != ERROR_CORRUPT)
+        key = NULL;
     record_release(record);
     return key;
 }

@@ -63,12 +63,12 @@ struct sampling_decision sampler_decide(const struct sampler *sampler, const str
     int64_t threshold = (int64_t)((1 - sampler->ratio) * 0x1p56);
     if (randomness < threshold)
         return NOT_SAMPLED;
-    /* Keeping everything is not worth a header, except to correct the caller's. */
+    /* A threshold of zero keeps every trace, and is stated only to replace the caller's. */
     return (struct sampling_decision){true, threshold || inherited != NO_THRESHOLD ? threshold
                                                                                    : NO_THRESHOLD};
 }
 
-/* Without trailing zeros. */
+/* The threshold in hex, without trailing zeros. */
 static struct text spell(char digits[RANDOM_DIGITS], int64_t threshold)
 {
     size_t len = 0;

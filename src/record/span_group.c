@@ -60,6 +60,7 @@ struct span_group *span_group_amended(struct span_group *group, struct record *r
     return amended;
 }
 
+/* Copies the text to `to` and points it there. Returns the end of the copy. */
 static char *relocate(struct text *text, char *to)
 {
     if (text->data)
@@ -81,7 +82,8 @@ struct span_group *span_group_of_engine_span(const struct engine_span *span)
         return NULL;
     }
     *copy = *span;
-    char *room = relocate(&copy->body, relocate(&relinks, (char *)(copy + 1)));
+    char *room = relocate(&relinks, (char *)(copy + 1));
+    room = relocate(&copy->body, room);
     copy->relinks = (const struct trace_move *)relinks.data;
     for (enum origin_part part = 0; part < ORIGIN_PARTS; part++)
         room = relocate(&copy->origin[part], room);

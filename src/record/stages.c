@@ -5,7 +5,7 @@ struct layout {
     struct stage *stages;
     int64_t from_ns;
     int64_t to_ns;
-    int64_t doubt_ns; /* how much too late `to_ns` may be */
+    int64_t doubt_ns; /* the true end may be up to this much before `to_ns` */
 };
 
 /* A stage that the engine did not report is claimed only if it is true to 5% or 20 ms. */
@@ -200,8 +200,8 @@ void timeline_derive(struct timeline *timeline, const struct record *record)
         .tpot_ns = derive_tpot_ns(record),
     };
     struct layout layout = {timeline->stages, timeline->start_ns, record->end_ns, 0};
-    /* After a doubtful slot the wait here is only a part of the queue, unless the engine gives the
-     * rest. */
+    /* If the engine may still have been busy when the request got its slot, the wait for the slot
+     * is only a part of the queue. It is then used only if the engine reports the rest. */
     if (record_had_engine_to_itself(record) ||
         (record->waited_for_slot && record->reported.queue_ns != UNKNOWN)) {
         int64_t left_queue_ns = record->dispatch_ns ? record->dispatch_ns : record->end_ns;

@@ -8,7 +8,7 @@ enum {
 
 static const int64_t min_pause_ns = MILLISECOND_NS;
 static const int64_t min_stall_ns = 50 * MILLISECOND_NS;
-static const int64_t min_lone_stall_ns = SECOND_NS; /* where the other gaps show no pace */
+static const int64_t min_lone_stall_ns = SECOND_NS; /* where no usual gap is known */
 
 void gaps_add(struct gaps *gaps, struct stall gap)
 {
@@ -32,14 +32,14 @@ size_t gaps_count_stalls(const struct gaps *gaps, int64_t choices)
     int64_t steps = choices > 1 ? gaps->count / choices : gaps->count;
     if (steps <= 1)
         return gaps->kept && gaps->longest[0].length_ns >= min_lone_stall_ns;
-    /* A stream that comes in bursts throughout is paced by the bursts. */
+    /* If outputs come in bursts throughout, the usual gap is the one between two bursts. */
     int64_t others = gaps->pauses > MAX_STALLS && gaps->pauses < steps ? gaps->pauses : steps;
     int64_t others_ns = gaps->total_ns;
     size_t stalls = 0;
     for (size_t i = 0; i < gaps->kept && --others > 0; i++) {
         int64_t length_ns = gaps->longest[i].length_ns;
         others_ns -= length_ns;
-        /* A few outputs that happened to come together are no pace. */
+        /* A few outputs that happened to come together do not show what a usual gap is. */
         bool has_pace = others_ns / others >= min_pause_ns || others >= 2 * ((int64_t)i + 1);
         if (length_ns / STALL_FACTOR >= others_ns / others &&
             (has_pace || length_ns >= min_lone_stall_ns))

@@ -88,30 +88,3 @@ void tracestate_clean(struct buf *out, struct text list)
         buf_add(out, member);
     }
 }
-
-void percent_decode(struct buf *out, struct text encoded)
-{
-    for (size_t i = 0; i < encoded.len; i++) {
-        uint8_t byte;
-        if (encoded.data[i] == '%' && encoded.len - i > 2 &&
-            hex_decode(&byte, 1, (struct text){encoded.data + i + 1, 2})) {
-            buf_putc(out, (char)byte);
-            i += 2;
-        } else {
-            buf_putc(out, encoded.data[i]);
-        }
-    }
-}
-
-bool baggage_find(struct buf *out, struct text baggage, struct text key)
-{
-    while (baggage.data) {
-        struct text member = text_split(&baggage, ',');
-        struct text value = text_split(&member, ';');
-        if (text_equals(text_trim(text_split(&value, '=')), key) && value.data) {
-            percent_decode(out, text_trim(value));
-            return true;
-        }
-    }
-    return false;
-}

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/percent.h"
 #include "base/quantity.h"
 #include "settings/settings.h"
 

@@ -36,7 +36,7 @@ static void diagnose(struct prompts *prompts, struct text body, int64_t now_ns)
             prompts_remember(prompts, tracked, now_ns);
         prompts_close(prompts, tracked, record->tokens.input);
     }
-    if (reason_is_miss(record->cache_miss.reason)) {
+    if (miss_reason_is_miss(record->cache_miss.reason)) {
         REQUIRE(record->cache_miss.missed_tokens > 0);
         cache_miss_describe(&words, &record->cache_miss, cache_miss_record_seconds(record), ' ');
     }

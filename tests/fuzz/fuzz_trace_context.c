@@ -1,4 +1,5 @@
 /* traceparent, tracestate and baggage, each read from the same bytes. */
+#include "record/baggage.h"
 #include "record/sampler.h"
 #include "target.h"
 

@@ -1,3 +1,4 @@
+#include "record/baggage.h"
 #include "record/trace_context.h"
 #include "unit.h"
 

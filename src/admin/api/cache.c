@@ -77,7 +77,7 @@ static void write_miss(struct buf *out, struct history *history, const struct re
 {
     const struct cache_miss *miss = &record->cache_miss;
     struct buf text = BUF(4 * (size_t)MAX_LABEL_BYTES);
-    if (reason_is_miss(miss->reason))
+    if (miss_reason_is_miss(miss->reason))
         cache_miss_describe(&text, miss, cache_miss_record_seconds(record), '\n');
     buf_putc(out, '{');
     emit_string(emit_key(out, "reason"), text_of(miss_reason_names[miss->reason]));

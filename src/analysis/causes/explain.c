@@ -31,7 +31,7 @@ static double explain_slow_reader(struct inquiry *inquiry)
 static double explain_cache_miss(struct inquiry *inquiry)
 {
     const struct cache_miss *miss = &inquiry->record->cache_miss;
-    if (!reason_is_miss(miss->reason))
+    if (!miss_reason_is_miss(miss->reason))
         return 0;
     double seconds = cache_miss_record_seconds(inquiry->record);
     struct finding *finding =

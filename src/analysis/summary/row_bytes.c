@@ -76,7 +76,7 @@ static void write_row(struct buf *out, const struct summary_row *row, const stru
     for (enum label label = 0; label < LABEL_FILE; label++)
         pack_text(out, labels[label]);
     pack_number(out, row->miss.reason);
-    if (reason_is_miss(row->miss.reason)) {
+    if (miss_reason_is_miss(row->miss.reason)) {
         pack_text(out, text_of(row->miss.at));
         pack_number(out, (uint64_t)(row->miss.offset - UNKNOWN));
         pack_figure(out, row->miss.seconds);

@@ -111,7 +111,7 @@ static void read_miss(struct summary_row *row, struct text reason, struct text a
             break;
         }
     }
-    if (!reason_is_miss(miss->reason))
+    if (!miss_reason_is_miss(miss->reason))
         return;
     miss_row_set_path(miss, (struct text){path, skim_decode(at, path, sizeof(path))});
     miss->offset = skim_count(offset);

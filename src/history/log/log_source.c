@@ -65,8 +65,13 @@ static bool take_record(struct log_pass *pass, struct text line, const struct su
 static enum span_claim claim_line(struct span_owners *owners, struct source *source,
                                   struct text line)
 {
+    static _Thread_local struct skim_order order;
+    struct text span_id;
     struct span_id id;
-    if (!owners || !skim_hex(skim_member(line, "span_id"), &id, sizeof(id)))
+    if (!owners)
+        return SPAN_OWNED;
+    skim_fields_in_order(line, &(struct skim_field)SKIM(span_id), 1, &order);
+    if (!skim_hex(span_id, &id, sizeof(id)))
         return SPAN_OWNED;
     return span_owners_claim(owners, source, &id);
 }
