@@ -7,7 +7,7 @@
 
 /* Borrows `dir`, which may be NULL, and does not touch the disk. NULL if memory or threads ran out.
  */
-struct engine_history *engine_history_start(struct data_dir *dir);
+struct engine_history *engine_history_start(struct data_dir *dir, int64_t retention_ns);
 /* Starts the last write, and does not wait for it. This and engine_history_stop accept NULL. */
 void engine_history_begin_stop(struct engine_history *history);
 /* Waits until the deadline, and for a second at most. False if the disk is stuck: the thread then

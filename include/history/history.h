@@ -2,6 +2,7 @@
  * logs. A history is a list of such sources, and is used by one thread at a time. */
 #pragma once
 
+#include "history/engine_sources.h"
 #include "history/source.h"
 
 struct history *history_new(void);
@@ -9,6 +10,8 @@ struct history *history_new(void);
 void history_free(struct history *history);
 /* Takes the source, even if memory runs out. */
 MUST_CHECK bool history_add(struct history *history, struct source *source);
+/* Where the runs and samples of its engines are. The history owns it. */
+struct engine_sources *history_engines(struct history *history);
 
 /* The calls below are those of source.h, over all the sources. After a false, this says why. */
 const char *history_problem(const struct history *history);

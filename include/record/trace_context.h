@@ -28,6 +28,11 @@ struct trace_context {
 bool trace_id_is_zero(const struct trace_id *id);
 bool span_id_is_zero(const struct span_id *id);
 
+static inline bool span_id_equals(const struct span_id *a, const struct span_id *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
 /* Unknown flags are cleared. */
 bool traceparent_parse(struct trace_context *context, struct text header);
 void traceparent_format(const struct trace_context *context, char out[TRACEPARENT_BYTES]);

@@ -154,6 +154,9 @@ static struct history *take_history(struct file_set *set, size_t first, size_t c
     for (size_t i = first; ok && i < first + count; i++) {
         ok = history_add(history, set->sources[i]);
         set->sources[i] = NULL;
+        if (ok && is_directory(set->paths[i]))
+            ok = engine_sources_add(history_engines(history),
+                                    (struct engine_source){.dir = set->paths[i]});
     }
     if (ok)
         return history;

@@ -1,9 +1,11 @@
 #include "history/engine_history.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/queue.h"
+#include "engine/engine_live.h"
 #include "engine/engine_writer.h"
 #include "io/condition.h"
 #include "io/log.h"
@@ -16,12 +18,16 @@
 
 static const int64_t write_interval_ns = SECOND_NS;
 static const int64_t max_enforcing_interval_ns = 60 * SECOND_NS;
-static const int64_t max_stop_wait_ns = SECOND_NS;
+static const int64_t max_wait_ns = SECOND_NS; /* for the thread, by a reader or at the exit */
 
 struct engine_history {
     pthread_t thread;
     struct data_dir *dir;
-    struct engine_writer writer; /* only the thread uses it */
+    int64_t retention_ns;
+
+    /* Only a database in memory is used by a reader too. Never hold both locks. */
+    pthread_mutex_t writer_lock;
+    struct engine_writer writer;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -29,24 +35,44 @@ struct engine_history {
     size_t queued_bytes;
     struct span_id counted_run;
     int64_t counted_preemptions;
-    bool is_failing;
+    uint64_t rounds_asked, rounds_done; /* of writing, for a reader */
+    struct engine_write_status status;
     bool is_stopping;
 };
 
-/* Logs only when writing starts to fail. The caller holds the lock. */
-static void note_failure(struct engine_history *history, const char *cause)
+const char *engine_history_dir(const struct engine_history *history)
 {
-    if (!history->is_failing && history->dir)
-        log_line("cannot keep the engine's runs and samples in %s/" ENGINE_FILE ": %s",
-                 data_dir_config(history->dir)->path, cause);
-    history->is_failing = true;
+    return history->dir ? data_dir_config(history->dir)->path : NULL;
 }
 
-static void note_success(struct engine_history *history)
+/* Logs only when writing starts or stops failing. `cause` is NULL after a success. The caller holds
+ * the lock. */
+static void note_health(struct engine_history *history, const char *cause)
 {
-    if (history->is_failing && history->dir)
+    char *problem = history->status.problem;
+    if (history->dir && cause && !problem[0])
+        log_line("cannot keep the engine's runs and samples in %s/" ENGINE_FILE ": %s",
+                 engine_history_dir(history), cause);
+    if (history->dir && !cause && problem[0])
         log_line("the engine's runs and samples are being kept again");
-    history->is_failing = false;
+    snprintf(problem, sizeof(history->status.problem), "%s", cause ? cause : "");
+}
+
+/* These two trade the queue's lock for the writer's, and back. */
+static void begin_writing(struct engine_history *history)
+{
+    pthread_mutex_unlock(&history->lock);
+    pthread_mutex_lock(&history->writer_lock);
+}
+
+static void end_writing(struct engine_history *history, bool ok)
+{
+    char problem[sizeof(history->writer.database.problem)];
+    memcpy(problem, history->writer.database.problem, sizeof(problem));
+    pthread_mutex_unlock(&history->writer_lock);
+    pthread_mutex_lock(&history->lock);
+    if (!ok)
+        note_health(history, problem);
 }
 
 static void drop_oldest(struct engine_history *history, size_t count)
@@ -58,7 +84,6 @@ static void drop_oldest(struct engine_history *history, size_t count)
     }
 }
 
-/* This and the next are called with the lock held, which they give up while they write. */
 static void write_queued(struct engine_history *history)
 {
     while (history->changes.count) {
@@ -68,16 +93,14 @@ static void write_queued(struct engine_history *history)
             batch[count] = queue_at(&history->changes, count);
             bytes += batch[count]->bytes;
         }
-        pthread_mutex_unlock(&history->lock);
+        begin_writing(history);
         bool ok = engine_writer_write(&history->writer, batch, count);
-        pthread_mutex_lock(&history->lock);
-        if (!ok) {
-            note_failure(history, history->writer.database.problem);
+        end_writing(history, ok);
+        if (!ok)
             return;
-        }
         drop_oldest(history, count);
         if (!history->changes.count)
-            note_success(history);
+            note_health(history, NULL);
     }
 }
 
@@ -85,44 +108,26 @@ static void write_queued(struct engine_history *history)
 static int64_t enforce_limits(struct engine_history *history)
 {
     bool is_done;
-    pthread_mutex_unlock(&history->lock);
+    begin_writing(history);
     bool ok = engine_writer_enforce_limits(&history->writer, &is_done);
-    pthread_mutex_lock(&history->lock);
-    if (!ok)
-        note_failure(history, history->writer.database.problem);
+    end_writing(history, ok);
 
-    int64_t retention_ns = data_dir_config(history->dir)->retention_ns;
     int64_t interval_ns = is_done ? max_enforcing_interval_ns : 0;
-    if (retention_ns)
-        interval_ns = MIN(retention_ns / 10, interval_ns);
+    if (history->retention_ns)
+        interval_ns = MIN(history->retention_ns / 10, interval_ns);
     return clock_now_ns() + interval_ns;
 }
 
-static void wait_until(struct engine_history *history, int64_t due_ns)
+/* Memory is written only for a whole batch or a reader, so an idle engine never opens a database.
+ */
+static void wait_for_round(struct engine_history *history)
 {
-    while (!history->is_stopping && condition_wait_until(&history->changed, &history->lock, due_ns))
-        continue;
-}
-
-static void write_to_disk(struct engine_history *history)
-{
-    for (int64_t enforcing_due_ns = 0; !history->is_stopping;) {
-        write_queued(history);
-        if (clock_now_ns() >= enforcing_due_ns)
-            enforcing_due_ns = enforce_limits(history);
-        wait_until(history, clock_now_ns() + write_interval_ns);
-    }
-    write_queued(history);
-}
-
-/* The database is not opened until there is a whole batch, so an idle engine costs no memory. */
-static void write_to_memory(struct engine_history *history)
-{
-    while (!history->is_stopping) {
-        if (history->queued_bytes >= BATCH_BYTES)
-            write_queued(history);
-        if (!history->is_stopping)
+    int64_t due_ns = clock_now_ns() + write_interval_ns;
+    while (!history->is_stopping && history->rounds_done == history->rounds_asked) {
+        if (!history->dir)
             pthread_cond_wait(&history->changed, &history->lock);
+        else if (!condition_wait_until(&history->changed, &history->lock, due_ns))
+            return;
     }
 }
 
@@ -131,22 +136,33 @@ static void *run_thread(void *argument)
     struct engine_history *history = argument;
     pthread_setname_np(pthread_self(), "engine-history");
     pthread_mutex_lock(&history->lock);
+    if (!history->dir)
+        wait_for_round(history);
+    for (int64_t enforcing_due_ns = 0; !history->is_stopping; wait_for_round(history)) {
+        uint64_t round = history->rounds_asked;
+        write_queued(history);
+        if (clock_now_ns() >= enforcing_due_ns)
+            enforcing_due_ns = enforce_limits(history);
+        history->rounds_done = round;
+        history->status.is_stuck = false;
+        pthread_cond_broadcast(&history->changed);
+    }
     if (history->dir)
-        write_to_disk(history);
-    else
-        write_to_memory(history);
+        write_queued(history);
     pthread_mutex_unlock(&history->lock);
     engine_writer_close(&history->writer);
     return NULL;
 }
 
-struct engine_history *engine_history_start(struct data_dir *dir)
+struct engine_history *engine_history_start(struct data_dir *dir, int64_t retention_ns)
 {
     struct engine_history *history = malloc(sizeof(*history));
     if (!history)
         return NULL;
     *history = (struct engine_history){.dir = dir,
-                                       .writer.dir = dir,
+                                       .retention_ns = retention_ns,
+                                       .writer_lock = PTHREAD_MUTEX_INITIALIZER,
+                                       .writer = {.dir = dir, .retention_ns = retention_ns},
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .counted_preemptions = UNKNOWN};
     condition_init(&history->changed);
@@ -174,15 +190,47 @@ bool engine_history_stop(struct engine_history *history, int64_t deadline_ns)
     if (!history->dir) {
         pthread_join(history->thread, NULL);
     } else if (!thread_join_until(history->thread,
-                                  MIN(deadline_ns, clock_now_ns() + max_stop_wait_ns))) {
+                                  MIN(deadline_ns, clock_now_ns() + max_wait_ns))) {
         log_line("%s/" ENGINE_FILE " is stuck; leaving without waiting for it",
-                 data_dir_config(history->dir)->path);
+                 engine_history_dir(history));
         return false; /* the thread keeps `history`, until the process ends */
     }
     drop_oldest(history, history->changes.count);
     queue_fini(&history->changes);
     free(history);
     return true;
+}
+
+/* The caller holds the lock. Returns the round's number. */
+static uint64_t ask_for_round(struct engine_history *history)
+{
+    pthread_cond_broadcast(&history->changed);
+    return ++history->rounds_asked;
+}
+
+struct engine_write_status engine_history_catch_up(struct engine_history *history)
+{
+    int64_t deadline_ns = clock_now_ns() + max_wait_ns;
+    pthread_mutex_lock(&history->lock);
+    uint64_t round = ask_for_round(history);
+    while (history->rounds_done < round && !history->status.is_stuck) {
+        if (!condition_wait_until(&history->changed, &history->lock, deadline_ns))
+            history->status.is_stuck = history->rounds_done < round;
+    }
+    struct engine_write_status status = history->status;
+    pthread_mutex_unlock(&history->lock);
+    return status;
+}
+
+struct database *engine_history_lock_memory(struct engine_history *history)
+{
+    pthread_mutex_lock(&history->writer_lock);
+    return &history->writer.database;
+}
+
+void engine_history_unlock_memory(struct engine_history *history)
+{
+    pthread_mutex_unlock(&history->writer_lock);
 }
 
 /* Storing the increase lets a reader add up any range of samples without those before it. A count
@@ -192,9 +240,11 @@ static void count_preemptions(struct engine_history *history, struct engine_chan
     int64_t total = change->sample.load.preemptions, previous = history->counted_preemptions;
     if (total == UNKNOWN)
         return;
-    bool is_same_run = memcmp(&history->counted_run, &change->run_id, sizeof(change->run_id)) == 0;
+    bool is_same_run = span_id_equals(&history->counted_run, &change->run_id);
     if (is_same_run && previous != UNKNOWN && total >= previous)
         change->new_preemptions = total - previous;
+    else if (!is_same_run && total == 0)
+        change->new_preemptions = 0;
     history->counted_run = change->run_id;
     history->counted_preemptions = total;
 }
@@ -211,11 +261,11 @@ static void enqueue(struct engine_history *history, struct engine_change *change
     if (history->queued_bytes < max_bytes && queue_push(&history->changes, change)) {
         history->queued_bytes += change->bytes;
     } else {
-        note_failure(history, "the disk is not keeping up");
+        note_health(history, "the disk is not keeping up");
         free(change);
     }
     if (!history->dir && history->queued_bytes >= BATCH_BYTES)
-        pthread_cond_broadcast(&history->changed);
+        ask_for_round(history);
     pthread_mutex_unlock(&history->lock);
 }
 

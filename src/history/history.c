@@ -6,6 +6,7 @@ static const char no_memory[] = "out of memory";
 
 struct history {
     struct queue sources;
+    struct engine_sources engines;
     const char *problem;
 };
 
@@ -21,7 +22,13 @@ void history_free(struct history *history)
     for (struct source *source; (source = queue_pop(&history->sources));)
         source->methods->free(source);
     queue_fini(&history->sources);
+    engine_sources_fini(&history->engines);
     free(history);
+}
+
+struct engine_sources *history_engines(struct history *history)
+{
+    return &history->engines;
 }
 
 static bool fail(struct history *history, const char *problem)

@@ -39,7 +39,10 @@ static bool open_history(struct pipeline *pipeline)
     if (source && pipeline->archive)
         source =
             live_source_new(source, pipeline->archive, pipeline->config->store.max_trace_spans);
-    return source && history_add(pipeline->history, source);
+    if (!source || !history_add(pipeline->history, source))
+        return false;
+    return engine_sources_add(history_engines(pipeline->history),
+                              (struct engine_source){.live = pipeline->engine_history});
 }
 
 static void open_data_dir(struct pipeline *pipeline)
@@ -60,7 +63,8 @@ static bool start_sinks(struct pipeline *pipeline)
     const struct pipeline_config *config = pipeline->config;
     if (config->data.path)
         open_data_dir(pipeline);
-    pipeline->engine_history = engine_history_start(pipeline->archive ? pipeline->data_dir : NULL);
+    pipeline->engine_history = engine_history_start(pipeline->archive ? pipeline->data_dir : NULL,
+                                                    config->data.retention_ns);
     if (!pipeline->engine_history)
         return false;
     pipeline->recent = recent_new(config->max_recent_requests);

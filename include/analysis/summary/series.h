@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/summary/breakdown.h"
+#include "record/engine_state.h"
 
 struct period {
     struct rows *rows; /* NULL if it is silent */
@@ -23,6 +24,6 @@ MUST_CHECK bool period_series_init(struct period_series *series, const struct br
                                    struct group *group);
 void period_series_fini(struct period_series *series);
 
-/* Its summary as a JSON object. False as above. */
+/* Its summary as a JSON object, with the engine's load unless that is NULL. False as above. */
 MUST_CHECK bool period_write(struct buf *out, const struct breakdown *breakdown,
-                             const struct period *period);
+                             const struct period *period, const struct engine_load *load);

@@ -148,14 +148,21 @@ static enum MHD_Result warn_if_unknown(void *context, enum MHD_ValueKind kind, c
     return MHD_YES;
 }
 
-void parameters_write_warnings(struct buf *out, const struct query *query, const char *own,
-                               const char *also)
+void parameters_write_these_warnings(struct buf *out, const struct query *query, const char *own,
+                                     const char *const *texts, size_t count)
 {
     struct warnings warnings = {.out = out, .own = own};
     MHD_get_connection_values(query->connection, MHD_GET_ARGUMENT_KIND, warn_if_unknown, &warnings);
-    if (history_gap(query->services->history))
-        warn(&warnings, history_gap(query->services->history));
-    if (also)
-        warn(&warnings, also);
+    for (size_t i = 0; i < count; i++) {
+        if (texts[i] && texts[i][0])
+            warn(&warnings, texts[i]);
+    }
     buf_puts(out, warnings.count ? "]" : "");
+}
+
+void parameters_write_warnings(struct buf *out, const struct query *query, const char *own,
+                               const char *also)
+{
+    const char *texts[] = {history_gap(query->services->history), also};
+    parameters_write_these_warnings(out, query, own, texts, ARRAY_COUNT(texts));
 }

@@ -18,3 +18,6 @@ MUST_CHECK bool parameters_read_limit(size_t *limit, const struct query *query,
  * of the route's own. */
 void parameters_write_warnings(struct buf *out, const struct query *query, const char *own,
                                const char *also);
+/* The same with `texts` in the place of `also` and the gap. Any may be NULL or empty. */
+void parameters_write_these_warnings(struct buf *out, const struct query *query, const char *own,
+                                     const char *const *texts, size_t count);

@@ -1,4 +1,6 @@
 /* /api/summary and /api/series */
+#include <stdlib.h>
+
 #include "analysis/summary/series.h"
 #include "analysis/summary/trend.h"
 #include "base/emit.h"
@@ -139,14 +141,28 @@ void api_summary(const struct query *query, struct answer *answer)
     workspace_fini(&space);
 }
 
-static bool write_series(struct buf *out, const struct breakdown *breakdown)
+/* One for each period, which the caller frees. NULL if memory ran out. */
+static struct engine_load *read_loads(const struct breakdown *breakdown,
+                                      const struct filter *filter, struct engine_sources *engines)
+{
+    size_t count = breakdown_period_count(breakdown);
+    struct engine_load *loads = calloc(count + 1, sizeof(*loads));
+    if (loads && engine_sources_series(engines, filter, &breakdown->options.periods,
+                                       breakdown->first_period, count, loads))
+        return loads;
+    free(loads);
+    return NULL;
+}
+
+static bool write_series(struct buf *out, const struct breakdown *breakdown,
+                         const struct engine_load *loads)
 {
     struct period_series series;
     bool ok = period_series_init(&series, breakdown, NULL);
     emit_double(emit_key(out, "every_s"), (double)breakdown->options.periods.every_us / 1e6);
     buf_putc(emit_key(out, "series"), '[');
     for (size_t i = 0; ok && i < series.count && !out->error; i++)
-        ok = period_write(emit_item(out), breakdown, &series.periods[i]);
+        ok = period_write(emit_item(out), breakdown, &series.periods[i], &loads[i]);
     buf_putc(out, ']');
     period_series_fini(&series);
     return ok;
@@ -231,10 +247,19 @@ static void answer_series(struct breakdown *breakdown, struct filter *filter,
         return;
     if (!cover_range(breakdown, filter, answer))
         return;
+    struct history *history = query->services->history;
+    struct engine_sources *engines = history_engines(history);
+    struct engine_load *loads = read_loads(breakdown, filter, engines);
+    if (!loads) {
+        answer_no_memory(answer);
+        return;
+    }
     buf_putc(out, '{');
-    bool ok = write_series(out, breakdown);
-    parameters_write_warnings(out, query, "every,slo",
-                              warning ? warning : series_warning(breakdown, &extent));
+    bool ok = write_series(out, breakdown, loads);
+    free(loads);
+    const char *warnings[] = {history_gap(history), engines->gap,
+                              warning ? warning : series_warning(breakdown, &extent)};
+    parameters_write_these_warnings(out, query, "every,slo", warnings, ARRAY_COUNT(warnings));
     buf_puts(out, "}\n");
     if (!ok)
         answer_spill_problem(breakdown, answer);

@@ -168,13 +168,23 @@ void period_series_fini(struct period_series *series)
     period_rows_fini(&series->own_rows);
 }
 
+static void write_load(struct buf *out, const struct engine_load *load)
+{
+    emit_count(emit_key(out, "running"), load->running);
+    emit_count(emit_key(out, "waiting"), load->waiting);
+    emit_double(emit_key(out, "kv_usage"), load->kv_usage);
+    emit_count(emit_key(out, "preemptions"), load->preemptions);
+}
+
 static void write_summary(struct buf *out, const struct period *period,
-                          const struct summary *summary)
+                          const struct summary *summary, const struct engine_load *load)
 {
     struct rates rates = summary_rates(summary, period->seconds);
     buf_putc(out, '{');
     emit_double(emit_key(out, "start_s"), period->start_s);
     summary_write_members(out, summary);
+    if (load)
+        write_load(out, load);
     buf_putc(emit_key(out, "period"), '{');
     emit_double(emit_key(out, "seconds"), period->seconds);
     emit_double(emit_key(out, "requests_per_s"), rates.requests_per_s);
@@ -185,12 +195,13 @@ static void write_summary(struct buf *out, const struct period *period,
     buf_puts(out, "}}");
 }
 
-bool period_write(struct buf *out, const struct breakdown *breakdown, const struct period *period)
+bool period_write(struct buf *out, const struct breakdown *breakdown, const struct period *period,
+                  const struct engine_load *load)
 {
     struct summary summary;
     bool ok = breakdown_summarise(breakdown, period->rows, &summary);
     if (ok)
-        write_summary(out, period, &summary);
+        write_summary(out, period, &summary, load);
     summary_fini(&summary);
     return ok;
 }

@@ -198,6 +198,10 @@ bool database_open(struct database *database, const char *path, enum database_us
     database->layout = layout;
     if (is_reader && access(path, F_OK) != 0 && errno == ENOENT)
         return true;
+    /* Opening a pipe would wait for its other end. */
+    struct stat status;
+    if (use != DATABASE_TEMPORARY && stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return database_fail(database, SQLITE_CANTOPEN, "it is not a regular file");
     bool ok = connect_to(database, path, is_reader ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
     if (ok)
         ok = check_origin(database, &is_empty);

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "io/clock.h"
+#include "texts.h"
+
 /* A run with more than this has to do without, so that it fits in the smallest database. */
 #define MAX_SETTINGS_BYTES (16 * KIB)
 
@@ -11,35 +14,25 @@ static struct engine_change *allocate(enum engine_change_type type, struct span_
     size_t bytes = sizeof(struct engine_change) + text_bytes;
     struct engine_change *change = malloc(bytes);
     if (change)
-        *change = (struct engine_change){.type = type, .run_id = run, .bytes = bytes};
+        *change = (struct engine_change){
+            .type = type, .run_id = run, .bytes = bytes, .made_uptime_ns = clock_uptime_ns()};
     return change;
-}
-
-/* It takes one more byte than the text has, for a NUL. */
-static struct text copy_text(char **room, struct text text)
-{
-    if (!text.data)
-        return NO_TEXT;
-    char *copy = memcpy(*room, text.data, text.len);
-    copy[text.len] = '\0';
-    *room += text.len + 1;
-    return (struct text){copy, text.len};
 }
 
 struct engine_change *engine_change_of_run(const struct engine_run *run)
 {
+    struct engine_run copy = *run;
     struct text kind = text_of(run->kind);
-    struct text settings = run->settings.len <= MAX_SETTINGS_BYTES ? run->settings : NO_TEXT;
-    size_t text_bytes = kind.len + run->instance.len + run->address.len + settings.len + 4;
-    struct engine_change *change = allocate(ENGINE_CHANGE_RUN, run->id, text_bytes);
+    if (copy.settings.len > MAX_SETTINGS_BYTES)
+        copy.settings = NO_TEXT;
+    struct text *texts[] = {&kind, &copy.instance, &copy.address, &copy.settings};
+    struct engine_change *change =
+        allocate(ENGINE_CHANGE_RUN, run->id, texts_copy_bytes(texts, ARRAY_COUNT(texts)));
     if (!change)
         return NULL;
-    char *room = change->texts;
-    change->run = *run;
-    change->run.kind = copy_text(&room, kind).data;
-    change->run.instance = copy_text(&room, run->instance);
-    change->run.address = copy_text(&room, run->address);
-    change->run.settings = copy_text(&room, settings);
+    texts_move_to_copy(texts, ARRAY_COUNT(texts), change->texts);
+    copy.kind = kind.data;
+    change->run = copy;
     return change;
 }
 
@@ -61,11 +54,10 @@ struct engine_change *engine_change_of_models(struct span_id run, int64_t unix_n
     struct engine_change *change = NULL;
     loaded_models_write(&json, models);
     if (!json.error)
-        change = allocate(ENGINE_CHANGE_MODELS, run, json.len + 1);
+        change = allocate(ENGINE_CHANGE_MODELS, run, json.len);
     if (change) {
-        char *room = change->texts;
         change->models.unix_ns = unix_ns;
-        change->models.json = copy_text(&room, buf_text(&json));
+        change->models.json = (struct text){memcpy(change->texts, json.data, json.len), json.len};
     }
     buf_fini(&json);
     return change;

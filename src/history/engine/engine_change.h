@@ -13,6 +13,7 @@ struct engine_change {
     enum engine_change_type type;
     struct span_id run_id;
     size_t bytes; /* of its one allocation */
+    int64_t made_uptime_ns;
     union {
         struct engine_run run;
         struct {

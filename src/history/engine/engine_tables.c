@@ -65,18 +65,13 @@ static bool execute(struct database *database, const struct binder *binder)
     return database_finish(database, binder->statement);
 }
 
-#define RUN_COLUMNS                                                                   \
-    "stamp, id, kind, instance, address, version, slots, context_tokens, kv_tokens,"  \
-    " block_tokens, prefix_caching, start_unix_ns, end_unix_ns, ending, exit_status," \
-    " oom_kills, settings"
-
 static bool put_run(struct database *database, const struct engine_run *run, int64_t stamp)
 {
     const struct engine_limits *limits = &run->limits;
     struct binder binder = {
         .statement = database_prepare(
             database,
-            "REPLACE INTO runs (" RUN_COLUMNS ", number, models)"
+            "REPLACE INTO runs (stamp, " ENGINE_RUN_COLUMNS ", number, models)"
             " VALUES (?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?,"
             " (SELECT number FROM runs WHERE id = ?2), (SELECT models FROM runs WHERE id = ?2))")};
     if (!binder.statement)

@@ -7,6 +7,10 @@
 #include "history/disk/database.h"
 
 #define ENGINE_FILE "engine.db"
+/* Those that hold a struct engine_run. */
+#define ENGINE_RUN_COLUMNS                                                                  \
+    "id, kind, instance, address, version, slots, context_tokens, kv_tokens, block_tokens," \
+    " prefix_caching, start_unix_ns, end_unix_ns, ending, exit_status, oom_kills, settings"
 
 extern const struct database_layout engine_tables_layout;
 

@@ -19,11 +19,18 @@ static const int64_t max_enforcing_ns = 200 * MILLISECOND_NS;
 
 static const struct expiry everything = {.written_by_ns = INT64_MAX, .dated_by_s = -INFINITY};
 
+static bool open_in_memory(struct database *database)
+{
+    if (!database_open(database, ":memory:", DATABASE_TEMPORARY, &engine_tables_layout))
+        return false;
+    return database_run(database, "PRAGMA journal_mode = MEMORY; PRAGMA temp_store = MEMORY");
+}
+
 static bool open_database(struct engine_writer *writer)
 {
     struct database *database = &writer->database;
     if (!writer->dir)
-        return database_open(database, ":memory:", DATABASE_TEMPORARY, &engine_tables_layout);
+        return open_in_memory(database);
     if (!writer->path)
         writer->path = data_dir_make_file(writer->dir, ENGINE_FILE);
     if (!writer->path)
@@ -136,6 +143,9 @@ static bool write_changes(struct engine_writer *writer, struct engine_change *co
     if (!database_run(&writer->database, "BEGIN IMMEDIATE"))
         return false;
     for (size_t i = 0; i < count; i++) {
+        /* In memory, a change may have been queued for days. */
+        if (!writer->dir)
+            stamp_ns = changes[i]->made_uptime_ns;
         if (!engine_tables_apply(&writer->database, changes[i], stamp_ns))
             return false;
     }
@@ -146,7 +156,7 @@ static void note_live_run(struct engine_writer *writer, const struct engine_run 
 {
     if (run->ending == RUN_UNENDED)
         writer->live_run = run->id;
-    else if (memcmp(&writer->live_run, &run->id, sizeof(run->id)) == 0)
+    else if (span_id_equals(&writer->live_run, &run->id))
         writer->live_run = (struct span_id){0};
 }
 
@@ -174,7 +184,7 @@ bool engine_writer_write(struct engine_writer *writer, struct engine_change *con
 /* Free pages are kept for new samples, unless the file is over its limit or mostly empty. */
 static bool should_shrink(const struct engine_writer *writer, const struct database_usage *usage)
 {
-    return usage->free_bytes &&
+    return writer->dir && usage->free_bytes &&
            (usage->used_bytes + usage->free_bytes > writer->max_database_bytes ||
             usage->free_bytes > usage->used_bytes);
 }
@@ -194,24 +204,36 @@ static bool enforce_step(struct engine_writer *writer, struct expiry expiry, boo
     return database_run(&writer->database, "PRAGMA incremental_vacuum(4)");
 }
 
-static bool has_file(const struct engine_writer *writer)
+static bool has_database(const struct engine_writer *writer)
 {
+    if (!writer->dir)
+        return writer->database.db != NULL;
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s/" ENGINE_FILE, data_dir_config(writer->dir)->path);
     return writer->path || access(path, F_OK) == 0;
+}
+
+static struct expiry find_expiry(const struct engine_writer *writer)
+{
+    if (writer->dir)
+        return retention_expiry(data_dir_retention(writer->dir));
+    int64_t retention_ns = writer->retention_ns;
+    return (struct expiry){.written_by_ns =
+                               retention_ns ? clock_uptime_ns() - retention_ns : INT64_MIN,
+                           .dated_by_s = -INFINITY};
 }
 
 static bool enforce_limits(struct engine_writer *writer, bool *is_done)
 {
     if (!prepare(writer))
         return false;
-    struct expiry expiry = retention_expiry(data_dir_retention(writer->dir));
+    struct expiry expiry = find_expiry(writer);
     int64_t deadline_ns = clock_now_ns() + max_enforcing_ns;
     bool has_changed = true;
     while (has_changed && clock_now_ns() < deadline_ns) {
         if (!enforce_step(writer, expiry, &has_changed))
             return false;
-        writer->wal_has_removed_data |= has_changed;
+        writer->wal_has_removed_data |= has_changed && writer->dir;
     }
     *is_done = !has_changed;
     return !writer->wal_has_removed_data || checkpoint(writer);
@@ -220,7 +242,7 @@ static bool enforce_limits(struct engine_writer *writer, bool *is_done)
 bool engine_writer_enforce_limits(struct engine_writer *writer, bool *is_done)
 {
     *is_done = true;
-    if (!writer->dir || !has_file(writer))
+    if (!has_database(writer))
         return true;
     bool ok = enforce_limits(writer, is_done);
     account(writer);
@@ -232,7 +254,6 @@ void engine_writer_close(struct engine_writer *writer)
     struct database *database = &writer->database;
     if (database->db && writer->dir && !database->is_damaged)
         (void)!database_checkpoint(database, false);
-    if (database->db)
-        database_close(database);
+    database_close(database);
     free(writer->path);
 }

@@ -1,0 +1,46 @@
+/* Answers questions about engines' runs and samples, from any number of data directories or from a
+ * running sidecar. For one thread at a time. A database that cannot be read costs only its part of
+ * an answer.
+ *
+ * Of a filter, only `since_s`, `until_s`, LABEL_INSTANCE and LABEL_FILE apply. */
+#pragma once
+
+#include "analysis/summary/filter.h"
+#include "analysis/summary/periods.h"
+#include "base/queue.h"
+#include "history/engine_history.h"
+
+/* It has one of the two, and borrows it. */
+struct engine_source {
+    const char *dir; /* also its LABEL_FILE */
+    struct engine_history *live;
+};
+
+/* Zeroed, it has none. */
+struct engine_sources {
+    struct engine_source *items;
+    size_t count;
+    char gap[512]; /* why the last answer may lack something, or empty */
+};
+
+/* One allocation, with all its texts. */
+struct kept_run {
+    struct engine_run run;
+    struct text models; /* the last that were loaded, as loaded_models_write gives them */
+    char texts[];
+};
+
+/* These three are false if memory ran out. */
+MUST_CHECK bool engine_sources_add(struct engine_sources *sources, struct engine_source source);
+/* Fills an empty `runs` with the `limit` that started last among those that overlap the filter's
+ * times, newest first. The caller gives it to kept_runs_free, whatever the result. */
+MUST_CHECK bool engine_sources_runs(struct engine_sources *sources, const struct filter *filter,
+                                    size_t limit, struct queue *runs);
+/* Fills in the load of each of `count` periods, from number `first`: the largest values in any one
+ * sample, except that `preemptions` is the increase of all the runs together. */
+MUST_CHECK bool engine_sources_series(struct engine_sources *sources, const struct filter *filter,
+                                      const struct periods *periods, int64_t first, size_t count,
+                                      struct engine_load *loads);
+void engine_sources_fini(struct engine_sources *sources);
+
+void kept_runs_free(struct queue *runs);
