@@ -26,6 +26,7 @@ struct span_export {
     const char *own;       /* the settings that show that the user has set up tracing */
     const char *unless;    /* the settings under which asking for spans breaks the engine */
     const char *variables; /* NAME=VALUE; each is set unless the user has set it */
+    const char *withheld;  /* how the names of its own exporter's variables start */
     /* A route that sets how much is traced, the name in its query, and the variable for that. */
     const char *level_path, *level_name, *level_variable;
     struct replaced_route settings_route; /* one that shows and sets all of the tracing */

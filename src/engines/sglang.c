@@ -81,6 +81,7 @@ const struct engine sglang_engine = {
               .own = "--enable-trace,--otlp-traces-endpoint",
               .unless = "SGLANG_RUST_SERVER",
               .variables = "SGLANG_TRACE_LEVEL=1",
+              .withheld = "SGLANG_OTLP_EXPORTER_",
               .level_path = "/set_trace_level",
               .level_name = "level",
               .level_variable = "SGLANG_TRACE_LEVEL",

@@ -64,13 +64,8 @@ bool launch_probe(struct launch *launch, const struct waiter *waiter, bool *can_
         command_add(command, text_of(launch->place.host));
     }
     *can_send_spans = launch->wants_spans && help_has(help, engine->spans.help_has);
-    if (*can_send_spans && engine->spans.uses_python_sdk && !probe_python_sdk(&probe)) {
-        *can_send_spans = false;
-        if (!probe.interrupted)
-            log_line("hint: %s's spans would give more of the phases; its Python needs "
-                     "opentelemetry-sdk and opentelemetry-exporter-otlp",
-                     engine->name);
-    }
+    if (*can_send_spans && engine->spans.uses_python_sdk)
+        *can_send_spans = probe_python_sdk(&probe);
     return !probe.interrupted;
 }
 

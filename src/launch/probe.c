@@ -13,12 +13,26 @@
 static const int64_t timeout_ns = 180 * SECOND_NS;
 static const int64_t poll_ns = 20 * MILLISECOND_NS;
 
-/* With -c, Python would import from the current folder, which the engine's own script does not. */
-static const char sdk_imports[] =
-    "import sys; sys.path = [folder for folder in sys.path if folder]; "
-    "import opentelemetry.sdk.trace.export, "
-    "opentelemetry.exporter.otlp.proto.grpc.trace_exporter, "
-    "opentelemetry.exporter.otlp.proto.http.trace_exporter";
+/* Sets tracing up as the engines do, and sends nothing. With -c, Python would import from the
+ * current folder, which the engine's own script does not. */
+static const char sdk_set_up[] =
+    "import os, sys\n"
+    "sys.path = [folder for folder in sys.path if folder]\n"
+    "try:\n"
+    "    from opentelemetry.sdk.trace import TracerProvider\n"
+    "    from opentelemetry.sdk.trace.export import BatchSpanProcessor\n"
+    "    from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc\n"
+    "    from opentelemetry.exporter.otlp.proto.http import trace_exporter as http\n"
+    "    protocol = os.environ.get('OTEL_EXPORTER_OTLP_TRACES_PROTOCOL', 'grpc')\n"
+    "    module = grpc if protocol == 'grpc' else http\n"
+    "    exporter = module.OTLPSpanExporter(endpoint='http://127.0.0.1:0')\n"
+    "    TracerProvider().add_span_processor(BatchSpanProcessor(exporter))\n"
+    "except Exception as error:\n"
+    "    sys.exit(1 if isinstance(error, ImportError) else 3)\n";
+
+enum {
+    SDK_REFUSED_SETTINGS = 3 /* that script's exit status */
+};
 
 static size_t file_len(int fd)
 {
@@ -114,7 +128,8 @@ static void add_interpreter_of(struct string_list *words, const char *path)
         fclose(script);
 }
 
-bool probe_python_sdk(struct probe *probe)
+/* The exit status of sdk_set_up in the engine's Python, or -1. */
+static int set_up_sdk(struct probe *probe)
 {
     const struct command *command = probe->command;
     const char *program = command->words.items[command->program_at];
@@ -132,11 +147,37 @@ bool probe_python_sdk(struct probe *probe)
     else if (!has_python || strcmp(program, "-m") != 0)
         string_list_add(&words, "python");
     string_list_add(&words, "-c");
-    string_list_add(&words, "%s", sdk_imports);
+    string_list_add(&words, "%s", sdk_set_up);
 
     struct buf output = BUF(MIB);
-    bool has_sdk = run(probe, &words, &output, true) == 0;
+    int status = run(probe, &words, &output, true);
     buf_fini(&output);
     string_list_fini(&words);
-    return has_sdk;
+    return status;
+}
+
+bool probe_python_sdk(struct probe *probe)
+{
+    /* A copy of the command gets the variables that the engine will have. */
+    const struct command *command = probe->command;
+    struct command traced = {.engine = command->engine,
+                             .program_at = command->program_at,
+                             .flags_at = command->flags_at};
+    string_list_add_all(&traced.words, command->words.items, command->words.count);
+    string_list_add_all(&traced.variables, command->variables.items, command->variables.count);
+    reporting_add_spans(&traced, "127.0.0.1:0", "token");
+    probe->command = &traced;
+    int status = set_up_sdk(probe);
+    probe->command = command;
+    command_fini(&traced);
+
+    if (status == SDK_REFUSED_SETTINGS)
+        log_line("warning: going on without %s's spans, since its OpenTelemetry SDK cannot be set "
+                 "up; check the OTEL_* variables",
+                 command->engine->name);
+    else if (status != 0 && !probe->interrupted)
+        log_line("hint: %s's spans would give more of the phases; its Python needs "
+                 "opentelemetry-sdk and opentelemetry-exporter-otlp",
+                 command->engine->name);
+    return status == 0;
 }

@@ -16,5 +16,5 @@ struct probe {
 bool probe_help(struct probe *probe, struct buf *help);
 /* Fills an empty `output` with the flags that the command would choose for itself. */
 bool probe_recipe(struct probe *probe, struct buf *output);
-/* Whether the engine's Python has the packages that export spans. */
+/* Whether the engine's Python can set up the export of spans. If not, this logs why. */
 bool probe_python_sdk(struct probe *probe);

@@ -78,19 +78,37 @@ static struct text stated_protocol(const struct command *command)
     return text_of(string_list_lookup(&command->variables, TEXT(OTLP "TRACES_PROTOCOL")));
 }
 
+static bool starts_with_any(struct text variable, const char *prefixes)
+{
+    for (struct text rest = text_of(prefixes); rest.data;) {
+        if (text_starts_with(variable, text_split(&rest, ',')))
+            return true;
+    }
+    return false;
+}
+
+/* The settings of the exporter, its batches and its limits were meant for tracecar, and the
+ * engine's SDK refuses to start with some values that are valid. `variable` is NAME=VALUE. */
+static bool is_withheld(const struct span_export *spans, struct text variable)
+{
+    if (text_is(variable, OTLP "TRACES_PROTOCOL=grpc") ||
+        text_is(variable, OTLP "TRACES_PROTOCOL=http/protobuf") ||
+        starts_with_any(variable, OTLP "METRICS_," OTLP "LOGS_"))
+        return false;
+    return starts_with_any(variable, spans->withheld) ||
+           starts_with_any(variable, OTLP ",OTEL_PYTHON_EXPORTER_OTLP_,OTEL_BSP_,OTEL_ATTRIBUTE_,"
+                                          "OTEL_SPAN_,OTEL_EVENT_,OTEL_LINK_");
+}
+
 bool reporting_claim_spans(struct command *command)
 {
     const struct span_export *spans = &command->engine->spans;
     if (!spans->words || command_find(command, spans->own).data)
         return false;
-    struct text ours =
-        TEXT(OTLP "ENDPOINT," OTLP "HEADERS," OTLP "TRACES_ENDPOINT," OTLP "TRACES_HEADERS");
-    while (ours.data)
-        string_list_unset(&command->variables, text_split(&ours, ','));
-    /* The engines refuse to start with any other protocol, so that one was meant for tracecar. */
-    struct text protocol = stated_protocol(command);
-    if (!text_is(protocol, "grpc") && !text_is(protocol, "http/protobuf"))
-        string_list_unset(&command->variables, TEXT(OTLP "TRACES_PROTOCOL"));
+    for (size_t i = command->variables.count; i--;) {
+        if (is_withheld(spans, text_of(command->variables.items[i])))
+            string_list_remove(&command->variables, i);
+    }
     return !command_find(command, spans->unless).data;
 }
 

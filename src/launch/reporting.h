@@ -14,8 +14,8 @@ bool reporting_wants_flags(const struct command *command);
 struct undo_list reporting_add_flags(struct command *command, struct text help, bool has_spans);
 
 /* For an engine whose tracing the user has not taken charge of, takes out of the environment what
- * says where tracecar exports to: the engine would export there too, or fail to. Returns whether
- * it may then be asked for its spans. */
+ * says where and how tracecar exports: the engine would export there too, or fail to. Returns
+ * whether it may then be asked for its spans. */
 bool reporting_claim_spans(struct command *command);
 bool reporting_uses_grpc(const struct command *command);
 /* `address` is HOST:PORT. */

@@ -87,8 +87,10 @@ def without_spans():
     return engine
 
 
-def unsampled(engine):
-    engine.env["OTEL_TRACES_SAMPLER"] = "always_off"
+def with_tracecars_settings(engine):
+    """With these the engine's own SDK would send no spans, or keep it from starting."""
+    engine.env |= {"OTEL_TRACES_SAMPLER": "always_off", "OTEL_EXPORTER_OTLP_COMPRESSION": "none"}
+    engine.env |= {"OTEL_BSP_MAX_QUEUE_SIZE": "100", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "4096"}
     return engine
 
 
@@ -99,10 +101,10 @@ def sglang():
 @pytest.mark.parametrize(
     ("start", "generations", "routes"),
     [
-        pytest.param(lambda: unsampled(vllm()), VLLM, VLLM_ROUTES, id="vllm"),
+        pytest.param(lambda: with_tracecars_settings(vllm()), VLLM, VLLM_ROUTES, id="vllm"),
         pytest.param(without_spans, VLLM, VLLM_ROUTES, id="vllm-without-spans"),
         pytest.param(lambda: vllm(rust=True), VLLM_RUST, VLLM_ROUTES, id="vllm-rust"),
-        pytest.param(sglang, SGLANG, SGLANG_ROUTES, id="sglang"),
+        pytest.param(lambda: with_tracecars_settings(sglang()), SGLANG, SGLANG_ROUTES, id="sglang"),
     ],
 )
 def test_replies_and_access_are_the_same(tmp_path, start, generations, routes):
@@ -116,6 +118,7 @@ def test_replies_and_access_are_the_same(tmp_path, start, generations, routes):
         assert wrapped.log.count(logged) == alone.log.count(logged) > 0
 
     has_spans = "--otlp-traces-endpoint" in wrapped.log
+    assert has_spans == ("OTEL_BSP_MAX_QUEUE_SIZE" in engine.env)
     for (name, cache), record in wrapped.records.items():
         assert record["outcome"] == "ok", name
         if not generations[name].counts:

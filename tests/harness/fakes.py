@@ -76,12 +76,27 @@ def wrap(fakes):
         yield wrap
 
 
+FAKE_SDK = """
+import os
+
+class TracerProvider:
+    def __init__(self, *_, **__):
+        assert os.environ["OTEL_TRACES_SAMPLER"] == "always_on" and "OTEL_REFUSED" not in os.environ
+
+    add_span_processor = __init__
+
+BatchSpanProcessor = OTLPSpanExporter = TracerProvider
+"""
+
+
 @pytest.fixture
 def python_sdk(tmp_path):
-    """Empty packages with the names of OpenTelemetry's."""
+    """Packages with the names of OpenTelemetry's. They do nothing, and fail under OTEL_REFUSED."""
     exporters = [f"exporter/otlp/proto/{kind}/trace_exporter" for kind in ("grpc", "http")]
-    for package in "sdk/trace/export", *exporters:
-        (tmp_path / "site/opentelemetry" / package).mkdir(parents=True)
+    for package in "sdk/trace", "sdk/trace/export", *exporters:
+        folder = tmp_path / "site/opentelemetry" / package
+        folder.mkdir(parents=True)
+        (folder / "__init__.py").write_text(FAKE_SDK)
     return {"PYTHONPATH": str(tmp_path / "site")}
 
 

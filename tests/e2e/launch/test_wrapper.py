@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from harness.events import ASK, CHAT, answer
-from harness.fakes import OTLP, TRITON, TRITON_HELP, VLLM, started, status_of
+from harness.fakes import OTLP, SGLANG, SGLANG_HELP, TRITON, TRITON_HELP, VLLM, started, status_of
 from harness.ports import reserve_port
 from harness.process import clean_environment
 from harness.sidecar import BINARY, run
@@ -182,6 +182,24 @@ def test_the_collectors_credentials_stay_with_tracecar(wrap, collector, python_s
     assert not any(engine.env.get(name) == value for name, value in own.items())
     assert engine.env["OTEL_SERVICE_NAME"] == "mine"
     assert engine.env[f"{OTLP}TRACES_HEADERS"][-32:] not in wrapper.command_run
+
+
+def test_so_do_the_settings_of_the_exporter(wrap, python_sdk):
+    withheld = {f"{OTLP}COMPRESSION": "none", f"{OTLP}TRACES_COMPRESSION": ""}
+    withheld |= {"OTEL_BSP_MAX_QUEUE_SIZE": "100", "OTEL_ATTRIBUTE_COUNT_LIMIT": "many"}
+    withheld |= {"OTEL_SPAN_EVENT_COUNT_LIMIT": "0"}
+    withheld |= {"SGLANG_OTLP_EXPORTER_MAX_EXPORT_BATCH_SIZE": "4096"}
+    kept = {f"{OTLP}TRACES_PROTOCOL": "http/protobuf", f"{OTLP}METRICS_TIMEOUT": "5"}
+    env = python_sdk | withheld | kept | {"FAKE_HELP": SGLANG_HELP}
+    engine = started(wrap(command=SGLANG, env=env))
+    assert "--enable-trace" in engine.argv
+    assert {name: engine.env[name] for name in withheld | kept if name in engine.env} == kept
+
+
+def test_a_setting_that_the_sdk_refuses_costs_only_the_spans(wrap, python_sdk):
+    wrapper = wrap(command=VLLM, env=python_sdk | {"OTEL_REFUSED": "1"}).wait_until_ready()
+    assert "--otlp-traces-endpoint" not in started(wrapper).argv
+    assert "SDK cannot be set up" in wrapper.log
 
 
 @pytest.mark.parametrize("admin", [("--admin-token", "sesame"), ("--admin-listen", "off")])
