@@ -87,6 +87,7 @@ struct option_spec {
     const char *choices;
     const char *if_empty; /* the consequence of an empty value, for a warning */
     bool refuses_empty_flag;
+    bool is_trimmed;     /* as a secret made from a file needs, which ends in a line feed */
     const char *heading; /* of the group that it starts in --help */
 };
 

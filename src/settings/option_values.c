@@ -109,9 +109,10 @@ static bool set_text(char **field, const struct option_spec *option, const char 
         log_line("%s: cannot be empty; leave the flag out to have none", origin);
         return false;
     }
+    struct text kept = option->is_trimmed ? text_trim(text_of(value)) : text_of(value);
     free(*field);
-    *field = value[0] ? strdup(value) : NULL;
-    return *field || !value[0];
+    *field = kept.len ? strndup(kept.data, kept.len) : NULL;
+    return *field || !kept.len;
 }
 
 bool option_set(struct settings *settings, const struct option_spec *option, const char *value,

@@ -101,7 +101,7 @@ const struct option_spec option_specs[] = {
      .help = "viewer, API, metrics and health; off disables them; the default port moves if it is "
              "taken"},
     {TEXT_OPTION("admin-token", "TOKEN", admin.access.token, NULL), .refuses_empty_flag = true,
-     .if_empty = "the admin port is locked, except for health",
+     .is_trimmed = true, .if_empty = "the admin port is locked, except for health",
      .help = "bearer token for the admin port, except health and the viewer's files"},
     {SWITCH("admin-open", admin.access.is_open, "false"),
      .help = "let callers that are not on loopback use the whole admin port without a token"},

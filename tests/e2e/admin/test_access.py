@@ -79,16 +79,24 @@ def test_so_does_the_token_which_admin_open_does_not_replace(hosts, public):
     assert statuses(hosts[1], SERVER_IPV4, [("GET", "/api/requests", None, token)]) == [200]
 
 
-@pytest.mark.parametrize("source", ["variable", "file"])
-def test_an_empty_token_locks_the_port_and_nothing_else(start, play, tmp_path, source):
-    (tmp_path / "conf").write_text("admin-token =\n" if source == "file" else "")
-    env = {"TRACECAR_ADMIN_TOKEN": ""} if source == "variable" else {}
+@pytest.mark.parametrize("token", ["sesame\n", " sesame\r\n"])
+def test_space_around_the_token_is_no_part_of_it(start, token):
+    sidecar = start(env={"TRACECAR_ADMIN_TOKEN": token})
+    assert sidecar.admin("GET", "/metrics", None, {"Authorization": "Bearer sesame"}).status == 200
+    assert sidecar.admin("GET", "/metrics").status == 401
+
+
+@pytest.mark.parametrize("variable", ["", " ", "\n", None])
+def test_an_empty_token_locks_the_port_and_nothing_else(start, play, tmp_path, variable):
+    (tmp_path / "conf").write_text("admin-token =\n" if variable is None else "")
+    env = {} if variable is None else {"TRACECAR_ADMIN_TOKEN": variable}
     sidecar = start("--config", tmp_path / "conf", "--admin-open", env=env)
     assert play(sidecar, CHAT, ASK, lambda call: call.respond(answer()))[1].status == 200
     assert [sidecar.admin(*request).status for request in OPEN_TO_ALL] == [200, 200, 403]
     for headers in {}, {"Authorization": "Bearer "}:
         refused = sidecar.admin("GET", "/api/requests", None, headers)
         assert refused.status == 403 and "set but empty" in refused.json()["message"]
+    assert "set but empty" in sidecar.log
 
 
 def wrap_publicly(wrap, hosts, command, **options):
