@@ -73,6 +73,8 @@ SHARED_ROUTES += ["POST /v1/embeddings", "POST /v1/chat/completions", "GET /v1/r
 VLLM_ROUTES = [*SHARED_ROUTES, "GET /version", "GET /load", "GET /is_sleeping", "POST /detokenize"]
 SGLANG_ROUTES = [*SHARED_ROUTES, "GET /model_info", "GET /v1/loads", "GET /ready"]
 SGLANG_ROUTES += [f"GET /set_trace_level{query}" for query in ("", "?level=x", "?level=-1")]
+SGLANG_ROUTES += [f"GET /set_trace_level?{query}" for query in ("level=1.5", "lvl=2", "level=2.0")]
+SGLANG_ROUTES += ["GET /set_trace_level?level=3&level=x", "GET /set_trace_level?level=x&level=3"]
 SGLANG_ROUTES += ["GET /set_trace_level?level=3", "POST /set_trace_%6cevel?level=0"]
 
 

@@ -178,10 +178,12 @@ def test_sglang_opens_nothing_that_was_closed(sglang, backend):
     targets = {
         "/set_trace_level?level=3": "/set_trace_level?level=1",
         "/set_trace_%6cevel?%6cevel=0": "/set_trace_%6cevel?level=1",
-        "/set_trace_level?level=3&level=-1": "/set_trace_level?level=1",
-        "/set_trace_level?level=-1": "/set_trace_level?level=-1",
         "/set_trace_level": "/set_trace_level",
     }
+    for query in "level=x&level=3", "level=%2B3.0", "level=+1_0%C2%A0", "level=-0", "x&level=%33":
+        targets[f"/set_trace_level?{query}"] = "/set_trace_level?level=1"
+    for query in "level=-1", "level=1.5", "lvl=2", "level=3&level=-1", "level=1e1", "level=&x=1":
+        targets[f"/set_trace_level?{query}"] = f"/set_trace_level?{query}"
     for target, forwarded in targets.items():
         sglang.request("GET", target).whole_response()
         assert backend.received[-1].target == forwarded
