@@ -37,9 +37,18 @@ struct observer {
 
     bool asked_for_usage;
     struct usage_filter filter;
+    bool may_restore;
     bool restores;
     struct restorer restorer;
 };
+
+/* By the path alone. Where it takes several types of request, the engine may read the body as
+ * another type than we do. */
+static bool may_have_additions(const struct route *route)
+{
+    return route->type == REQUEST_CHAT || route->type == REQUEST_TEXT_COMPLETION ||
+           route->type == REQUEST_INFER || route->type == REQUEST_GENERATE_CONTENT;
+}
 
 struct observer *observer_new(const struct route *route, const struct observer_config *config,
                               struct record *record)
@@ -52,6 +61,7 @@ struct observer *observer_new(const struct route *route, const struct observer_c
     observer->filter = USAGE_FILTER;
     observer->filter.moves_fingerprint = config->engine && config->engine->moves_fingerprint;
     record->resembled_engine = route->dialect->engine;
+    observer->may_restore = config->undo.count && may_have_additions(route);
     restorer_init(&observer->restorer, &config->undo, record);
     reading_init(&observer->reading, record);
     return observer;
@@ -190,13 +200,6 @@ static void set_framing(struct observer *observer, enum framing framing)
     record->output_chunks = reading->streamed && !observer->encoded ? 0 : UNKNOWN;
 }
 
-/* REQUEST_INFER is included because a body that could not be read may have been of any type. */
-static bool may_have_additions(enum request_type type)
-{
-    return type == REQUEST_CHAT || type == REQUEST_TEXT_COMPLETION || type == REQUEST_INFER ||
-           type == REQUEST_GENERATE_CONTENT;
-}
-
 void observer_begin_reply(struct observer *observer, int status)
 {
     struct reading *reading = &observer->reading;
@@ -220,8 +223,7 @@ void observer_begin_reply(struct observer *observer, int status)
     reading->missed = observer->encoded || status == ACCEPTED;
     if (framing != FRAMING_SSE || observer->encoded)
         observer->asked_for_usage = false;
-    observer->restores = observer->config->undo.count && may_have_additions(record->type) &&
-                         !observer->refused && !observer->encoded &&
+    observer->restores = observer->may_restore && !observer->refused && !observer->encoded &&
                          (observer->declared_json || observer->declared_framing == FRAMING_SSE);
 }
 

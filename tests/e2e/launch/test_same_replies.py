@@ -58,6 +58,13 @@ def test_a_whole_reply_is_as_it_would_have_been(vllm, backend, path):
     assert (record["cached_tokens"], record["queue_source"]) == (128, "engine")
 
 
+@pytest.mark.parametrize("body", [{"prompt_embeds": "AAA", "input": "x"}, {"documents": ["x"]}])
+def test_so_it_is_whatever_the_request_is_taken_for(vllm, backend, body):
+    client = vllm.request("POST", "/invocations", body)
+    backend.accept().respond(compact(chat(COUNTS | CACHED, metrics=TIMES)))
+    assert client.whole_response().body.decode() == compact(chat(COUNTS, metrics=None))
+
+
 @pytest.mark.parametrize(("size", "has_length"), [(500_000, True), (5_000_000, False)])
 def test_a_large_reply_is_restored_too(vllm, backend, size, has_length):
     sent = chat(COUNTS | CACHED, "x" * size, prompt_text="y" * size, metrics=TIMES)
