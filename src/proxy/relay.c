@@ -63,10 +63,9 @@ static void start_reply(struct exchange *exchange, const struct response_head *h
     const struct recording *recording = &exchange->recording;
     if (!recording->observer || !observer_edits_reply(recording->observer))
         reply_start(&exchange->reply, head->status, head->content_length);
-    else if (head->content_length == UNKNOWN || recording->record->stream)
-        reply_start(&exchange->reply, head->status, UNKNOWN);
     else
-        reply_start_unmeasured(&exchange->reply, head->status);
+        reply_start_edited(&exchange->reply, head->status, head->content_length,
+                           recording->record->stream);
 }
 
 static void replace_reply(struct exchange *exchange)

@@ -205,6 +205,13 @@ void client_shut(struct client *client)
     client_resume(client);
 }
 
+void client_reset(struct client *client)
+{
+    /* Connecting to no address drops the connection and keeps the descriptor: see connect(2). */
+    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    (void)connect(client->watch.fd, &nowhere, sizeof(nowhere));
+}
+
 void client_end_upgrade(struct client *client)
 {
     if (!client->upgrade)

@@ -60,6 +60,8 @@ MUST_CHECK enum error client_watch(struct client *client, uint32_t events);
 bool client_has_left(const struct client *client);
 /* Breaks the connection; libmicrohttpd then notices and ends the request. */
 void client_shut(struct client *client);
+/* Sends a TCP reset, which no client takes for the end of a body. What is unsent is lost. */
+void client_reset(struct client *client);
 /* The same, after telling the request or the client why. */
 void client_cut(struct client *client, struct failure failure);
 /* Gives an upgraded socket back to libmicrohttpd, to be closed. */

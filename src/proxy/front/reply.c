@@ -27,6 +27,7 @@ void reply_init(struct reply *reply, struct client *client, const struct request
         .client = client,
         .on_progress = on_progress,
         .fields = BUF(MAX_HEAD_BYTES),
+        .engines_length = UNKNOWN,
         .answers_head = text_is(request->method, "HEAD"),
         .can_chunk = !text_is(request->version, MHD_HTTP_VERSION_1_0),
         .guaranteed_room_bytes = request->guaranteed_response_room_bytes,
@@ -53,16 +54,29 @@ void reply_start(struct reply *reply, int status, int64_t length)
     reply->length = length;
 }
 
-void reply_start_unmeasured(struct reply *reply, int status)
+void reply_start_edited(struct reply *reply, int status, int64_t engines_length, bool is_stream)
 {
     reply_start(reply, status, UNKNOWN);
-    reply->awaits_length = true;
+    reply->engines_length = engines_length;
+    reply->awaits_length = engines_length != UNKNOWN && !is_stream;
+}
+
+/* If the head has left with neither the engine's length nor chunks, closing the connection would
+ * pass for the end of the body. */
+static void show_break(struct reply *reply)
+{
+    if (reply->engines_length != UNKNOWN && reply->length == UNKNOWN && !reply->awaits_length &&
+        !reply->can_chunk)
+        client_reset(reply->client);
 }
 
 void reply_end(struct reply *reply, enum reply_ending ending)
 {
-    if (reply->ending == REPLY_OPEN)
-        reply->ending = ending;
+    if (reply->ending != REPLY_OPEN)
+        return;
+    reply->ending = ending;
+    if (ending == REPLY_BROKEN)
+        show_break(reply);
 }
 
 static bool has_body(const struct reply *reply)
@@ -259,6 +273,13 @@ static enum flush_result flush_direct(struct reply *reply)
     return FLUSH_OK;
 }
 
+/* More than has come, even if the edit made the body longer. */
+static int64_t length_of_broken(const struct reply *reply)
+{
+    int64_t len = (int64_t)reply->pending.len;
+    return reply->engines_length > len ? reply->engines_length : len + 1;
+}
+
 enum flush_result reply_flush(struct reply *reply)
 {
     if (reply->awaits_length && !reply->pending.error) {
@@ -266,6 +287,8 @@ enum flush_result reply_flush(struct reply *reply)
             return FLUSH_OK;
         if (reply->ending == REPLY_COMPLETE)
             reply->length = (int64_t)reply->pending.len;
+        else if (reply->ending == REPLY_BROKEN)
+            reply->length = length_of_broken(reply);
         reply->awaits_length = false;
     }
     if (reply->pending.error)
@@ -283,6 +306,7 @@ void reply_abort(struct reply *reply)
 {
     if (reply->state == REPLY_OVER)
         return; /* the connection may go on to another request */
+    show_break(reply);
     reply->state = REPLY_ABORTED;
     client_shut(reply->client);
 }

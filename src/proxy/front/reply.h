@@ -34,9 +34,10 @@ struct reply {
     enum reply_ending ending;
     int status;
     struct buf fields;
-    int64_t length;     /* UNKNOWN if not stated */
-    bool answers_head;  /* the request's method is HEAD */
-    bool awaits_length; /* the head waits for the end of the body */
+    int64_t length;         /* UNKNOWN if not stated */
+    int64_t engines_length; /* of a body that is being edited; otherwise UNKNOWN */
+    bool answers_head;      /* the request's method is HEAD */
+    bool awaits_length;     /* the head waits for the end of the body */
     bool can_chunk;
     size_t guaranteed_room_bytes; /* for a head that libmicrohttpd writes */
     struct buf pending;
@@ -50,9 +51,10 @@ bool reply_head_fits(struct text fields, size_t room_bytes);
 /* The caller has put the response's fields in `fields`. A 101 is followed by the handler's
  * on_upgrade. */
 void reply_start(struct reply *reply, int status, int64_t length);
-/* As reply_start, for a whole body that is being edited. The head is held until the body ends, so
- * that it can state the new length. Past 1 MiB, it is sent without a length. */
-void reply_start_unmeasured(struct reply *reply, int status);
+/* As reply_start, for a body that is being edited. If it is whole and the engine stated its length,
+ * the head is held until the body ends, so that it can state the new one. Past 1 MiB, it is sent
+ * without a length. */
+void reply_start_edited(struct reply *reply, int status, int64_t engines_length, bool is_stream);
 void reply_add(struct reply *reply, struct text bytes);
 /* Whether so much is waiting for the client that the engine should be held back. */
 bool reply_is_full(const struct reply *reply);

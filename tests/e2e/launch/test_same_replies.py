@@ -86,6 +86,29 @@ def test_a_reply_that_breaks_off_is_still_seen_to(vllm, backend):
         client.whole_response()
 
 
+@pytest.mark.parametrize("size", [10, 2_000_000])
+def test_so_it_is_by_a_client_that_has_no_chunks(vllm, backend, size):
+    """It gets the engine's length, or a reset if the head has already left without one."""
+    ask = compact(ASK)
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 9000000\r\n\r\n"
+
+    def break_off():
+        backend.accept().peer.send(head + b'{"choices":"' + b"x" * size)
+        backend.hang_up()
+
+    client = vllm.request("GET", "/health")
+    client.whole_response()
+    client.send(f"POST {CHAT} HTTP/1.0\r\nContent-Length: {len(ask)}\r\n\r\n{ask}".encode())
+    with ThreadPoolExecutor() as pool, client.sock.makefile("rb") as received:
+        pool.submit(break_off)
+        if size == 10:
+            assert b"Content-Length: 9000000\r\n" in received.read()
+        else:
+            with pytest.raises(ConnectionResetError):
+                received.read()
+    assert vllm.record()["outcome"] == "error"
+
+
 def test_a_stream_that_asked_for_usage_gets_only_that(vllm, backend):
     client = vllm.request("POST", CHAT, ASK_STREAM | {"stream_options": {"include_usage": True}})
     call = backend.accept().start().send(TOK)
