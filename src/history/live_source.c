@@ -45,7 +45,7 @@ static bool end(struct live_source *live, bool ok)
 /* A disk that cannot be read costs its part of the answer, which then says so. */
 static bool tolerate_disk_failure(struct live_source *live, bool disk_answered)
 {
-    if (disk_answered || live->disk->file.failure == SQLITE_NOMEM)
+    if (disk_answered || live->disk->file.database.failure == SQLITE_NOMEM)
         return disk_answered;
     source_fail(&live->source, "only the recent requests are sure to be here: %s",
                 live->disk->source.problem);

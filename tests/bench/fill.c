@@ -125,10 +125,10 @@ static void store(struct block_file *file, struct block *block)
 {
     size_t bytes;
     int64_t id = 0;
-    require(block_file_pack(file, block, &bytes), file->problem);
-    require(block_file_put(file, &block->head, &id), file->problem);
+    require(block_file_pack(file, block, &bytes), file->database.problem);
+    require(block_file_put(file, &block->head, &id), file->database.problem);
     if (id % BLOCKS_PER_CHECKPOINT == 0)
-        require(block_file_checkpoint(file, true), file->problem);
+        require(database_checkpoint(&file->database, true), file->database.problem);
     block_clear(block);
 }
 
@@ -141,7 +141,7 @@ int main(int argc, char **argv)
     char *path = dir ? data_dir_make_file(dir, HISTORY_FILE) : NULL;
     require(path != NULL, "cannot make the directory");
     struct block_file file = {0};
-    require(block_file_open(&file, path, FILE_WRITTEN), file.problem);
+    require(block_file_open(&file, path, DATABASE_WRITTEN), file.database.problem);
 
     struct dice dice = {count};
     struct buf line = BUF(MIB), scratch = BUF(MIB);
@@ -157,7 +157,7 @@ int main(int argc, char **argv)
         if (block_entries(&block) == BLOCK_ENTRIES || i + 1 == count)
             store(&file, &block);
     }
-    require(block_file_checkpoint(&file, true), file.problem);
+    require(database_checkpoint(&file.database, true), file.database.problem);
 
     block_fini(&block);
     buf_fini(&line);

@@ -302,7 +302,7 @@ TEST(small_blocks_are_merged_into_full_ones)
 {
     double blocks;
     add_steadily(520, 2, 0.3);
-    assert_true(block_file_ask(&rig.writer.file, "SELECT count(*) FROM blocks", &blocks, 1));
+    assert_true(database_ask(&rig.writer.file.database, "SELECT count(*) FROM blocks", &blocks, 1));
     assert_int_equal(blocks, 4 + 8);
     check_question(&FILTER_ALL, 2000);
 }
@@ -311,9 +311,9 @@ TEST(content_begins_past_the_page_that_rows_share)
 {
     double least;
     add_steadily(3, 1, 0.3);
-    assert_true(block_file_ask(
-        &rig.writer.file, "SELECT min(length(keys) + length(rows) + length(padding)) FROM blocks",
-        &least, 1));
+    assert_true(database_ask(
+        &rig.writer.file.database,
+        "SELECT min(length(keys) + length(rows) + length(padding)) FROM blocks", &least, 1));
     assert_int_equal(least, PAGE_BYTES);
 }
 

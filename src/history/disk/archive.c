@@ -90,9 +90,9 @@ static bool write_batch(struct block_writer *writer, struct batch *batch, char *
     struct expiry expiry = retention_expiry(retention);
     if (ok)
         ok = block_writer_enforce_limits(writer, &expiry);
-    memcpy(problem, writer->file.problem, sizeof(writer->file.problem));
+    memcpy(problem, writer->file.database.problem, sizeof(writer->file.database.problem));
     /* Expired blocks must be removed even if nothing new can be written. */
-    if (!ok && is_open && !writer->file.is_damaged)
+    if (!ok && is_open && !writer->file.database.is_damaged)
         (void)!block_writer_enforce_limits(writer, &expiry);
     return ok;
 }
@@ -114,7 +114,7 @@ static void write_queued(struct archive *archive)
                           .change_count = ITEM_COUNT(changes, archive_change),
                           .deletions = ITEMS(deletions, deletion),
                           .deletion_count = ITEM_COUNT(deletions, deletion)};
-    char problem[sizeof(writer->file.problem)] = "out of memory";
+    char problem[sizeof(writer->file.database.problem)] = "out of memory";
     bool ok = !deletions.error && write_batch(writer, &batch, problem);
     struct entry_counts taken = release_changes(&changes);
     size_t bytes = block_writer_bytes(writer);
@@ -172,9 +172,9 @@ static bool may_recover_from(int failure)
 static bool start_writing(struct archive *archive)
 {
     struct block_writer *writer = &archive->writer;
-    if (!prepare_writer(writer) && !may_recover_from(writer->file.failure)) {
+    if (!prepare_writer(writer) && !may_recover_from(writer->file.database.failure)) {
         log_line("--data-dir: cannot use %s/" HISTORY_FILE ": %s; it was left as it is",
-                 archive_dir_path(archive), writer->file.problem);
+                 archive_dir_path(archive), writer->file.database.problem);
         return false;
     }
     if (pthread_create(&archive->thread, NULL, run, archive) != 0) {

@@ -105,8 +105,8 @@ static bool rewrite(struct writing *writing, int64_t id)
         struct span_group *group;
         enum error error = group_bytes_read(&group, entry.group);
         if (error)
-            return block_file_fail(file, error == ERROR_CORRUPT ? SQLITE_CORRUPT : SQLITE_NOMEM,
-                                   NULL);
+            return database_fail(&file->database,
+                                 error == ERROR_CORRUPT ? SQLITE_CORRUPT : SQLITE_NOMEM, NULL);
         add_group(writing, borrow(group), entry.marks, -1);
         span_group_release(group);
     }
@@ -126,7 +126,7 @@ static bool change_old_blocks(struct writing *writing)
         return true;
     if (!key_map_init(&writing->deletions, batch->deletion_count) ||
         !key_map_init(&writing->amendments, amendment_count))
-        return block_file_fail(&writing->writer->file, SQLITE_NOMEM, NULL);
+        return database_fail(&writing->writer->file.database, SQLITE_NOMEM, NULL);
 
     for (size_t i = 0; i < batch->deletion_count; i++)
         key_map_add(&writing->deletions, KEY_OF(batch->deletions[i].id), &batch->deletions[i]);
@@ -176,7 +176,7 @@ static bool add_new_blocks(struct writing *writing)
         bool is_empty = !block_entries(&writing->block) && !block_error(&writing->block);
         if (is_empty || block_writer_append(writing->writer, &writing->block, batch->stamp_ns))
             batch->written = counted;
-        else if (writing->writer->file.failure == SQLITE_TOOBIG)
+        else if (writing->writer->file.database.failure == SQLITE_TOOBIG)
             ok = false;
         else
             return false;

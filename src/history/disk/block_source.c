@@ -25,16 +25,16 @@ bool block_source_fail(struct block_source *blocks)
 {
     if (!blocks->file_path)
         return source_fail(&blocks->source, "cannot copy %s to a temporary file (TMPDIR): %s",
-                           blocks->source.path, blocks->file.problem);
+                           blocks->source.path, blocks->file.database.problem);
     return source_fail(&blocks->source, "cannot read %s: %s", blocks->file_path,
-                       blocks->file.problem);
+                       blocks->file.database.problem);
 }
 
 bool block_source_open(struct block_source *blocks)
 {
-    return blocks->file.db ||
-           (blocks->file_path ? block_file_open(&blocks->file, blocks->file_path, FILE_READ)
-                              : block_file_open(&blocks->file, "", FILE_TEMPORARY)) ||
+    return blocks->file.database.db ||
+           (blocks->file_path ? block_file_open(&blocks->file, blocks->file_path, DATABASE_READ)
+                              : block_file_open(&blocks->file, "", DATABASE_TEMPORARY)) ||
            block_source_fail(blocks);
 }
 
@@ -96,7 +96,7 @@ static bool read_groups(struct block_query *query, int64_t id, size_t position,
     *cursor = block_begin(&query->blocks->block);
     for (size_t i = 0; i <= position; i++)
         block_next(cursor, entry);
-    return entry->group.data || block_file_fail(&query->blocks->file, SQLITE_CORRUPT, NULL);
+    return entry->group.data || database_fail(&query->blocks->file.database, SQLITE_CORRUPT, NULL);
 }
 
 static bool is_too_old(const struct block_query *query, double ended_s)
@@ -145,7 +145,7 @@ static bool offer_requests(struct block_scan *scan, int64_t id, const struct blo
         if (!entry.row.data || !key_filter_passes(&query->wanted_keys, &entry.keys))
             continue;
         if (!row_bytes_read(&row, entry.row))
-            return block_file_fail(&blocks->file, SQLITE_CORRUPT, NULL);
+            return database_fail(&blocks->file.database, SQLITE_CORRUPT, NULL);
         if (!filter_passes_row(scan->filter, &row) || is_elsewhere(blocks, &entry, &row))
             continue;
         if (!needs_record ? !query->visit_row(query->context, &row)

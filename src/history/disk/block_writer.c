@@ -1,11 +1,8 @@
 #include "block_writer.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "io/clock.h"
@@ -18,19 +15,11 @@ static const int64_t max_enforcing_ns = 200 * MILLISECOND_NS;
 static const int64_t max_block_span_ns = 600 * SECOND_NS;
 static const int64_t id_unit_ns = 1000;
 
-static size_t file_bytes(const struct block_writer *writer, const char *suffix)
-{
-    char path[PATH_MAX];
-    struct stat status;
-    snprintf(path, sizeof(path), "%s%s", writer->path, suffix);
-    return stat(path, &status) == 0 ? (size_t)status.st_size : 0;
-}
-
 size_t block_writer_bytes(const struct block_writer *writer)
 {
     if (!writer->path)
         return 0;
-    return file_bytes(writer, "") + file_bytes(writer, "-wal") + file_bytes(writer, "-shm");
+    return database_total_bytes(writer->path);
 }
 
 /* Stop growing before the disk is full, because removing a block needs room too. Never delete
@@ -49,7 +38,7 @@ static void measure_room(struct block_writer *writer)
     writer->max_block_bytes = MIN(room / 8, BLOCK_BYTES);
 
     size_t reserved = writer->max_wal_bytes + OVERHEAD_BYTES;
-    size_t present = file_bytes(writer, "") + reserved;
+    size_t present = database_file_bytes(writer->path, "") + reserved;
     writer->max_file_bytes = MIN(MAX(room, present), allowed) - reserved;
 }
 
@@ -58,14 +47,14 @@ static bool open_file(struct block_writer *writer)
     if (!writer->path)
         writer->path = data_dir_make_file(writer->dir, HISTORY_FILE);
     if (!writer->path)
-        return block_file_fail(&writer->file, errno == ENOSPC ? SQLITE_FULL : SQLITE_CANTOPEN,
-                               strerror(errno));
+        return database_fail(&writer->file.database,
+                             errno == ENOSPC ? SQLITE_FULL : SQLITE_CANTOPEN, strerror(errno));
     /* The last writer may have been killed between a removal and its checkpoint. */
     writer->wal_has_removed_data = true;
-    if (!block_file_open(&writer->file, writer->path, FILE_WRITTEN))
+    if (!block_file_open(&writer->file, writer->path, DATABASE_WRITTEN))
         return false;
     double last_id = 0;
-    if (!block_file_ask(&writer->file, "SELECT max(id) FROM blocks", &last_id, 1)) {
+    if (!database_ask(&writer->file.database, "SELECT max(id) FROM blocks", &last_id, 1)) {
         block_file_close(&writer->file);
         return false;
     }
@@ -80,16 +69,10 @@ int64_t block_writer_last_stamp(const struct block_writer *writer)
 
 bool block_writer_prepare(struct block_writer *writer)
 {
-    if (writer->file.is_damaged)
-        return block_file_fail(&writer->file, SQLITE_CORRUPT, NULL);
-    if (!writer->file.db && !open_file(writer))
+    if (!database_check_writable(&writer->file.database))
         return false;
-    /* SQLite would go on writing to a file that no reader can find. */
-    int has_moved = 0;
-    sqlite3_file_control(writer->file.db, NULL, SQLITE_FCNTL_HAS_MOVED, &has_moved);
-    if (has_moved)
-        return block_file_fail(&writer->file, SQLITE_IOERR,
-                               "it was moved or removed; restart tracecar to begin another");
+    if (!writer->file.database.db && !open_file(writer))
+        return false;
     measure_room(writer);
     return true;
 }
@@ -97,8 +80,8 @@ bool block_writer_prepare(struct block_writer *writer)
 /* Without `waits_for_readers`, a reader that prevents the checkpoint is not a failure. */
 static bool checkpoint(struct block_writer *writer, bool waits_for_readers)
 {
-    if (!block_file_checkpoint(&writer->file, waits_for_readers))
-        return !waits_for_readers && writer->file.failure == SQLITE_BUSY;
+    if (!database_checkpoint(&writer->file.database, waits_for_readers))
+        return !waits_for_readers && writer->file.database.failure == SQLITE_BUSY;
     writer->wal_has_removed_data = false;
     return true;
 }
@@ -106,7 +89,7 @@ static bool checkpoint(struct block_writer *writer, bool waits_for_readers)
 /* Call it before each change. It waits for readers only when the log is close to its limit. */
 static bool make_room_in_wal(struct block_writer *writer)
 {
-    size_t bytes = file_bytes(writer, "-wal");
+    size_t bytes = database_file_bytes(writer->path, "-wal");
     if (bytes < writer->max_wal_bytes / 4)
         return true;
     return checkpoint(writer, bytes > writer->max_wal_bytes / 4 * 3);
@@ -122,11 +105,12 @@ static bool measure_usage(struct block_writer *writer, struct file_usage *usage)
 {
     struct block_file *file = &writer->file;
     double pages = 0, free_pages = 0, oldest[2] = {0};
-    if (!block_file_ask(file, "PRAGMA page_count", &pages, 1))
+    if (!database_ask(&file->database, "PRAGMA page_count", &pages, 1))
         return false;
-    if (!block_file_ask(file, "PRAGMA freelist_count", &free_pages, 1))
+    if (!database_ask(&file->database, "PRAGMA freelist_count", &free_pages, 1))
         return false;
-    if (!block_file_ask(file, "SELECT id, requests FROM blocks ORDER BY id LIMIT 1", oldest, 2))
+    if (!database_ask(&file->database, "SELECT id, requests FROM blocks ORDER BY id LIMIT 1",
+                      oldest, 2))
         return false;
     *usage = (struct file_usage){.file_bytes = (size_t)pages * PAGE_BYTES,
                                  .used_bytes = (size_t)(pages - free_pages) * PAGE_BYTES,
@@ -212,13 +196,13 @@ static bool replace_unmerged(struct block_writer *writer, const struct block *me
         return false;
     if (!make_room_in_wal(writer))
         return false;
-    if (!block_file_run(file, "BEGIN IMMEDIATE"))
+    if (!database_run(&file->database, "BEGIN IMMEDIATE"))
         return false;
     if (!block_file_remove(file, writer->unmerged.ids[0], id))
         return false;
     if (!block_file_put(file, &merged->head, &id))
         return false;
-    return block_file_run(file, "COMMIT");
+    return database_run(&file->database, "COMMIT");
 }
 
 /* If this fails, the small blocks stay as they are, which costs only room. */
@@ -228,7 +212,7 @@ static void merge_small_blocks(struct block_writer *writer)
     block_init(&merged);
     if (writer->unmerged.count > 1 && read_unmerged(writer, &merged) && block_entries(&merged)) {
         if (!replace_unmerged(writer, &merged))
-            sqlite3_exec(writer->file.db, "ROLLBACK", NULL, NULL, NULL);
+            sqlite3_exec(writer->file.database.db, "ROLLBACK", NULL, NULL, NULL);
     }
     block_fini(&merged);
     memset(&writer->unmerged, 0, sizeof(writer->unmerged));
@@ -259,8 +243,8 @@ bool block_writer_append(struct block_writer *writer, const struct block *block,
     if (!block_file_pack(&writer->file, block, &bytes))
         return false;
     if (bytes > writer->max_file_bytes / 2)
-        return block_file_fail(&writer->file, SQLITE_TOOBIG,
-                               "a request is too large for --max-data-size, or for the disk");
+        return database_fail(&writer->file.database, SQLITE_TOOBIG,
+                             "a request is too large for --max-data-size, or for the disk");
     if (!make_room(writer, bytes))
         return false;
     if (!block_file_put(&writer->file, &block->head, &id))
@@ -302,7 +286,7 @@ static bool shrink(struct block_writer *writer)
         return false;
     /* The file itself shrinks only at the next checkpoint. */
     writer->wal_has_removed_data = true;
-    return block_file_run(&writer->file, "PRAGMA incremental_vacuum(16)");
+    return database_run(&writer->file.database, "PRAGMA incremental_vacuum(16)");
 }
 
 /* The date of the first block whose date is possible. No block before that one is younger.
@@ -311,8 +295,9 @@ static double oldest_possible_date(struct block_writer *writer, double now_s)
 {
     sqlite3_stmt *dates;
     double found_s = INFINITY;
-    if (sqlite3_prepare_v2(writer->file.db, "SELECT ended_s FROM blocks ORDER BY id LIMIT 64", -1,
-                           &dates, NULL) != SQLITE_OK)
+    if (sqlite3_prepare_v2(writer->file.database.db,
+                           "SELECT ended_s FROM blocks ORDER BY id LIMIT 64", -1, &dates,
+                           NULL) != SQLITE_OK)
         return found_s;
     while (found_s == INFINITY && sqlite3_step(dates) == SQLITE_ROW) {
         double ended_s = sqlite3_column_double(dates, 0);
@@ -358,7 +343,7 @@ bool block_writer_enforce_limits(struct block_writer *writer, const struct expir
 
 void block_writer_close(struct block_writer *writer)
 {
-    if (writer->file.db && !writer->file.is_damaged) {
+    if (writer->file.database.db && !writer->file.database.is_damaged) {
         merge_small_blocks(writer);
         checkpoint(writer, false);
     }

@@ -1,6 +1,6 @@
 /* The one writer of the history file. It keeps the file within its size and age, merges small
  * blocks so that they compress well, and leaves no copy of what it removes. Each change is a
- * transaction. When a call returns false, `file.problem` says why.
+ * transaction. When a call returns false, `file.database.problem` says why.
  *
  * A block's id is the time at which it was written, in microseconds of the directory's age clock.
  * So the oldest block has the lowest id, whatever the dates of its requests. Blocks from before
