@@ -192,6 +192,36 @@ static const char *advice_for(CURLcode result, bool is_grpc)
                    : "; if that is a gRPC port, try --otlp-protocol grpc";
 }
 
+/* A server that refuses a large body can end the request before it has all been sent, and libcurl
+ * 7.88 then loses the answer: see test_a_limit_on_size_costs_only_the_span_that_is_over_it. */
+static bool was_upload_broken_off(CURL *easy, CURLcode result, size_t body_bytes)
+{
+    if (result != CURLE_HTTP2_STREAM && result != CURLE_SEND_ERROR && result != CURLE_RECV_ERROR)
+        return false;
+    curl_off_t sent_bytes = 0;
+    curl_easy_getinfo(easy, CURLINFO_SIZE_UPLOAD_T, &sent_bytes);
+    return sent_bytes > 0 && (size_t)sent_bytes < body_bytes;
+}
+
+static struct delivery without_answer(const struct collector *collector, CURLcode result,
+                                      size_t body_bytes)
+{
+    const char *error =
+        collector->error_text[0] ? collector->error_text : curl_easy_strerror(result);
+    struct delivery delivery = {.result = DELIVERY_UNAVAILABLE};
+    if (was_upload_broken_off(collector->easy, result, body_bytes)) {
+        delivery.result = DELIVERY_REFUSED;
+        snprintf(
+            delivery.cause, sizeof(delivery.cause),
+            "the collector broke off an upload of %zu bytes, which may be too large for it (%s)",
+            body_bytes, error);
+    } else {
+        snprintf(delivery.cause, sizeof(delivery.cause), "%s%s", error,
+                 advice_for(result, collector->config->protocol == EXPORT_GRPC));
+    }
+    return delivery;
+}
+
 struct delivery collector_send(struct collector *collector, struct text body,
                                const _Atomic int64_t *deadline_ns)
 {
@@ -219,9 +249,5 @@ struct delivery collector_send(struct collector *collector, struct text body,
     bool has_status = is_grpc ? answer.grpc_status.len > 0 : answer.status >= 200;
     if (result == CURLE_OK || has_status)
         return delivery_judge(collector->config, &answer);
-    struct delivery delivery = {.result = DELIVERY_UNAVAILABLE};
-    snprintf(delivery.cause, sizeof(delivery.cause), "%s%s",
-             collector->error_text[0] ? collector->error_text : curl_easy_strerror(result),
-             advice_for(result, is_grpc));
-    return delivery;
+    return without_answer(collector, result, body.len);
 }

@@ -76,9 +76,9 @@ class HttpCollector(Gathering, Server):
 class GrpcCollector(Gathering, trace_service_pb2_grpc.TraceServiceServicer):
     """Accepts each batch, unless `answers` holds a function of the call's context."""
 
-    def __init__(self, certificate=None, port=0):
+    def __init__(self, certificate=None, port=0, options=()):
         self.requests, self.headers, self.peers, self.answers = [], [], [], queue.Queue()
-        self.server = grpc.server(ThreadPoolExecutor(2))
+        self.server = grpc.server(ThreadPoolExecutor(2), options=options)
         trace_service_pb2_grpc.add_TraceServiceServicer_to_server(self, self.server)
         if certificate:
             pem = certificate.read_bytes()

@@ -213,6 +213,17 @@ def test_engine_spans_that_are_all_refused_are_dropped_while_ours_are_taken(setu
     assert drain(sidecar) == (len(traces) * SPANS, 2)
 
 
+def test_grpcs_own_limit_on_size_costs_only_the_span_that_is_over_it(start, serve, engine):
+    """The server refuses on the message's stated length, while the rest is still being sent."""
+    engine.handler = lambda call: call.stream(TOK, STOP, DONE)
+    collector = serve(kind=GrpcCollector, options=[("grpc.max_receive_message_length", 500_000)])
+    flags = ["--otlp-protocol", "grpc", "--capture-content", "--max-content-size", "1MiB"]
+    sidecar = start("--otlp-endpoint", collector.url, "--otlp-delay", "1s", *flags)
+    ask(sidecar, *("x" * size for size in (300_000, 300_000, 900_000, 300_000)))
+    assert drain(sidecar) == (4 * SPANS - 1, 1)
+    assert logged_drops(sidecar, "(?:too large|larger than max)") == 1
+
+
 def test_a_web_page_is_not_an_acceptance(start, serve, engine):
     engine.handler = lambda call: call.stream(TOK, STOP, DONE)
     page = {"body": b"<!doctype html><title>Sign in</title>", "content_type": "text/html"}
