@@ -66,18 +66,18 @@ export function inFlight(attempt) {
 }
 
 /** How long the engine has sent nothing on a stream, or 0 if that is usual. @param {Activity} request */
-export function silence({ attempt }) {
+export function silentSeconds({ attempt }) {
   const seconds = attempt?.silent_s ?? 0;
   return seconds >= SILENT_S ? seconds : 0;
 }
 
-/** The same for a client that does not read. @param {Activity} request */
-export function blockage({ attempt }) {
+/** How long the client has not read, or 0 if that is usual. @param {Activity} request */
+export function blockedSeconds({ attempt }) {
   const seconds = attempt?.blocked_s ?? 0;
   return seconds >= SILENT_S ? seconds : 0;
 }
 
-/** Negative if they are apart. @param {Interval} a @param {Interval} b */
+/** The seconds that two intervals share; negative if they are apart. @param {Interval} a @param {Interval} b */
 export const overlap = (a, b) => Math.min(a.end, b.end) - Math.max(a.start, b.start);
 
 /** @param {Interval[]} requests @param {Interval} during */

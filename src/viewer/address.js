@@ -51,7 +51,7 @@ export function go(changes) {
 }
 
 /** For changes too small to deserve a step of the Back button. @param {Partial<Address>} changes */
-export const amendAddress = (changes) => location.replace(addressWith(changes));
+export const replaceAddress = (changes) => location.replace(addressWith(changes));
 
 /** Following a link to a request keeps the range, the filters and the rest. */
 export function followRequestLinks() {

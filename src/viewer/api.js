@@ -1,9 +1,9 @@
 // The admin API, and the token that it may ask for.
 
 const TOKEN_KEY = "tracecar.token";
-const PATIENCE_MS = 30000;
+const TIMEOUT_MS = 30000;
 const TIMES = ["since", "until", "ended_since"];
-const LEAST_UNIX_S = 1e5;
+const MIN_UNIX_S = 1e5;
 
 /** @type {string | null} */
 let token = null;
@@ -42,11 +42,12 @@ export class ApiError extends Error {
 const utf8Bytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 
 /**
- * The API takes a small number for a mistake, yet a log's clock may start at 0.
+ * The API rejects a small number of seconds as a likely mistake, but a log's clock may start at 0.
+ * So an early time is sent as an ISO date.
  * @param {number} seconds
  */
-const moment = (seconds) =>
-  seconds < LEAST_UNIX_S
+const timeParameter = (seconds) =>
+  seconds < MIN_UNIX_S
     ? new Date(Math.round(Math.max(seconds, 0) * 1000)).toISOString()
     : String(seconds);
 
@@ -60,7 +61,7 @@ export async function get(path, parameters = {}) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(parameters))
     if (value !== undefined && value !== "")
-      query.set(name, TIMES.includes(name) ? moment(+value) : String(value));
+      query.set(name, TIMES.includes(name) ? timeParameter(+value) : String(value));
   /** @type {Response | undefined} */
   let response;
   /** @type {any} */
@@ -68,7 +69,7 @@ export async function get(path, parameters = {}) {
   try {
     response = await fetch(`api/${path}${query.size ? `?${query}` : ""}`, {
       headers: token === null ? {} : { Authorization: `Bearer ${utf8Bytes(token)}` },
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
     });
     body = await response.json();
   } catch (error) {

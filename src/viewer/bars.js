@@ -22,13 +22,13 @@ export const PHASE_NAMES = [...PHASE_LABELS.keys()];
 export const phaseLabel = (name) => PHASE_LABELS.get(name) ?? name;
 
 /** @param {string} name @param {HTMLElement} node */
-export function painted(name, node) {
+export function withPhaseColour(name, node) {
   node.dataset.phase = PHASE_LABELS.has(name) ? name : "other";
   return node;
 }
 
 /** @param {string} name */
-export const swatch = (name) => painted(name, element("span.swatch"));
+export const swatch = (name) => withPhaseColour(name, element("span.swatch"));
 
 /** @param {string} outcome */
 export const outcomeBadge = (outcome) => element(`span.outcome.${outcome}`, outcome);
@@ -46,7 +46,7 @@ export function place(node, interval, range) {
 
 /** @param {Interval & {name: string, source: string}} phase */
 export function phaseBar({ name, source, start, end }) {
-  const bar = painted(name, element("span.bar"));
+  const bar = withPhaseColour(name, element("span.bar"));
   bar.classList.toggle("derived", source === "derived");
   return titled(`${phaseLabel(name)}: ${duration(end - start)} (${source})`, bar);
 }

@@ -1,4 +1,4 @@
-// Who and what: the range by model, caller, session and so on. A name leads to its requests.
+// The range, grouped by model, caller, session and so on. Each name links to its requests.
 
 import { addressWith } from "./address.js";
 import { get } from "./api.js";
@@ -10,7 +10,7 @@ import { abbreviator } from "./names.js";
 /** @import { Part } from "./refresher.js" */
 /** @import { Scope } from "./scope.js" */
 
-const MOST_GROUPS = 20;
+const MAX_GROUPS = 20;
 
 /** @type {Record<string, {heading: string, filter: string, unnamed?: string}>} */
 const DIMENSIONS = {
@@ -51,7 +51,7 @@ export const breakdownPart = {
     const { group_count, groups } = await get("summary", {
       ...scope.query,
       by,
-      limit: MOST_GROUPS,
+      limit: MAX_GROUPS,
     });
     return () => {
       answer = { by, group_count, groups };

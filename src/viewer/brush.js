@@ -1,4 +1,4 @@
-// Pointing at a period, and choosing several, on all the charts at once.
+// Hovering over one period, and selecting a range of periods, on all the charts at once.
 
 import { targetOf } from "./dom.js";
 import { lengthOf } from "./time.js";
@@ -6,7 +6,7 @@ import { lengthOf } from "./time.js";
 /** @import { Interval } from "./bars.js" */
 
 /**
- * Gives the function that sets the axis, and its periods.
+ * Returns the function that sets the axis, and its periods.
  * @param {HTMLElement} root holds the charts, each with a `.brush` over its plot
  * @param {(index: number | undefined, marked: Interval | undefined) => void} onPoint
  * @param {(interval: Interval) => void} onChoose

@@ -1,4 +1,4 @@
-// The heartbeat: what tracecar is and has in flight, whether it answers, the token, and Pause.
+// Polls tracecar for its status and its requests in flight. Also handles the token and Pause.
 
 import { inFlight } from "./activity.js";
 import { ApiError, get, hasToken, setToken } from "./api.js";
@@ -8,7 +8,7 @@ import { clock } from "./format.js";
 /** @import { InFlight } from "./activity.js" */
 /** @typedef {{about: Wire.About, at: number}} Dated */
 
-const BEAT_MS = 1000;
+const POLL_MS = 1000;
 const OVERDUE_MS = 4000;
 
 /** @type {{about: Wire.About, inFlight: InFlight[]} | undefined} */
@@ -17,24 +17,24 @@ let latest;
 let lastAbout;
 /** @type {Promise<Dated> | undefined} */
 let pendingAbout;
-let trouble = "";
+let problem = "";
 let isPaused = false;
 let isAsking = false;
 let isTokenUntried = false;
 let timer = 0;
-let onBeat = () => {};
+let onPoll = () => {};
 
 const isLocked = () => !byId("sign-in").hidden;
 
 /** What tracecar last said; undefined before that, and while it wants a token. */
-export const heartbeat = () => (isLocked() ? undefined : latest);
+export const latestStatus = () => (isLocked() ? undefined : latest);
 
-/** Whether what the page shows as the present is no longer so. */
-export const isFrozen = () => isPaused || trouble !== "";
+/** Whether the page has stopped following the present, by a pause or a lost connection. */
+export const isFrozen = () => isPaused || problem !== "";
 
 function stateName() {
   if (isLocked()) return "Locked";
-  if (trouble) return "Disconnected";
+  if (problem) return "Disconnected";
   if (!latest) return "Connecting";
   if (!latest.about.live) return "Not live";
   if (isPaused) return "Paused";
@@ -49,7 +49,7 @@ function show() {
     : "";
   /** @type {Record<string, string>} */
   const notices = {
-    Disconnected: trouble + stopped + (isPaused ? "" : " Trying again."),
+    Disconnected: problem + stopped + (isPaused ? "" : " Trying again."),
     Paused: `Paused.${stopped}`,
     "Shutting down": "tracecar is shutting down: it finishes what is in flight, and then stops.",
   };
@@ -57,8 +57,8 @@ function show() {
   byId("connection").dataset.state = state;
   setNotice(byId("trouble"), notices[state] ?? "");
   setText(byId("pause"), isPaused ? "Resume" : "Pause");
-  byId("pause").hidden = !heartbeat()?.about.live;
-  onBeat();
+  byId("pause").hidden = !latestStatus()?.about.live;
+  onPoll();
 }
 
 /** @param {ApiError} error */
@@ -74,16 +74,16 @@ function askForToken({ status }) {
 function report(error) {
   // A token that does not fit in a request never gets as far as a 401.
   if (error.status === 401 || error.status === 431 || isTokenUntried) askForToken(error);
-  else if (error.status) trouble = `tracecar answered ${error.status}: ${error.message}.`;
-  else trouble = "tracecar is unreachable.";
+  else if (error.status) problem = `tracecar answered ${error.status}: ${error.message}.`;
+  else problem = "tracecar is unreachable.";
 }
 
 function reportOverdue() {
-  trouble ||= "tracecar is not answering.";
+  problem ||= "tracecar is not answering.";
   show();
 }
 
-/** This answer queues behind questions about history. Meanwhile the last one serves. */
+/** This request can queue behind history queries. If it is late, the previous answer is used. */
 async function currentAbout() {
   pendingAbout ??= get("about")
     .then((about) => {
@@ -95,13 +95,13 @@ async function currentAbout() {
     });
   /** @type {Promise<Dated>} */
   const fallback = new Promise((resolve) =>
-    setTimeout(() => lastAbout && resolve(lastAbout), BEAT_MS / 2),
+    setTimeout(() => lastAbout && resolve(lastAbout), POLL_MS / 2),
   );
   const { about, at } = await Promise.race([pendingAbout, fallback]);
   return { ...about, now_s: about.now_s + (performance.now() - at) / 1000 };
 }
 
-async function beat() {
+async function poll() {
   clearTimeout(timer);
   if (isAsking || isPaused || isLocked() || document.hidden) return;
   isAsking = true;
@@ -109,25 +109,25 @@ async function beat() {
   try {
     const [about, live] = await Promise.all([currentAbout(), get("inflight")]);
     if (!isPaused) latest = { about, inFlight: live.requests.map(inFlight) };
-    trouble = "";
+    problem = "";
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     report(error);
   } finally {
     clearTimeout(overdue);
     isAsking = isTokenUntried = false;
-    timer = setTimeout(beat, BEAT_MS);
+    timer = setTimeout(poll, POLL_MS);
   }
   show();
 }
 
-/** @param {() => void} listener is called after each beat, and each change of state */
+/** @param {() => void} listener is called after each poll, and each change of state */
 export function connect(listener) {
-  onBeat = listener;
+  onPoll = listener;
   byId("pause").addEventListener("click", () => {
     isPaused = !isPaused;
     if (isPaused) show();
-    beat();
+    poll();
   });
   byId("sign-in").addEventListener("submit", (event) => {
     event.preventDefault();
@@ -136,8 +136,8 @@ export function connect(listener) {
     byId("sign-in").hidden = true;
     isTokenUntried = true;
     latest = undefined;
-    beat();
+    poll();
   });
-  document.addEventListener("visibilitychange", beat);
-  beat();
+  document.addEventListener("visibilitychange", poll);
+  poll();
 }

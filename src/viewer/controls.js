@@ -22,8 +22,9 @@ import { intervalText, lengthOf, MOVES, within } from "./time.js";
 const FILTER_LABELS = { session_id: "session", cache_miss_reason: "cache miss" };
 
 /** @param {Scope} scope */
-function rangeName({ preset, about, known, range, address, isTimeless }) {
-  if (preset && isTimeless) return "These rows have no trace_timestamp_s, so there are no charts";
+function rangeName({ preset, about, known, range, address, lacksTimestamps }) {
+  if (preset && lacksTimestamps)
+    return "These rows have no trace_timestamp_s, so there are no charts";
   if (preset === "all") return `All that is kept, ${intervalText(known)}`;
   if (preset)
     return `The last ${PRESETS[preset].label}${about.live ? "" : ` recorded, ${intervalText(known)}`}`;

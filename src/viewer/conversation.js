@@ -51,8 +51,8 @@ let nameOf = abbreviator([]);
 /** @type {string | undefined} */
 let requestId;
 
-/** Its direction is that of its own first letters. @param {string} tag @param {string} text */
-const written = (tag, text) => Object.assign(element(tag, text), { dir: "auto" });
+/** An element whose text direction follows its first letters. @param {string} tag @param {string} text */
+const withAutoDirection = (tag, text) => Object.assign(element(tag, text), { dir: "auto" });
 
 /** @param {string | undefined} words */
 const mark = (words) => words && element("span.mark", words);
@@ -62,11 +62,11 @@ function bodyOf(message) {
   const parts =
     message.parts ?? (message.content ? [{ type: "text", content: message.content }] : []);
   const said = [
-    ...(message.reasoning ? [written("p.reasoning", message.reasoning)] : []),
+    ...(message.reasoning ? [withAutoDirection("p.reasoning", message.reasoning)] : []),
     ...parts.map(({ type, content }) =>
       content == null
         ? element("span.mark.media", `${type || "media"}, not kept`)
-        : written("p", content),
+        : withAutoDirection("p", content),
     ),
     ...(message.tool_calls ?? []).map(({ id, function: call }) =>
       element(

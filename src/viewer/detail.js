@@ -62,8 +62,8 @@ function explanationNodes({ explanation, record, spans }) {
   if (record?.outcome !== "error") return findings;
   // The engine's own message is captured content, so only the span has it.
   const error = spans.find((span) => span.spanId === record.span_id)?.error ?? record.error;
-  const isTold = explanation && error === record.error;
-  return isTold ? findings : [...findings, element("p.bad", error)];
+  const isInFindings = explanation && error === record.error;
+  return isInFindings ? findings : [...findings, element("p.bad", error)];
 }
 
 /** @param {Selection} selection @param {Wire.About} settings */

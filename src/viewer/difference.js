@@ -2,19 +2,21 @@
 
 const CONTEXT = 120;
 const LONGEST_CHANGE = 600;
-// The texts have met again where this many characters are equal.
-const SAME_AGAIN = 24;
-// A change takes in this much of the word around it, so that a time or an id is marked whole.
-const WORD = 24;
+// A change ends where the texts have this many equal characters in a row again.
+const RESYNC_CHARACTERS = 24;
+// A change extends this far into the word around it, so that a time or an id is marked whole.
+const WORD_CHARACTERS = 24;
 
 /** @typedef {{lead: string, change: string, tail: string}} Excerpt */
 
 /** @param {string} text @param {number} at */
-const splitsPair = (text, at) => /[\udc00-\udfff]/.test(text.charAt(at));
+const splitsSurrogatePair = (text, at) => /[\udc00-\udfff]/.test(text.charAt(at));
 
 /** @param {string} text @param {number} from @param {number} to */
 function cut(text, from, to) {
-  const [start, end] = [from, to].map((at) => Math.max(at - Number(splitsPair(text, at)), 0));
+  const [start, end] = [from, to].map((at) =>
+    Math.max(at - Number(splitsSurrogatePair(text, at)), 0),
+  );
   return text.slice(start, end);
 }
 
@@ -25,10 +27,10 @@ function changedLengths(a, b) {
   let best = [a.length - shared, b.length - shared];
   for (
     let i = 0;
-    i + SAME_AGAIN <= a.length && i < best[0] + best[1] && i < 16 * LONGEST_CHANGE;
+    i + RESYNC_CHARACTERS <= a.length && i < best[0] + best[1] && i < 16 * LONGEST_CHANGE;
     i++
   ) {
-    const j = b.indexOf(a.slice(i, i + SAME_AGAIN));
+    const j = b.indexOf(a.slice(i, i + RESYNC_CHARACTERS));
     if (j >= 0 && i + j < best[0] + best[1]) best = [i, j];
   }
   return best;
@@ -48,8 +50,10 @@ export function firstDifference(before, after) {
   let at = 0;
   while (at < before.length && before[at] === after[at]) at++;
   const ends = changedLengths(before.slice(at), after.slice(at)).map((length) => at + length);
-  const back = /[\w:.-]*$/.exec(before.slice(Math.max(at - WORD, 0), at))?.[0].length ?? 0;
-  const on = /^[\w:.-]*\w|^/.exec(before.slice(ends[0], ends[0] + WORD))?.[0].length ?? 0;
+  const back =
+    /[\w:.-]*$/.exec(before.slice(Math.max(at - WORD_CHARACTERS, 0), at))?.[0].length ?? 0;
+  const on =
+    /^[\w:.-]*\w|^/.exec(before.slice(ends[0], ends[0] + WORD_CHARACTERS))?.[0].length ?? 0;
   return {
     before: excerpt(before, at - back, ends[0] + on),
     after: excerpt(after, at - back, ends[1] + on),
@@ -57,7 +61,7 @@ export function firstDifference(before, after) {
   };
 }
 
-/** A text with nothing to compare it with, around about so many bytes in.
+/** An excerpt from the given byte offset, for a text that has nothing to be compared with.
  * @param {string} text @param {number} bytes @returns {Excerpt} */
 export function excerptAt(text, bytes) {
   const at = new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read;

@@ -47,7 +47,7 @@ export function setNotice(node, text) {
   node.hidden = !text;
 }
 
-/** Our own sentence, with the flags that it names kept in one piece. @param {string} text */
+/** Marks up the flags in one of our own sentences, so that none is broken across lines. @param {string} text */
 export const withFlags = (text) =>
   text.split(/(--[a-z-]+)/).map((part, i) => (i % 2 ? element("code.flag", part) : part));
 
@@ -135,7 +135,7 @@ export function holdsSelection(node) {
 }
 
 /**
- * Whether changing `node` would pull something from under the pointer, focus or selection.
+ * Whether `node` has the pointer, the focus or a selection, so that it should not be reordered.
  * @param {Element} node
  */
 export function isInUse(node) {

@@ -32,13 +32,13 @@ function explanation({ live, data_dir, max_recent_requests }) {
 }
 
 /** @param {Scope} scope @param {Wire.Summary | undefined} summary @param {boolean} isPanelOpen */
-export function showEmptyStates({ about, inFlight, isTimeless }, summary, isPanelOpen) {
+export function showEmptyStates({ about, inFlight, lacksTimestamps }, summary, isPanelOpen) {
   const isEmpty = !about.requests && !inFlight.length;
   const [title, advice] = explanation(about);
   byId("empty").hidden = !isEmpty || isPanelOpen;
   byId("overview").hidden = isEmpty;
-  if (isEmpty || isTimeless) byId("ranges").hidden = true;
-  byId("overview").classList.toggle("timeless", isTimeless);
+  if (isEmpty || lacksTimestamps) byId("ranges").hidden = true;
+  byId("overview").classList.toggle("timeless", lacksTimestamps);
   if (summary) byId("overview").classList.toggle("no-requests", !summary.request_count);
   setText(byId("empty-title"), title);
   setText(byId("empty-advice"), advice);

@@ -1,7 +1,7 @@
 // The server's findings about one request, with each request that they name as a link.
 
 import { addressOf, addressWith } from "./address.js";
-import { painted } from "./bars.js";
+import { withPhaseColour } from "./bars.js";
 import { element, link, titled } from "./dom.js";
 import { count, duration } from "./format.js";
 
@@ -80,7 +80,7 @@ function linked(text, culprits) {
 
 /** @param {Finding} finding @param {number} latency */
 function shareBar({ kind, seconds, source }, latency) {
-  const bar = painted(kind === "cache_miss" ? "prefill" : kind, element("span.bar"));
+  const bar = withPhaseColour(kind === "cache_miss" ? "prefill" : kind, element("span.bar"));
   bar.classList.toggle("derived", source === "derived");
   bar.classList.toggle("stalled", kind === "stall");
   bar.style.width = `${Math.min(((seconds ?? 0) / (latency || 1)) * 100, 100).toFixed(1)}%`;

@@ -9,12 +9,12 @@ const DRAG_FROM_PX = 4;
 const WHEEL_PX_PER_DOUBLING = 240;
 
 /**
- * Over `ruler` the wheel zooms. Elsewhere it scrolls as ever, and zooms with Ctrl or a pinch.
+ * Over `ruler` the wheel zooms. Elsewhere it scrolls as usual, and zooms with Ctrl or a pinch.
  * @param {HTMLElement} surface @param {HTMLElement} ruler
  * @param {HTMLElement} track is as wide as the interval
- * @param {(change: (interval: Interval) => Interval) => void} steer
+ * @param {(change: (interval: Interval) => Interval) => void} changeRange
  */
-export function steerByPointer(surface, ruler, track, steer) {
+export function panAndZoomByPointer(surface, ruler, track, changeRange) {
   /** @type {number | undefined} */
   let lastX;
   surface.addEventListener("dragstart", (event) => event.preventDefault());
@@ -29,7 +29,7 @@ export function steerByPointer(surface, ruler, track, steer) {
     // The capture also keeps the click that ends a drag from opening a lane.
     surface.setPointerCapture(event.pointerId);
     lastX = event.clientX;
-    steer((interval) => shifted(interval, by / track.clientWidth));
+    changeRange((interval) => shifted(interval, by / track.clientWidth));
   });
   surface.addEventListener(
     "wheel",
@@ -37,9 +37,11 @@ export function steerByPointer(surface, ruler, track, steer) {
       const { left, width } = track.getBoundingClientRect();
       const pivot = Math.min(Math.max((event.clientX - left) / width, 0), 1);
       if (Math.abs(event.deltaX) > Math.abs(event.deltaY))
-        steer((interval) => shifted(interval, event.deltaX / width));
+        changeRange((interval) => shifted(interval, event.deltaX / width));
       else if (event.ctrlKey || event.metaKey || ruler.contains(targetOf(event)))
-        steer((interval) => zoomed(interval, 2 ** (event.deltaY / WHEEL_PX_PER_DOUBLING), pivot));
+        changeRange((interval) =>
+          zoomed(interval, 2 ** (event.deltaY / WHEEL_PX_PER_DOUBLING), pivot),
+        );
       else return;
       event.preventDefault();
     },

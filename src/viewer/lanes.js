@@ -1,6 +1,6 @@
 // Draws the timeline: a clock, how many were in flight, and a lane for each request.
 
-import { silence } from "./activity.js";
+import { silentSeconds } from "./activity.js";
 import { addressOf } from "./address.js";
 import { PHASE_NAMES, phaseBar, phaseLabel, place, stallMark, swatch } from "./bars.js";
 import {
@@ -35,7 +35,7 @@ const stateOf = ({ record }) => record?.outcome ?? "in flight";
 function barsOf(request, range, open) {
   const whole = titled(stateOf(request), element("span.bar.whole"));
   whole.classList.toggle("error", stateOf(request) === "error");
-  const silent = silence(request);
+  const silent = silentSeconds(request);
   const stall = silent
     ? { start: request.end - silent, end: request.end, seconds: silent }
     : open?.stall;
@@ -58,7 +58,7 @@ function showLegend(requests, open) {
       element("span.swatch.derived"),
       "derived",
     ],
-    (open?.stall || requests.some(silence)) && [element("span.swatch.stalled"), "no output"],
+    (open?.stall || requests.some(silentSeconds)) && [element("span.swatch.stalled"), "no output"],
     ...Object.entries(ENDINGS).map(
       ([state, sign]) =>
         requests.some((request) => stateOf(request) === state) && `${sign} ${state}`,
@@ -91,7 +91,7 @@ export function showLanes(requests, range, open) {
       );
       lane.ariaLabel = [request.id, state, length, ...phases].join(", ");
       setCurrent(lane, request.key === open?.key);
-      lane.classList.toggle("silent", silence(request) > 0);
+      lane.classList.toggle("silent", silentSeconds(request) > 0);
     },
   );
   chooseTabStop();

@@ -1,7 +1,7 @@
 // The list of requests, with its search and its order.
 
 import { distinct, finished } from "./activity.js";
-import { addressOf, addressWith, amendAddress, go } from "./address.js";
+import { addressOf, addressWith, go, replaceAddress } from "./address.js";
 import { get } from "./api.js";
 import { outcomeBadge } from "./bars.js";
 import {
@@ -59,14 +59,14 @@ const LABELS = /** @type {const} */ ([
 
 const body = byId("rows");
 const chooseTabStop = arrowKeys(body, "td:first-child a");
-let isVisitOwed = false;
+let isScrollPending = false;
 let limit = FIRST_ROWS;
 let limitedFor = "";
 let answer = { question: "", requests: /** @type {Activity[]} */ ([]) };
 let shown = answer;
 /** The search that the box and the address last agreed on. */
 let submitted = "";
-let isFocusOwed = false;
+let isFocusPending = false;
 
 /** @param {Scope} scope */
 function questionOf({ key, address }) {
@@ -82,7 +82,7 @@ export const listPart = {
   async load(scope) {
     const { address, query, filters } = scope;
     const [question, q] = [questionOf(scope), address.search.trim()];
-    // Whoever has an id seldom knows its time, so a search is not held to the range.
+    // Someone who has an id seldom knows its time, so a search ignores the range.
     const { requests } = await get("requests", {
       ...(q ? filters : query),
       q,
@@ -208,8 +208,8 @@ export function showList(scope, openKey) {
     : answer;
   const requests = withInFlight(scope, shown.requests);
   showRows(requests.slice(0, limit), openKey);
-  if (isFocusOwed && document.activeElement === byId("search")) body.querySelector("a")?.focus();
-  isFocusOwed = false;
+  if (isFocusPending && document.activeElement === byId("search")) body.querySelector("a")?.focus();
+  isFocusPending = false;
   const isBehind = answer.requests.some(({ key }, i) => key !== shown.requests[i]?.key);
   const notes = [
     search.trim() ? "from all that is kept" : order === "newest" && "the latest to end first",
@@ -221,10 +221,10 @@ export function showList(scope, openKey) {
   return search ? undefined : worstBy(order);
 }
 
-/** Completes a link to the list. Call it once what is above has its height. */
-export function visitList() {
-  if (!isVisitOwed) return;
-  isVisitOwed = false;
+/** Scrolls to the list after a link to it. Call it once the sections above have their height. */
+export function scrollToListIfPending() {
+  if (!isScrollPending) return;
+  isScrollPending = false;
   byId("list").scrollIntoView({ block: "center" });
   byId("recent-title").focus({ preventScroll: true });
 }
@@ -234,7 +234,9 @@ function createHeading({ label, order }) {
   if (!order) return element("th.measure", label);
   const heading = element("th.measure", element("button", label));
   heading.dataset.order = order;
-  heading.addEventListener("click", () => amendAddress({ order: order === "newest" ? "" : order }));
+  heading.addEventListener("click", () =>
+    replaceAddress({ order: order === "newest" ? "" : order }),
+  );
   return heading;
 }
 
@@ -251,10 +253,10 @@ export function setUpList(update) {
   const submit = () => {
     clearTimeout(typing);
     submitted = search.value;
-    amendAddress({ search: submitted });
+    replaceAddress({ search: submitted });
   };
   search.addEventListener("input", () => {
-    isFocusOwed = false;
+    isFocusPending = false;
     clearTimeout(typing);
     typing = setTimeout(submit, TYPING_MS);
   });
@@ -263,7 +265,7 @@ export function setUpList(update) {
     if (event.key !== "Enter" && event.key !== "ArrowDown") return;
     event.preventDefault();
     // The rows may still be those of the search before.
-    isFocusOwed = true;
+    isFocusPending = true;
     submit();
     update();
   });
@@ -276,7 +278,7 @@ export function setUpList(update) {
   });
   document.addEventListener("click", (event) => {
     if (!targetOf(event).closest("a.to-list") || event.ctrlKey || event.metaKey) return;
-    isVisitOwed = true;
+    isScrollPending = true;
     // The address may be the same, and then nothing else would draw.
     requestAnimationFrame(update);
   });

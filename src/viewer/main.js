@@ -1,15 +1,15 @@
-// Puts the page together: the address and the heartbeat make a scope, and each part shows it.
+// Puts the page together: the address and the latest status make a scope, and each part shows it.
 
 import { addressOf, followRequestLinks, go, PANEL_CLOSED, readAddress } from "./address.js";
 import { breakdownPart, showBreakdown } from "./breakdown.js";
 import { showCauses } from "./causes.js";
 import { concurrencyPart } from "./concurrency.js";
-import { connect, heartbeat, isFrozen } from "./connection.js";
+import { connect, isFrozen, latestStatus } from "./connection.js";
 import { setUpControls, showControls } from "./controls.js";
 import { byId, copyOnClick, inputById, targetOf } from "./dom.js";
 import { setUpEmptyStates, showEmptyStates } from "./empty.js";
 import { shortId } from "./format.js";
-import { listPart, setUpList, showList, visitList } from "./list.js";
+import { listPart, scrollToListIfPending, setUpList, showList } from "./list.js";
 import { showNow } from "./now.js";
 import { drawCharts, figuresPart, seriesPart, shownFigures } from "./over_time.js";
 import { openRequest, refreshPanel, setUpPanel } from "./panel.js";
@@ -30,8 +30,8 @@ const panelSubject = ({ trace, span, session }) => (trace || session ? [trace, s
 const isPanelOpen = () => panelSubject(readAddress()).length > 0;
 
 function currentScope() {
-  const beat = heartbeat();
-  return beat && scopeOf(readAddress(), beat.about, beat.inFlight, isFrozen());
+  const status = latestStatus();
+  return status && scopeOf(readAddress(), status.about, status.inFlight, isFrozen());
 }
 
 /** @type {Part} */
@@ -53,7 +53,7 @@ const refreshOverview = refresher(
   draw,
 );
 
-/** What depends on the heartbeat, or on the answers of several parts. */
+/** What depends on the latest status, or on the answers of several parts. */
 function draw() {
   const scope = currentScope();
   byId("main").hidden = byId("ranges").hidden = !scope;
@@ -72,7 +72,7 @@ function draw() {
   // While an answer is awaited the last verdict fades, so that the page does not jump.
   if (summary || figures.hasFailed) showVerdict(scope, figures, worst);
   if (summary) showCauses(scope, summary);
-  if (summary) visitList();
+  if (summary) scrollToListIfPending();
 }
 
 function update() {
@@ -91,7 +91,8 @@ function followAddress({ oldURL }) {
     if (!before.length) opener = undefined;
     if (focused instanceof HTMLElement && byId("overview").contains(focused)) opener = focused;
     byId("detail-title").focus();
-    // The overview has narrowed and grown taller. From the verdict, the neighbours are what to see.
+    // Opening the panel reflows the overview, so scroll back to the link. For a link in the
+    // verdict, show the timeline instead, which has the request's neighbours.
     if (!before.length && opener)
       (opener.closest("#verdict") ? byId("timeline") : opener).scrollIntoView({ block: "nearest" });
   } else if (opener?.isConnected) opener.focus();

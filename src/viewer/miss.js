@@ -1,4 +1,4 @@
-// Where a prompt left the previous one: the two side by side, or else the place by name.
+// Where a prompt differs from the previous one: both texts side by side, or else only the place.
 
 import { addressOf } from "./address.js";
 import { excerptAt, firstDifference } from "./difference.js";
@@ -33,7 +33,7 @@ function asText(part) {
   return part.content ?? JSON.stringify(part, null, 1);
 }
 
-/** A change is often of characters that take no room. @param {string} change */
+/** Shows whitespace and invisible characters, which are often all that changed. @param {string} change */
 function visible(change) {
   const signs = new Map([
     ["\n", "↵\n"],

@@ -33,7 +33,7 @@ function shorten(names, head, tail) {
 }
 
 /**
- * Gives a function that shows any of `names` by its two ends, or, where those are the same in
+ * Returns a function that shows any of `names` by its two ends, or, where those are the same in
  * several, by the place where they differ.
  * @param {(string | null | undefined)[]} names
  */

@@ -1,6 +1,6 @@
 // The requests in flight: the silent ones first, then the oldest.
 
-import { blockage, distinct, silence } from "./activity.js";
+import { blockedSeconds, distinct, silentSeconds } from "./activity.js";
 import { addressOf } from "./address.js";
 import { PHASE_NAMES, phaseLabel, swatch } from "./bars.js";
 import { isFrozen } from "./connection.js";
@@ -21,7 +21,7 @@ import { matchingInFlight } from "./scope.js";
 /** @import { Activity } from "./activity.js" */
 /** @import { Scope } from "./scope.js" */
 
-const MOST_SHOWN = 24;
+const MAX_SHOWN = 24;
 
 const list = byId("live");
 const chooseTabStop = arrowKeys(list, "a");
@@ -35,9 +35,10 @@ function stateOf(request) {
   return [
     element("span", swatch(phase), element("span.phase", phaseLabel(phase))),
     element("span.muted", duration(age_s)),
-    silence(request) > 0 && element("b.bad", `⚠ silent for ${duration(silence(request))}`),
-    blockage(request) > 0 &&
-      element("b.warn", `client not reading for ${duration(blockage(request))}`),
+    silentSeconds(request) > 0 &&
+      element("b.bad", `⚠ silent for ${duration(silentSeconds(request))}`),
+    blockedSeconds(request) > 0 &&
+      element("b.warn", `client not reading for ${duration(blockedSeconds(request))}`),
   ];
 }
 
@@ -47,7 +48,7 @@ function note({ inFlight, about }, live) {
     const number = live.filter(({ attempt }) => attempt?.phase === name).length;
     return number ? [`${count(number)} ${phaseLabel(name)}`] : [];
   });
-  if (live.length > MOST_SHOWN) tally.push(`${MOST_SHOWN} are shown`);
+  if (live.length > MAX_SHOWN) tally.push(`${MAX_SHOWN} are shown`);
   if (inFlight.length > live.length)
     tally.push(`${count(inFlight.length - live.length)} outside the filters`);
   if (!tally.length) tally.push("Nothing in flight");
@@ -58,14 +59,17 @@ function note({ inFlight, about }, live) {
 /** @param {Scope} scope */
 export function showNow(scope) {
   const live = matchingInFlight(scope).sort(
-    (a, b) => silence(b) - silence(a) || blockage(b) - blockage(a) || a.start - b.start,
+    (a, b) =>
+      silentSeconds(b) - silentSeconds(a) ||
+      blockedSeconds(b) - blockedSeconds(a) ||
+      a.start - b.start,
   );
   const byKey = new Map(live.map((request) => [request.key, request]));
   // Chips keep their places under the pointer or the focus. What they say is still current.
   const stays = isInUse(list) ? shown : [];
   shown = distinct([...stays, ...live]);
-  if (shown.length > MOST_SHOWN)
-    shown = shown.filter(({ key }) => byKey.has(key)).slice(0, MOST_SHOWN);
+  if (shown.length > MAX_SHOWN)
+    shown = shown.filter(({ key }) => byKey.has(key)).slice(0, MAX_SHOWN);
   const name = abbreviator(shown.map(({ id }) => id));
   syncList(
     list,
@@ -74,7 +78,7 @@ export function showNow(scope) {
     (chip, { key, id }) => {
       const request = byKey.get(key);
       patchChildren(chip, [element("span.id", name(id)), ...stateOf(request)]);
-      chip.classList.toggle("silent", request !== undefined && silence(request) > 0);
+      chip.classList.toggle("silent", request !== undefined && silentSeconds(request) > 0);
     },
   );
   chooseTabStop();

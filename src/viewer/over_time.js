@@ -19,10 +19,10 @@ import { intervalText, lengthOf, periodFor } from "./time.js";
 /** @import { Curve, Tile } from "./tiles.js" */
 /** Open while a request that ran in it has not ended. @typedef {Wire.Period & Interval & {isOpen: boolean}} Period */
 
-const MOST_PERIODS = 96;
-const FEWEST_PERIODS = 30;
+const MAX_PERIODS = 96;
+const MIN_PERIODS = 30;
 const REQUESTS_PER_PERIOD = 4;
-const MOST_CARRIED_OVER = 10000;
+const MAX_CARRIED_OVER = 10000;
 
 /** @type {{key: string, summary: Wire.Summary} | undefined} */
 let figures;
@@ -62,7 +62,7 @@ const setBrushAxis = createBrush(byId("tiles"), showReadings, (interval) =>
   go({ ...between(interval), order: readAddress().order || "slowest" }),
 );
 
-/** A silent period's zero does not show that anything is measured. @param {Tile} tile */
+/** A zero in a period with no requests does not count as a value. @param {Tile} tile */
 const curvesWithValues = ({ curves, name }) =>
   curves.filter(({ value }) =>
     charts.periods.some(
@@ -75,8 +75,8 @@ function legendEntry(tile, curve, period) {
   const key = element(`span.key.key-${curve.style}`);
   key.style.color = `var(${curve.colour})`;
   const reading = period && (curve.text?.(period) ?? tile.format(curve.value(period)));
-  const isFloor = curve.grows && period?.isOpen && curve.value(period) != null;
-  return element("li", key, curve.label, reading && element("b", isFloor && "≥ ", reading));
+  const isLowerBound = curve.grows && period?.isOpen && curve.value(period) != null;
+  return element("li", key, curve.label, reading && element("b", isLowerBound && "≥ ", reading));
 }
 
 /** @param {number | undefined} index @param {Interval | undefined} marked */
@@ -104,7 +104,7 @@ export function drawCharts() {
       points: charts.periods.map((period) => ({
         x: (period.start + period.end) / 2,
         y: curve.value(period) ?? null,
-        isFloor: curve.grows && period.isOpen,
+        isLowerBound: curve.grows && period.isOpen,
       })),
     }));
     empty.hidden = curves.length > 0;
@@ -126,7 +126,7 @@ export async function loadPeriods(range, every, filters, inFlight) {
   /** @type {[Wire.Series, {requests: Wire.Finished[]}]} */
   const [{ series }, earlier] = await Promise.all([
     get("series", { ...filters, since, until, every: `${every * 1000}ms` }),
-    get("requests", { ...filters, ended_since: since, until: since, limit: MOST_CARRIED_OVER }),
+    get("requests", { ...filters, ended_since: since, until: since, limit: MAX_CARRIED_OVER }),
   ]);
   const others = [...earlier.requests.map(finished), ...inFlight];
   return series.map((each) => {
@@ -163,10 +163,7 @@ export const figuresPart = {
 
 /** Thin traffic in many periods would be scattered dots. @param {Wire.Summary | undefined} summary */
 const periodCount = (summary) =>
-  Math.min(
-    Math.max((summary?.request_count ?? 0) / REQUESTS_PER_PERIOD, FEWEST_PERIODS),
-    MOST_PERIODS,
-  );
+  Math.min(Math.max((summary?.request_count ?? 0) / REQUESTS_PER_PERIOD, MIN_PERIODS), MAX_PERIODS);
 
 /** @type {Part} */
 export const seriesPart = {

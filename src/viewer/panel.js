@@ -3,7 +3,7 @@
 import { setUpConversation } from "./conversation.js";
 import { showDetail } from "./detail.js";
 import { byId, setNotice, setText } from "./dom.js";
-import { LARGE_TRACE_REST_S, SelectionLoader } from "./selection.js";
+import { LARGE_TRACE_REFRESH_S, SelectionLoader } from "./selection.js";
 import { loadSession, showSession } from "./session.js";
 import { setUpWaterfall } from "./waterfall.js";
 
@@ -59,7 +59,7 @@ export async function refreshPanel({ trace, span, session }, inFlight, settings)
     if (loader.isLarge && settings.live)
       setNotice(
         byId("detail-pace"),
-        `This trace is large: its spans and messages are read every ${LARGE_TRACE_REST_S} s.`,
+        `This trace is large: its spans and messages are read every ${LARGE_TRACE_REFRESH_S} s.`,
       );
   } else if (session) {
     const loaded = await loadSession(

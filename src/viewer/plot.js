@@ -4,7 +4,7 @@ import { clockTicks } from "./time.js";
 
 /** @import { Interval } from "./bars.js" */
 /** @import { Curve, Tile } from "./tiles.js" */
-/** @typedef {{x: number, y: number | null, isFloor?: boolean, span?: number[]}} Point */
+/** @typedef {{x: number, y: number | null, isLowerBound?: boolean, span?: number[]}} Point */
 
 // Every chart has the same margins, which `.plot .brush` repeats, so that their clocks line up.
 const LEFT_PX = 44;
@@ -55,7 +55,9 @@ function dataset({ style }, data, colour) {
     pointBackgroundColor: style === "dashed" ? "transparent" : colour,
     borderWidth: style === "dashed" ? 1.2 : 1.6,
     borderDash: style === "dashed" ? [3, 2] : [],
-    segment: { borderDash: ({ p1DataIndex }) => (data[p1DataIndex]?.isFloor ? [2, 3] : undefined) },
+    segment: {
+      borderDash: ({ p1DataIndex }) => (data[p1DataIndex]?.isLowerBound ? [2, 3] : undefined),
+    },
     borderJoinStyle: "round",
     fill: style === "area",
     backgroundColor: colour.replace(")", ", 0.14)"),
@@ -79,7 +81,7 @@ function stackBars(curves) {
 }
 
 /**
- * Gives the function that draws it.
+ * Returns the function that draws the chart.
  * @param {HTMLCanvasElement} canvas @param {Tile["unit"]} unit
  */
 export function createChart(canvas, unit) {

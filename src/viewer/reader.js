@@ -1,4 +1,4 @@
-// Asks for what may no longer be kept, and not again for what is known to be the same.
+// Fetching what may no longer be kept, and caching an answer until its version changes.
 
 import { ApiError, get } from "./api.js";
 

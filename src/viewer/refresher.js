@@ -15,12 +15,12 @@ import { clock } from "./format.js";
  * @property {(scope: Scope) => Promise<() => void>} load resolves to what draws the answer
  */
 
-// An answer that is costly, as over a long history, is followed by a rest this many times as long.
-const REST_FACTOR = 15;
-const SHORTEST_REST_MS = 500;
-const LONGEST_REST_MS = 60000;
+// After a load, a part waits this many times as long as that took, which limits the server's load.
+const BACKOFF_FACTOR = 15;
+const MIN_BACKOFF_MS = 500;
+const MAX_BACKOFF_MS = 60000;
 // A short history is never costly: if its answer was slow, the machine was busy.
-const LONGEST_REST_MS_PER_REQUEST = 0.1;
+const MAX_BACKOFF_MS_PER_REQUEST = 0.1;
 const NOTICEABLE_LAG_MS = 5000;
 
 /** @param {Scope} scope */
@@ -49,7 +49,7 @@ export function refresher(parts, currentScope, onDrawn) {
     version: /** @type {unknown} */ (undefined),
     loadedAt: 0,
     asOf: 0,
-    restUntil: 0,
+    nextLoadAt: 0,
   }));
   /** @typedef {(typeof states)[number]} State */
   let isBusy = false;
@@ -92,22 +92,22 @@ export function refresher(parts, currentScope, onDrawn) {
       draw();
     } catch (error) {
       Object.assign(state, { question, version: undefined });
-      const isUnheard = error instanceof ApiError && !error.status;
-      const reason = isUnheard ? "no answer" : /** @type {Error} */ (error).message;
+      const gotNoResponse = error instanceof ApiError && !error.status;
+      const reason = gotNoResponse ? "no answer" : /** @type {Error} */ (error).message;
       failures.set(state.part, `Not updated: ${reason}`);
       if (!(error instanceof ApiError)) reportError(error);
     }
     state.loadedAt = performance.now();
-    const rest = Math.min(
-      (state.loadedAt - began) * REST_FACTOR,
-      scope.about.requests * LONGEST_REST_MS_PER_REQUEST,
-      LONGEST_REST_MS,
+    const backoff = Math.min(
+      (state.loadedAt - began) * BACKOFF_FACTOR,
+      scope.about.requests * MAX_BACKOFF_MS_PER_REQUEST,
+      MAX_BACKOFF_MS,
     );
-    state.restUntil = state.loadedAt + Math.max(rest, SHORTEST_REST_MS);
+    state.nextLoadAt = state.loadedAt + Math.max(backoff, MIN_BACKOFF_MS);
   }
 
   return async function refresh() {
-    const due = new Set(states.filter((state) => state.restUntil <= performance.now()));
+    const due = new Set(states.filter((state) => state.nextLoadAt <= performance.now()));
     for (let scope = currentScope(); scope; scope = currentScope()) {
       const now = scope;
       label(now);

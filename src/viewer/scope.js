@@ -46,7 +46,7 @@ const LATEST_TIME_S = 1e10;
 // Beyond this, a question about all of them takes long enough to be worth avoiding.
 const LONG_HISTORY_REQUESTS = 200000;
 
-/** Blanks what makes no sense, and says what it was. @param {Address} given */
+/** Clears the invalid parameters, and returns a message for each. @param {Address} given */
 function check(given) {
   const address = { ...given };
   /** @type {string[]} */
@@ -78,10 +78,10 @@ export function scopeOf(given, about, inFlight, isFrozen) {
   const first = inFlight.reduce((least, { start }) => Math.min(least, start), about.first_s ?? now);
   const kept = { start: Math.min(first, now - 1), end: now };
   const isLong = about.requests > LONG_HISTORY_REQUESTS;
-  const isTimeless = !about.live && about.first_s === null;
+  const lacksTimestamps = !about.live && about.first_s === null;
   let preset =
     address.since || address.until ? "" : address.last || (about.live || isLong ? "1h" : "all");
-  if (isTimeless && preset) preset = "all";
+  if (lacksTimestamps && preset) preset = "all";
   const since = Math.max(preset ? now - PRESETS[preset].seconds : +address.since, 0);
   const until = address.until ? +address.until : undefined;
   // Requests that are dated in the future belong to no range that ends now.
@@ -97,12 +97,12 @@ export function scopeOf(given, about, inFlight, isFrozen) {
     kept,
     isLong,
     /** A log's rows may have no time of arrival. */
-    isTimeless,
+    lacksTimestamps,
     /** One of PRESETS, or "" for a range between given times. */
     preset,
     /** As asked for. */
     range: { start: since, end: until ?? now },
-    /** Before what is kept, nothing is known, and an axis there would claim that all was idle. */
+    /** The range, cut to what is kept. An axis that began earlier would suggest idleness. */
     known: { start: Math.max(since, kept.start), end: Math.min(until ?? now, now) },
     reachesNow: about.live && (until ?? now) >= now,
     filters,

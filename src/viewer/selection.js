@@ -40,7 +40,7 @@ import { parseTrace, requestOf } from "./trace.js";
  * @property {import("./conversation.js").Conversation | null} [conversation]
  */
 
-export const LARGE_TRACE_REST_S = 15;
+export const LARGE_TRACE_REFRESH_S = 15;
 const LARGE_TRACE_SPANS = 1000;
 const LARGE_TRACE_CHARACTERS = 1e6;
 
@@ -141,7 +141,7 @@ export class SelectionLoader {
   async #loadSpans(record, live) {
     if (record?.sampled === false) return [];
     if (!record && live.length && !(await slowestRecord(this.traceId))) return [];
-    if (!this.isLarge || performance.now() - this.#readAt > LARGE_TRACE_REST_S * 1000)
+    if (!this.isLarge || performance.now() - this.#readAt > LARGE_TRACE_REFRESH_S * 1000)
       this.#readings++;
     return this.#spans.of(`${this.#readings} ${record?.span_id}`, async () => {
       const spans = parseTrace((await read(`traces/${this.traceId}`)) ?? {});

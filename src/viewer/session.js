@@ -32,7 +32,7 @@ import { isMiss } from "./selection.js";
  * @property {import("./miss.js").Miss | null} miss of the first of `turns` that had one
  */
 
-const MOST_TURNS = 500;
+const MAX_TURNS = 500;
 
 const list = byId("turns");
 const chooseTabStop = arrowKeys(list, "a");
@@ -41,7 +41,7 @@ const chooseTabStop = arrowKeys(list, "a");
 export async function loadSession(id, live) {
   const [summary, { requests }] = await Promise.all([
     read("summary", { session_id: id }),
-    read("requests", { session_id: id, limit: MOST_TURNS }),
+    read("requests", { session_id: id, limit: MAX_TURNS }),
   ]);
   /** @type {Line[]} */
   const turns = [...requests].reverse().sort((a, b) => a.trace_timestamp_s - b.trace_timestamp_s);
@@ -147,8 +147,8 @@ function verdict({ turns, miss }, settings) {
 function noteOn({ turns, live, summary }) {
   if (!turns.length && !live.length)
     return "No request of this session is kept. --session-from says where its id is found, and --data-dir keeps more.";
-  if (summary.request_count > MOST_TURNS)
-    return `The totals are of all ${count(summary.request_count)} turns, and the rest of the latest ${MOST_TURNS}.`;
+  if (summary.request_count > MAX_TURNS)
+    return `The totals are of all ${count(summary.request_count)} turns, and the rest of the latest ${MAX_TURNS}.`;
   return "";
 }
 

@@ -4,7 +4,7 @@ import { distinct, finished, meanInFlight, overlap } from "./activity.js";
 import { get } from "./api.js";
 import { byId, isInUse, setText } from "./dom.js";
 import { counted } from "./format.js";
-import { steerByPointer } from "./gestures.js";
+import { panAndZoomByPointer } from "./gestures.js";
 import { revealOpenLane, showLanes, showRuler } from "./lanes.js";
 import { loadPeriods } from "./over_time.js";
 import { matchingInFlight } from "./scope.js";
@@ -17,14 +17,14 @@ import { intervalText, lengthOf, MOVES, periodFor, within, zoomed } from "./time
 /** @import { Scope } from "./scope.js" */
 
 const LATEST_LANES = 11;
-const MOST_LANES = 200;
+const MAX_LANES = 200;
 const DENSITY_COLUMNS = 120;
-const LULL_S = 15;
+const IDLE_GAP_S = 15;
 
 /** Where the user has moved it to. @type {Interval | undefined} */
-let steered;
-/** The open request, while the timeline goes to it. @type {Open | undefined} */
-let visited;
+let userRange;
+/** The open request, while the timeline follows it. @type {Open | undefined} */
+let followed;
 /** @type {Open | undefined} */
 let open;
 let isOpenRevealed = false;
@@ -42,16 +42,16 @@ let answer = {
 
 /** Undefined while it follows the latest requests. @param {Scope} scope */
 function chosenRange({ preset, known, range }) {
-  if (visited) return zoomed(visited, 1.4);
-  return steered ?? (preset ? undefined : lengthOf(known) > 0 ? known : range);
+  if (followed) return zoomed(followed, 1.4);
+  return userRange ?? (preset ? undefined : lengthOf(known) > 0 ? known : range);
 }
 
-/** What slowed the open request need not pass the filters. @param {Scope} scope */
+/** Unfiltered while a request is open: the ones that slowed it may not match. @param {Scope} scope */
 const filtersOf = ({ filters }) => (open ? {} : filters);
 /** @param {Scope} scope */
 const inFlightOf = (scope) => (open ? scope.inFlight : matchingInFlight(scope));
 
-/** Stops at a long lull, which would squeeze the bars to nothing. @param {Scope} scope */
+/** Stops at a long idle gap, which would squeeze the bars to nothing. @param {Scope} scope */
 async function latestRange(scope) {
   /** @type {{requests: Wire.Finished[]}} */
   const { requests } = await get("requests", { ...scope.query, limit: LATEST_LANES });
@@ -61,7 +61,7 @@ async function latestRange(scope) {
   if (!newest.length) return scope.known;
   let { start, end } = newest[0];
   for (const request of newest) {
-    if (start - request.end > Math.max(LULL_S, end - start)) break;
+    if (start - request.end > Math.max(IDLE_GAP_S, end - start)) break;
     [start, end] = [request.start, Math.max(end, request.end)];
   }
   return zoomed({ start, end }, 1.02);
@@ -70,7 +70,7 @@ async function latestRange(scope) {
 /** @type {Part} */
 export const timelinePart = {
   root: byId("timeline"),
-  question: (scope) => [scope.key, steered, visited?.key, open && scope.isFiltered],
+  question: (scope) => [scope.key, userRange, followed?.key, open && scope.isFiltered],
   async load(scope) {
     const chosen = chosenRange(scope);
     const isHeld = !chosen && answer.requests.length > 0 && isInUse(byId("lanes"));
@@ -82,9 +82,9 @@ export const timelinePart = {
       ...filters,
       ...during,
       order: "slowest",
-      limit: MOST_LANES + 1,
+      limit: MAX_LANES + 1,
     });
-    const isCrowded = requests.length > MOST_LANES;
+    const isCrowded = requests.length > MAX_LANES;
     const periods = isCrowded
       ? await loadPeriods(range, periodFor(range, DENSITY_COLUMNS), filters, inFlightOf(scope))
       : undefined;
@@ -105,7 +105,7 @@ export const timelinePart = {
         range,
         density,
         isHeld,
-        requests: distinct(requests.map(finished)).slice(0, MOST_LANES),
+        requests: distinct(requests.map(finished)).slice(0, MAX_LANES),
       };
     };
   },
@@ -122,12 +122,12 @@ const densityOf = (requests, range) =>
 
 /** @param {Scope} scope @param {Open | undefined} request */
 function follow(scope, request) {
-  if (scope.key !== scopeKey) steered = undefined;
+  if (scope.key !== scopeKey) userRange = undefined;
   scopeKey = scope.key;
   if (request?.key !== open?.key) {
     isOpenRevealed = false;
-    visited = request && !(steered && overlap(request, steered) >= 0) ? request : undefined;
-  } else if (visited) visited = request;
+    followed = request && !(userRange && overlap(request, userRange) >= 0) ? request : undefined;
+  } else if (followed) followed = request;
   open = request;
   const end = answer.requests.reduce((latest, { end }) => Math.max(latest, end), scope.kept.end);
   bounds = zoomed({ start: scope.kept.start, end }, 1.1);
@@ -135,12 +135,12 @@ function follow(scope, request) {
 
 /** @param {Scope} scope @param {Interval} range @param {number} laneCount */
 function note(scope, range, laneCount) {
-  const isHeld = scope.reachesNow && (steered !== undefined || answer.isHeld) && !visited;
+  const isHeld = scope.reachesNow && (userRange !== undefined || answer.isHeld) && !followed;
   return [
     intervalText(range),
-    answer.density ? `the ${MOST_LANES} longest requests` : counted(laneCount, "request"),
+    answer.density ? `the ${MAX_LANES} longest requests` : counted(laneCount, "request"),
     open && scope.isFiltered && "unfiltered",
-    isHeld && (steered ? "held here until Reset" : "held while in use"),
+    isHeld && (userRange ? "held here until Reset" : "held while in use"),
   ]
     .filter(Boolean)
     .join(" · ");
@@ -155,7 +155,7 @@ export function showTimeline(scope, request) {
     (each) => overlap(each, range) >= 0,
   );
   // One that hangs keeps its lane, however many have come since.
-  const requests = all.toSorted((a, b) => a.start - b.start).slice(0, 2 * MOST_LANES);
+  const requests = all.toSorted((a, b) => a.start - b.start).slice(0, 2 * MAX_LANES);
   showRuler(answer.density ?? densityOf(all, range), range);
   showLanes(requests, range, open);
   if (!isOpenRevealed) isOpenRevealed = revealOpenLane();
@@ -166,13 +166,13 @@ export function showTimeline(scope, request) {
 /** @param {() => void} update */
 export function setUpTimeline(update) {
   /** @param {((interval: Interval) => Interval) | undefined} change */
-  function steer(change) {
-    steered = change && within(change(shownRange), bounds);
-    visited = change ? undefined : open;
+  function changeRange(change) {
+    userRange = change && within(change(shownRange), bounds);
+    followed = change ? undefined : open;
     update();
   }
-  steerByPointer(byId("timeline-plot"), byId("timeline-ruler"), byId("density"), steer);
+  panAndZoomByPointer(byId("timeline-plot"), byId("timeline-ruler"), byId("density"), changeRange);
   byId("timeline-controls").addEventListener("click", ({ target }) => {
-    if (target instanceof HTMLButtonElement) steer(MOVES[target.value]);
+    if (target instanceof HTMLButtonElement) changeRange(MOVES[target.value]);
   });
 }

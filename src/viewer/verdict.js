@@ -1,6 +1,6 @@
 // "Is all well?": what stands out in the range, each with a link to its requests.
 
-import { silence } from "./activity.js";
+import { silentSeconds } from "./activity.js";
 import { addressOf, addressWith } from "./address.js";
 import { isFrozen } from "./connection.js";
 import { byId, element, link, patchChildren, syncList } from "./dom.js";
@@ -17,15 +17,15 @@ import { failures, UNJUDGED } from "./tiles.js";
 // docs/viewer.md states these.
 const ALARMING_FAILURES = 0.01;
 const MANY_CANCELLED = 0.25;
-const FEWEST_IN_OUTAGE = 5;
+const MIN_OUTAGE_ERRORS = 5;
 const COSTLY_MISSES = 0.1;
 const LONG_WAIT_S = 30;
 const SPIKE_FACTOR = 4;
-const FEWEST_PERIODS = 5;
+const MIN_PERIODS = 5;
 const SPIKES = /** @type {const} */ ([
-  { label: "TTFT", key: "ttft_stats_s", order: "ttft_s", leastRise: 0.5 },
-  { label: "TPOT", key: "tpot_stats_s", order: "tpot_s", leastRise: 0.05 },
-  { label: "Latency", key: "latency_stats_s", order: "slowest", leastRise: 2 },
+  { label: "TTFT", key: "ttft_stats_s", order: "ttft_s", minRise: 0.5 },
+  { label: "TPOT", key: "tpot_stats_s", order: "tpot_s", minRise: 0.05 },
+  { label: "Latency", key: "latency_stats_s", order: "slowest", minRise: 2 },
 ]);
 const SHOW_THEM = "Show them";
 const TONES = ["bad", "warn", "plain"];
@@ -51,8 +51,8 @@ function peakOf(series, score, bar) {
 /** @param {Scope} scope @returns {Remark | undefined} */
 function silentStreams(scope) {
   const silent = matchingInFlight(scope)
-    .filter(silence)
-    .sort((a, b) => silence(b) - silence(a));
+    .filter(silentSeconds)
+    .sort((a, b) => silentSeconds(b) - silentSeconds(a));
   if (!silent.length || !scope.reachesNow) return undefined;
   const who =
     silent.length > 1
@@ -61,7 +61,7 @@ function silentStreams(scope) {
   return {
     key: "silence",
     tone: "bad",
-    text: `${who} ${duration(silence(silent[0]))}.`,
+    text: `${who} ${duration(silentSeconds(silent[0]))}.`,
     action: "Open it",
     href: addressOf(silent[0]),
   };
@@ -106,7 +106,7 @@ function cancellations({ address }, { cancelled_count, request_count }) {
   };
 }
 
-/** A short one is lost in the shares of a long range. @param {Scope} scope @param {Wire.Summary} summary @param {Period[]} series @returns {Remark | undefined} */
+/** Finds a short outage, which the totals of a long range would hide. @param {Scope} scope @param {Wire.Summary} summary @param {Period[]} series @returns {Remark | undefined} */
 function outage(scope, summary, series) {
   if (summary.error_count > summary.success_count) return undefined;
   const running = matchingInFlight(scope);
@@ -116,7 +116,7 @@ function outage(scope, summary, series) {
     request_count + running.filter((each) => each.start >= start && each.start < end).length;
   /** @param {Period} period */
   const score = (period) => (2 * period.error_count > arrivals(period) ? period.error_count : 0);
-  const peak = peakOf(series, score, FEWEST_IN_OUTAGE - 1);
+  const peak = peakOf(series, score, MIN_OUTAGE_ERRORS - 1);
   if (!peak) return undefined;
   const { period, stretch } = peak;
   return {
@@ -146,14 +146,14 @@ function missedSlo({ slo, slo_verdict }, series) {
 
 /** @param {Period[]} series @returns {Remark | undefined} */
 function spike(series) {
-  for (const { label, key, order, leastRise } of SPIKES) {
+  for (const { label, key, order, minRise } of SPIKES) {
     const values = series.flatMap((period) => period[key]?.p99 ?? []).sort((a, b) => a - b);
-    if (values.length < FEWEST_PERIODS) continue;
+    if (values.length < MIN_PERIODS) continue;
     const usual = values[values.length >> 1];
     // What keeps within the user's own objective is no alarm.
     /** @param {Period} period */
     const score = (period) => (period.slo?.missed === 0 ? 0 : (period[key]?.p99 ?? 0));
-    const peak = peakOf(series, score, Math.max(usual * SPIKE_FACTOR, usual + leastRise));
+    const peak = peakOf(series, score, Math.max(usual * SPIKE_FACTOR, usual + minRise));
     if (!peak) continue;
     return {
       key: "spike",

@@ -2,7 +2,7 @@
 
 import { addressOf } from "./address.js";
 import { spanDetails } from "./attributes.js";
-import { drawAxis, painted, place } from "./bars.js";
+import { drawAxis, place, withPhaseColour } from "./bars.js";
 import {
   arrowKeys,
   byId,
@@ -70,7 +70,7 @@ function nameOf(span, nameRequest) {
 
 /** @param {Span} span @param {Interval} range */
 function trackOf(span, range) {
-  const bar = painted(span.name, element("span.bar"));
+  const bar = withPhaseColour(span.name, element("span.bar"));
   bar.classList.toggle(
     "derived",
     !span.isJoined && span.attributes["tracecar.timing.source"] === "derived",
@@ -97,7 +97,7 @@ function fillDetails(row, span) {
   ]);
 }
 
-/** With it go the engine's spans of that time whose parent is not here. @param {Span} root */
+/** The spans under `root`, and the engine's orphan spans that overlap it. @param {Span} root */
 const belongingTo = (root) =>
   shown.spans.filter(
     (span) =>
