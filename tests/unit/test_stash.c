@@ -8,7 +8,7 @@ enum {
 
 static struct stash *stash;
 static struct attempt attempts[3];
-static struct buf filed_id = {.max_bytes = KIB};
+static struct buf registered_id = {.max_bytes = KIB};
 
 static int set_up(void **state UNUSED)
 {
@@ -19,16 +19,16 @@ static int set_up(void **state UNUSED)
 static int tear_down(void **state UNUSED)
 {
     stash_free(stash);
-    buf_fini(&filed_id);
+    buf_fini(&registered_id);
     return 0;
 }
 
 /* Attempt N's span id starts with N + 1. */
 static void begin(uint8_t number, uint8_t trace, bool sampled, const char *id)
 {
-    buf_clear(&filed_id);
-    buf_puts(&filed_id, id);
-    attempt_begin(&attempts[number], stash, trace, number + 1, sampled, &filed_id);
+    buf_clear(&registered_id);
+    buf_puts(&registered_id, id);
+    attempt_begin(&attempts[number], stash, trace, number + 1, sampled, &registered_id);
 }
 
 /* The attempt's number, or -1. */
@@ -52,9 +52,9 @@ TEST(entry_lasts_while_in_flight_and_for_the_ttl_after)
 TEST(attempts_with_one_id_get_keys_of_their_own)
 {
     begin(0, 7, true, "a");
-    assert_text(buf_text(&filed_id), "a");
+    assert_text(buf_text(&registered_id), "a");
     begin(1, 8, true, "a");
-    assert_text(buf_text(&filed_id), "a-0200000000000000");
+    assert_text(buf_text(&registered_id), "a-0200000000000000");
     attempt_end(&attempts[0], stash, 1);
     assert_int_equal(owner_of("cmpl-a", 1), 0);
     assert_int_equal(owner_of("cmpl-a-0200000000000000", 1), 1);

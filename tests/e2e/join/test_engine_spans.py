@@ -72,7 +72,7 @@ def test_ids_that_an_engine_could_confuse_are_kept_apart(sidecar, play, suffix, 
 
 
 @pytest.mark.parametrize("route", ["/v2/models/m/infer", "/v1/embeddings"])
-def test_every_inference_route_is_filed(sidecar, play, route):
+def test_every_inference_route_is_registered(sidecar, play, route):
     for flags in ("01", "00"):
         parent = Parent(flags)
         finished(sidecar, play, flags, route, parent)

@@ -193,7 +193,7 @@ def test_engine_closes_after_each_stream_while_advertising_keep_alive(sidecar, e
         assert client.request("POST", CHAT, ASK_STREAM).whole_response().body == TOK + DONE
 
 
-def test_connection_that_carried_a_stream_is_reused_after_its_rest(start, engine):
+def test_connection_that_carried_a_stream_is_reused_after_its_cooldown(start, engine):
     engine.handler = lambda call: call.stream(TOK, DONE)
     client = start("--upstream-idle-timeout", "1m").connect()
     for _ in range(4):

@@ -37,7 +37,9 @@ def test_request_that_the_engine_refuses_has_no_phase(sidecar, play, body, statu
 @pytest.mark.parametrize(
     ("path", "reply"), [(TRITON, {"text_output": "a"}), (CHAT, answer())], ids=["triton", "chat"]
 )
-def test_request_after_one_that_may_run_on_claims_nothing(sidecar, engine, serve_next, path, reply):
+def test_request_after_one_that_may_still_run_has_no_phases(
+    sidecar, engine, serve_next, path, reply
+):
     client = sidecar.request("POST", path, ASK)
     call = engine.accept()
     heir = sidecar.request("POST", path, ASK, {"X-Request-Id": "heir"})
