@@ -29,6 +29,22 @@ static void write_finish_reason(struct buf *out, const char *key, const struct r
     emit_string(emit_key(out, key), record_finish_reason(record));
 }
 
+static void write_session(struct buf *out, const char *key, const struct record *record)
+{
+    emit_string(emit_key(out, key), record->session_id);
+}
+
+/* Load generators number their sessions. As in a summary, a number stands as it is spelled. */
+static enum error read_session(struct record *record, struct text value)
+{
+    static const struct member as_string = {"session_id", STORED(TEXT, session_id)};
+    double number;
+    if (!skim_number(value, &number))
+        return member_read(&as_string, value, record, record);
+    record->session_id = record_keep(record, value);
+    return record->session_id.data ? NO_ERROR : ERROR_NO_MEMORY;
+}
+
 #define SOURCE_OF(kind) ENUM_OF(record, timeline.stages[kind].source, timing_source_names)
 
 /* The keys that are not measures. They are read in this order. */
@@ -41,7 +57,7 @@ static const struct member facts[] = {
     {"sampled", STORED(BOOL, kept)},
     {"kept", ENUM_OF(record, kept_for, keep_reason_names)},
     {"instance", STORED(TEXT, instance)},
-    {"session_id", STORED(TEXT, session_id)},
+    {"session_id", MEMBER_CUSTOM, .write = write_session, .read = read_session},
     {"turn_id", STORED(COUNT, turn_id)},
     {"caller", STORED(TEXT, caller)},
     {"user_agent", STORED(TEXT, user_agent)},

@@ -38,6 +38,18 @@ static char *read_line(char *line, int size, void *context)
     return c == EOF && !len ? NULL : line;
 }
 
+/* Also removes the no-break spaces that text copied from a web page can have. */
+static struct text trim(struct text text)
+{
+    const struct text space = TEXT("\xc2\xa0");
+    text = text_trim(text);
+    while (text_starts_with(text, space))
+        text = text_trim(text_after(text, space.len));
+    while (text_ends_with(text, space))
+        text = text_trim((struct text){text.data, text.len - space.len});
+    return text;
+}
+
 /* Copies the value without its quotes or a comment after it. inih's own handling of comments is
  * off, because it would find one inside the quotes too. */
 static char *copy_value(const char *value)
@@ -48,18 +60,18 @@ static char *copy_value(const char *value)
     size_t len = 0;
     while (value[len] && !(strchr("#;", value[len]) && (!len || strchr(" \t", value[len - 1]))))
         len++;
-    return strndup(value, text_trim((struct text){value, len}).len);
+    return strndup(value, trim((struct text){value, len}).len);
 }
 
 static int on_setting(void *context, const char *section, const char *name, const char *value)
 {
     (void)section;
     struct file_reader *reader = context;
-    const struct option_spec *option = option_find(text_of(name));
+    const struct option_spec *option = option_find(trim(text_of(name)));
     char origin[sizeof(reader->settings->origins[0].name)];
     snprintf(origin, sizeof(origin), "%s:%d: %s", reader->path, reader->line, name);
 
-    char *bare = copy_value(value);
+    char *bare = copy_value(trim(text_of(value)).data);
     if (!option) {
         log_line("%s: no such setting; the names are the flags in tracecar --help", origin);
         reader->failed = true;

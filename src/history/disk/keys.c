@@ -50,7 +50,10 @@ struct keys keys_of_line(struct text line, const struct summary_row *row)
     struct trace_id trace;
     struct span_id span, server_span;
     char request[3 * MAX_LABEL_BYTES];
-    SKIM_FIELDS(line, SKIM(trace_id), SKIM(span_id), SKIM(request_id), SKIM(detail));
+    static _Thread_local struct skim_order order;
+    const struct skim_field fields[] = {SKIM(trace_id), SKIM(span_id), SKIM(request_id),
+                                        SKIM(detail)};
+    skim_fields_in_order(line, fields, ARRAY_COUNT(fields), &order);
     read_id(trace_id, &trace, sizeof(trace));
     read_id(span_id, &span, sizeof(span));
     read_id(skim_member(detail, "server_span_id"), &server_span, sizeof(server_span));

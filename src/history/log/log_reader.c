@@ -9,6 +9,7 @@
 #include "io/clock.h"
 #include "io/log.h"
 #include "log_stream.h"
+#include "record/record_json.h"
 
 enum {
     MAX_WARNINGS = 100,
@@ -27,6 +28,10 @@ struct log_reader {
     size_t rows;
     size_t skipped;
     bool in_overlong_line;
+    struct {
+        size_t count, first_line;
+        const char *first_key;
+    } unlistable;
 
     /* A log can start with any number of other lines, since an engine may write to the same output.
      * So warnings are held until a record shows that the file is a log. A file that is not gets one
@@ -87,6 +92,18 @@ static void skip_invalid_line(struct log_reader *reader, struct text line, const
     skip_line(reader, has_lone_cr ? "lines must end in LF or CRLF, not CR" : problem);
 }
 
+static void note_if_unlistable(struct log_reader *reader, struct text line)
+{
+    const char *key = record_json_corrupt_key(line);
+    if (!key)
+        return;
+    if (!reader->unlistable.count) {
+        reader->unlistable.first_line = reader->line;
+        reader->unlistable.first_key = key;
+    }
+    reader->unlistable.count++;
+}
+
 static struct text without_padding(struct text line)
 {
     /* Files that were joined can have a byte order mark on any line. */
@@ -128,6 +145,8 @@ static bool read_line(struct log_reader *reader, struct text line)
         reader->has_record = true;
         print_held_warnings(reader);
     }
+    if (reading->warns_of_unlistable)
+        note_if_unlistable(reader, line);
     reader->rows++;
     return reading->handle(reading->context, line, &row);
 }
@@ -195,6 +214,11 @@ static bool finish(struct log_reader *reader, enum log_stream_status status)
     clear_progress(reader);
     if (reader->has_record && reader->skipped > MAX_WARNINGS)
         log_line("%s: %zu lines skipped in all", name, reader->skipped);
+    if (reader->unlistable.count)
+        log_line("%s:%zu: its %s is not valid, so the request is in the totals but not in the "
+                 "lists (%zu in all)",
+                 name, reader->unlistable.first_line, reader->unlistable.first_key,
+                 reader->unlistable.count);
     if (status == LOG_STREAM_END)
         return check_rows(reader);
 

@@ -10,6 +10,7 @@ struct log_reading {
     /* If set, lines that cannot pass it may be skipped without being parsed or checked. */
     const struct filter *prefilter;
     bool warns; /* of broken lines, which are skipped, and of gzip data that is cut short */
+    bool warns_of_unlistable; /* rows that are good for totals, but cannot be read as records */
     /* False stops the reading. Unless it has set the source's problem, memory ran out. */
     bool (*handle)(void *context, struct text line, const struct summary_row *row);
     void *context;

@@ -236,6 +236,7 @@ static bool fill_copy(struct log_source *log, struct source *copy)
 {
     struct log_reading reading = {.name = log->name,
                                   .warns = true,
+                                  .warns_of_unlistable = true,
                                   .handle = copy_line,
                                   .context = &(struct log_copying){log->owners, copy}};
     if (!log_read(open_log(log), &reading, copy))

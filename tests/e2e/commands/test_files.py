@@ -117,6 +117,21 @@ def test_every_command_skips_an_impossible_row(write):
         view.stop()
 
 
+def test_view_names_the_rows_that_it_can_count_but_not_list(write):
+    path = write("log", lines(row(0), row(1, outcome="OK"), row(2, trace_id="abc")))
+    with View(path) as view:
+        assert view.api("/api/summary")["request_count"] == 3
+        assert view.record()["request_id"] == "r0"
+        assert f"{path}:2: its outcome is not valid" in view.log and "(2 in all)" in view.log
+        view.stop()
+
+
+def test_a_numbered_session_is_listed_as_it_is_counted(write):
+    with View(write("log", lines(row(0, session_id=7), row(1, session_id=8)))) as view:
+        assert view.record(session_id=7)["session_id"] == "7"
+        view.stop()
+
+
 def test_rounding_does_not_make_a_figure_impossible():
     assert summary_of("-", input=lines(row(0, ttft_s=0.1249, latency_s=0.12)))["request_count"] == 1
 

@@ -68,6 +68,11 @@ def test_file_as_people_save_it(start, play, tmp_path, ending):
     assert service_name(start("--config", tmp_path / "conf"), play) == name
 
 
+def test_no_break_spaces_around_a_name_or_value_are_no_part_of_it(start, play, tmp_path):
+    (tmp_path / "conf").write_bytes("service-name\xa0=\xa0 a\xa0b\xa0 # why\n".encode())
+    assert service_name(start("--config", tmp_path / "conf"), play) == "a\xa0b"
+
+
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
