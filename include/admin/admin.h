@@ -40,7 +40,8 @@ struct services {
     struct stash *stash;
     struct pipeline *pipeline;
     struct joiner *joiner;
-    struct history *history; /* with it comes the resource; nothing else may use it meanwhile */
+    struct history *history;  /* with it comes the resource; each reader thread has a clone */
+    struct work_meter *meter; /* set on a reader thread, for the work that its history cannot see */
     const struct resource *resource;
 };
 

@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* What work that was stopped gives as the cause of its failure. */
+#define WORK_STOPPED "the question was stopped before it was answered"
+
 struct work_meter {
     /* Told of each piece of work by the bytes that it reads. False once the work should stop. */
     bool (*count)(struct work_meter *meter, size_t bytes);

@@ -6,6 +6,9 @@
 #include "history/source.h"
 
 struct history *history_new(void);
+/* The same history for another thread. It tells `meter` of its work, and fails when that says to
+ * stop. `history` must outlive it. NULL if memory ran out. */
+struct history *history_clone(const struct history *history, struct work_meter *meter);
 /* Frees its sources too. Accepts NULL. */
 void history_free(struct history *history);
 /* Takes the source, even if memory runs out. */

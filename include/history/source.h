@@ -1,7 +1,8 @@
-/* What each keeper of requests gives to history.h. */
+/* The interface of one place where requests are kept: memory, a data directory or a log. */
 #pragma once
 
 #include "analysis/summary/filter.h"
+#include "base/work_meter.h"
 #include "record/span_group.h"
 
 /* False stops the reading, as a failure to allocate. The row lives until it returns. */
@@ -41,11 +42,15 @@ struct source_methods {
                     record_visitor *visit, void *context);
     bool (*trace)(struct source *source, const struct trace_id *id, struct kept_trace *trace);
     bool (*extent)(struct source *source, struct extent *extent);
+    /* See history_clone. NULL if memory ran out. A log that is read as it is has no such method. */
+    struct source *(*clone)(struct source *source, struct work_meter *meter);
     void (*free)(struct source *source);
 };
 
 /* Widens the extent by one arrival, which may be NAN, without counting it. */
 void extent_include(struct extent *extent, double arrival_s);
+/* A row_visitor that counts the request, and widens the extent by it. */
+bool extent_count_row(void *extent, const struct summary_row *row);
 /* Adds the spans that a record read from its line stands for. False if memory ran out. */
 MUST_CHECK bool kept_trace_add_record(struct kept_trace *trace, struct record *record);
 

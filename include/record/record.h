@@ -208,6 +208,7 @@ struct record {
     unsigned stages_shown_by_engine; /* a bit for each stage for which the engine sent a span */
 
     struct record *original; /* set in a copy, which borrows the original's texts and lists */
+    bool is_pooled;
     struct choice only_choice;
     struct record_block *blocks;
     size_t inline_text_used;
@@ -216,6 +217,9 @@ struct record {
 
 /* Holds one reference, with every measurement unknown. */
 struct record *record_new(void);
+/* The same, for one that is read back. A question may hold thousands, and the pool would keep their
+ * memory afterwards. */
+struct record *record_new_unpooled(void);
 /* For amending a published record. It retains `original`; NULL if memory ran out. */
 MUST_CHECK struct record *record_copy(struct record *original);
 struct record *record_retain(struct record *record);

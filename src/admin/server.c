@@ -9,6 +9,7 @@
 #include "admin/intake/intake.h"
 #include "io/jobs.h"
 #include "io/log.h"
+#include "readers.h"
 #include "router.h"
 
 enum {
@@ -18,10 +19,11 @@ enum {
     SMALL_ANSWER_BYTES = 64 * KIB,
 };
 
-/* Answers one kind of question, so that a long one holds up neither health nor the other kinds. */
+/* The requests of one kind, which have threads of their own, so that a long one holds up neither
+ * health checks nor the other kinds. */
 struct admin_lane {
-    const char *name; /* NULL if there is no service to ask */
-    struct jobs jobs;
+    bool is_served;
+    struct jobs jobs; /* LANE_HISTORY has the readers instead */
     size_t waiting;
     atomic_bool is_closed; /* those that still wait go unanswered */
 };
@@ -31,7 +33,8 @@ struct admin {
     struct MHD_Daemon *daemon;
     struct loop loop; /* on which the lanes report */
     struct admin_lane lanes[LANE_COUNT];
-    struct allowance answers[LANE_COUNT]; /* apart, so that readers of traces cost no scrape */
+    struct readers readers;
+    struct allowance answers[LANE_COUNT]; /* apart, so that unread traces cannot fail a scrape */
     int listen_fd;
     int stop_fd;
     pthread_t thread;
@@ -45,8 +48,9 @@ struct admin_request {
     struct answer answer;
     struct buf body;
     struct job job;
+    struct reader_question question;
     struct admin_lane *lane; /* once it has been put there */
-    bool is_answered;
+    bool has_run;
 };
 
 /* Clients' idle pools must not take the last connections, which health checks need. */
@@ -118,19 +122,25 @@ static void add_body(struct admin *admin, struct admin_request *request, struct 
     }
 }
 
+static void begin_answer(struct answer *answer, struct allowance *allowance)
+{
+    *answer = (struct answer){.status = MHD_HTTP_OK,
+                              .content_type = "application/json",
+                              .body = BUF_WITHIN(2 * GIB, allowance)};
+}
+
 static enum MHD_Result begin_request(struct admin *admin, struct admin_request *request,
                                      struct MHD_Connection *connection, const char *method,
                                      const char *path)
 {
     request->query = (struct query){.services = &admin->services, .connection = connection};
-    request->answer = (struct answer){
-        .status = MHD_HTTP_OK, .content_type = "application/json", .body = BUF(2 * GIB)};
+    begin_answer(&request->answer, NULL);
     request->body = BUF(admin->services.config->join.max_request_bytes);
     request->route = router_admit(&request->query, method, path, &request->answer);
     if (request->route)
         request->answer.body.allowance = &admin->answers[request->route->lane];
 
-    /* Too long to be worth reading through. */
+    /* A body this long is refused at once, and not read to its end first. */
     int64_t length;
     if (!text_to_int(query_header(&request->query, MHD_HTTP_HEADER_CONTENT_LENGTH), &length) ||
         (size_t)length <= ADMIN_BUFFERED_BODIES * request->body.max_bytes)
@@ -139,36 +149,87 @@ static enum MHD_Result begin_request(struct admin *admin, struct admin_request *
     return send_answer(admin, connection, &request->answer);
 }
 
-static void run_handler(struct job *job)
+static void run_handler(struct admin_request *request)
 {
-    struct admin_request *request = OWNER_OF(job, struct admin_request, job);
-    if (request->lane && request->lane->is_closed)
-        return;
     if (request->lane && request->query.services->proxy)
         proxy_await_records(request->query.services->proxy);
     request->route->handle(&request->query, &request->answer);
     refuse_if_unwritten(&request->answer);
-    request->is_answered = true;
 }
 
-static void on_answered(struct job *job)
+static void leave_lane(struct admin_request *request, bool is_answered)
 {
-    struct admin_request *request = OWNER_OF(job, struct admin_request, job);
+    if (!is_answered)
+        answer_error(&request->answer, MHD_HTTP_SERVICE_UNAVAILABLE,
+                     "the request was dropped, because its client closed the connection or "
+                     "tracecar is stopping");
     request->lane->waiting--;
     MHD_resume_connection(request->query.connection);
 }
 
-/* Its connection sleeps until on_answered, after which the request comes here again. */
-static bool put_in_lane(struct admin_lane *lane, struct admin_request *request)
+static void run_job(struct job *job)
 {
-    if (request->lane || lane->waiting == MAX_WAITING_IN_LANE)
-        return false;
+    struct admin_request *request = OWNER_OF(job, struct admin_request, job);
+    request->has_run = !request->lane->is_closed;
+    if (request->has_run)
+        run_handler(request);
+}
+
+static void on_job_done(struct job *job)
+{
+    struct admin_request *request = OWNER_OF(job, struct admin_request, job);
+    leave_lane(request, request->has_run);
+}
+
+static void run_question(struct reader_question *question, const struct services *services)
+{
+    struct admin_request *request = OWNER_OF(question, struct admin_request, question);
+    request->query.services = services;
+    buf_fini(&request->answer.body);
+    begin_answer(&request->answer, request->answer.body.allowance);
+    run_handler(request);
+}
+
+static void on_question_done(struct reader_question *question, bool is_answered)
+{
+    leave_lane(OWNER_OF(question, struct admin_request, question), is_answered);
+}
+
+/* Its connection sleeps until leave_lane, after which the request comes to on_request again. */
+static void enter_lane(struct admin *admin, struct admin_lane *lane, struct admin_request *request)
+{
+    struct MHD_Connection *connection = request->query.connection;
     request->lane = lane;
-    request->job = (struct job){.run = run_handler, .on_done = on_answered};
     lane->waiting++;
-    MHD_suspend_connection(request->query.connection);
-    jobs_submit(&lane->jobs, &request->job);
-    return true;
+    MHD_suspend_connection(connection);
+    if (request->route->lane != LANE_HISTORY) {
+        request->job = (struct job){.run = run_job, .on_done = on_job_done};
+        jobs_submit(&lane->jobs, &request->job);
+        return;
+    }
+    request->question.run = run_question;
+    request->question.on_done = on_question_done;
+    readers_submit(
+        &admin->readers, &request->question,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+}
+
+/* For a request that was admitted, and has all of its body. False if its answer is yet to come. */
+static bool answer_or_queue(struct admin *admin, struct admin_request *request)
+{
+    struct admin_lane *lane = &admin->lanes[request->route->lane];
+    request->query.body = buf_text(&request->body);
+    if (!lane->is_served) {
+        run_handler(request);
+        return true;
+    }
+    if (lane->waiting == MAX_WAITING_IN_LANE) {
+        answer_error(&request->answer, MHD_HTTP_SERVICE_UNAVAILABLE,
+                     "%d questions are already waiting; ask again later", MAX_WAITING_IN_LANE);
+        return true;
+    }
+    enter_lane(admin, lane, request);
+    return false;
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
@@ -187,15 +248,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *upload_len = 0;
         return MHD_YES;
     }
-    request->query.body = buf_text(&request->body);
-    struct admin_lane *lane = &admin->lanes[request->route ? request->route->lane : LANE_NONE];
-    if (request->route && !lane->name)
-        run_handler(&request->job);
-    else if (lane->name && put_in_lane(lane, request))
+    bool is_unanswered = request->route && !request->lane;
+    if (is_unanswered && !answer_or_queue(admin, request))
         return MHD_YES;
-    else if (lane->name && !request->is_answered)
-        answer_error(&request->answer, MHD_HTTP_SERVICE_UNAVAILABLE,
-                     "%d questions are already waiting; ask again later", MAX_WAITING_IN_LANE);
     drop_body(admin, request);
     return send_answer(admin, connection, &request->answer);
 }
@@ -265,10 +320,11 @@ static void *run(void *argument)
 
 static void admin_free(struct admin *admin)
 {
-    for (struct admin_lane *lane = admin->lanes; lane < admin->lanes + LANE_COUNT; lane++) {
-        lane->is_closed = true;
-        if (lane->name)
-            jobs_fini(&lane->jobs);
+    readers_fini(&admin->readers);
+    for (size_t i = 0; i < LANE_COUNT; i++) {
+        admin->lanes[i].is_closed = true;
+        if (admin->lanes[i].is_served && i != LANE_HISTORY)
+            jobs_fini(&admin->lanes[i].jobs);
     }
     if (admin->daemon)
         MHD_stop_daemon(admin->daemon);
@@ -280,18 +336,25 @@ static void admin_free(struct admin *admin)
     free(admin);
 }
 
+static bool start_lane(struct admin *admin, enum admin_lane_kind kind, const char *thread_name)
+{
+    admin->lanes[kind].is_served = true;
+    return jobs_init(&admin->lanes[kind].jobs, &admin->loop, thread_name);
+}
+
 static bool start_lanes(struct admin *admin)
 {
     const struct services *services = &admin->services;
-    const char *names[LANE_COUNT] = {[LANE_HISTORY] = services->history ? "reader" : NULL,
-                                     [LANE_LIVE] = services->proxy ? "metrics" : NULL,
-                                     [LANE_INTAKE] = services->joiner ? "intake" : NULL};
-    bool ok = loop_init(&admin->loop);
-    for (size_t i = 0; ok && i < LANE_COUNT; i++) {
-        admin->lanes[i].name = names[i];
-        ok = !names[i] || jobs_init(&admin->lanes[i].jobs, &admin->loop, names[i]);
-    }
-    return ok;
+    if (!loop_init(&admin->loop))
+        return false;
+    if (services->proxy && !start_lane(admin, LANE_LIVE, "metrics"))
+        return false;
+    if (services->joiner && !start_lane(admin, LANE_INTAKE, "intake"))
+        return false;
+    if (!services->history)
+        return true;
+    admin->lanes[LANE_HISTORY].is_served = true;
+    return readers_init(&admin->readers, &admin->loop, services);
 }
 
 static int listen_on(struct admin_config *config)

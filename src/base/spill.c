@@ -151,7 +151,7 @@ static bool read_chunk(struct spill_cursor *cursor)
     if (spill->problem)
         return false;
     if (!work_meter_count(spill->meter, chunk.len))
-        return fail(spill, "it was stopped");
+        return fail(spill, WORK_STOPPED);
     if (chunk.offset < spill->memory_bytes) {
         cursor->unread.rest = (struct text){spill->memory + chunk.offset, chunk.len};
         return true;

@@ -9,6 +9,7 @@
 #include "flags.h"
 #include "io/log.h"
 #include "io/signals.h"
+#include "io/tuning.h"
 #include "settings/usage.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8711"
@@ -114,6 +115,7 @@ int view_main(int argc, char **argv)
     }
     config.files = argv + optind;
     config.file_count = (size_t)(argc - optind);
+    tuning_malloc();
     struct history *history = files_open(config.files, config.file_count, FILES_BROWSED);
     log_start_writer();
     int status = history ? serve(&config, history) : EXIT_FAILURE;

@@ -45,6 +45,33 @@ bool history_add(struct history *history, struct source *source)
     return fail(history, no_memory);
 }
 
+static bool add_clones(struct history *clone, const struct history *history,
+                       struct work_meter *meter)
+{
+    for (size_t i = 0; i < history->sources.count; i++) {
+        struct source *original = queue_at(&history->sources, i);
+        struct source *source = original->methods->clone(original, meter);
+        if (!source)
+            return false;
+        if (!history_add(clone, source))
+            return false;
+    }
+    for (size_t i = 0; i < history->engines.count; i++) {
+        if (!engine_sources_add(&clone->engines, history->engines.items[i]))
+            return false;
+    }
+    return true;
+}
+
+struct history *history_clone(const struct history *history, struct work_meter *meter)
+{
+    struct history *clone = history_new();
+    if (!clone || add_clones(clone, history, meter))
+        return clone;
+    history_free(clone);
+    return NULL;
+}
+
 const char *history_problem(const struct history *history)
 {
     return history->problem ? history->problem : no_memory;
@@ -112,10 +139,11 @@ struct ranked {
     struct record *record; /* NULL if only the figure is wanted */
 };
 
-/* The best `limit` of what it is offered, in room for twice as many. */
+/* The best `limit` of what it is offered. It holds a quarter more, so that it seldom sorts. */
 struct ranking {
     struct ranked *items;
-    size_t count, limit;
+    size_t count, limit, capacity;
+    bool has_cut; /* then the first `limit` are in order, and nothing worse is taken */
     const struct figure_range *range; /* whose figure ranks them, before their ends do */
 };
 
@@ -136,9 +164,15 @@ static void cut_to_limit(struct ranking *ranking)
 
 static bool rank(struct ranking *ranking, struct ranked item)
 {
+    if (ranking->has_cut && best_first(&item, &ranking->items[ranking->limit - 1]) >= 0) {
+        record_release(item.record);
+        return true;
+    }
     ranking->items[ranking->count++] = item;
-    if (ranking->count > 2 * ranking->limit)
+    if (ranking->count == ranking->capacity) {
         cut_to_limit(ranking);
+        ranking->has_cut = ranking->limit > 0;
+    }
     return true;
 }
 
@@ -160,27 +194,36 @@ static bool rank_record(void *context, struct record *record)
 
 static bool ranking_init(struct ranking *ranking, size_t limit, const struct figure_range *range)
 {
-    *ranking = (struct ranking){.limit = limit, .range = range};
-    ranking->items = reallocarray(NULL, 2 * limit + 1, sizeof(*ranking->items));
+    *ranking = (struct ranking){.limit = limit, .capacity = limit + limit / 4 + 64, .range = range};
+    ranking->items = reallocarray(NULL, ranking->capacity, sizeof(*ranking->items));
     return ranking->items != NULL;
+}
+
+static bool rank_records(struct history *history, const struct filter *filter,
+                         struct ranking *ranking)
+{
+    struct filter rest = without_file(filter);
+    struct source *source;
+    for (size_t at = 0; (source = next_source(history, filter->labels[LABEL_FILE], &at));) {
+        if (!source->methods->records(source, &rest, ranking->limit, rank_record, ranking))
+            return fail(history, source->problem);
+    }
+    return true;
 }
 
 bool history_records(struct history *history, const struct filter *filter, size_t limit,
                      struct queue *records)
 {
-    struct filter rest = without_file(filter);
     struct ranking ranking;
+    if (!limit)
+        return true;
     if (!ranking_init(&ranking, limit, &filter->range))
         return fail(history, no_memory);
-    bool ok = true;
-    struct source *source;
-    for (size_t at = 0;
-         ok && limit && (source = next_source(history, filter->labels[LABEL_FILE], &at));)
-        ok = source->methods->records(source, &rest, limit, rank_record, &ranking) ||
-             fail(history, source->problem);
+    bool ok = rank_records(history, filter, &ranking);
     cut_to_limit(&ranking);
     for (size_t i = 0; i < ranking.count; i++) {
-        ok = ok && (queue_push(records, ranking.items[i].record) || fail(history, no_memory));
+        if (ok && !queue_push(records, ranking.items[i].record))
+            ok = fail(history, no_memory);
         if (!ok)
             record_release(ranking.items[i].record);
     }

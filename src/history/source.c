@@ -14,6 +14,14 @@ void extent_include(struct extent *extent, double arrival_s)
     extent->has_times = true;
 }
 
+bool extent_count_row(void *context, const struct summary_row *row)
+{
+    struct extent *extent = context;
+    extent->requests++;
+    extent_include(extent, row->arrival_s);
+    return true;
+}
+
 bool kept_trace_add_record(struct kept_trace *trace, struct record *record)
 {
     struct span_group *group =

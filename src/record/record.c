@@ -12,9 +12,8 @@ struct record_block {
     max_align_t data[];
 };
 
-struct record *record_new(void)
+static struct record *initialise(struct record *record, bool is_pooled)
 {
-    struct record *record = pool_take(&record_pool);
     if (!record)
         return NULL;
     *record = (struct record){
@@ -34,8 +33,19 @@ struct record *record_new(void)
         .max_stall_ns = UNKNOWN,
         .client_blocked_ns = UNKNOWN,
         .timeline.tpot_ns = UNKNOWN,
+        .is_pooled = is_pooled,
     };
     return record;
+}
+
+struct record *record_new(void)
+{
+    return initialise(pool_take(&record_pool), true);
+}
+
+struct record *record_new_unpooled(void)
+{
+    return initialise(malloc(sizeof(struct record)), false);
 }
 
 struct record *record_copy(struct record *original)
@@ -66,7 +76,10 @@ void record_release(struct record *record)
             record->blocks = block->next;
             free(block);
         }
-        pool_return(&record_pool, record);
+        if (record->is_pooled)
+            pool_return(&record_pool, record);
+        else
+            free(record);
         record = original;
     }
 }

@@ -36,6 +36,12 @@ int json_dump_callback(const json_t *json, json_dump_callback_t callback, void *
     return REAL(json_dump_callback)(json, callback, data, flags);
 }
 
+/* When a large summary has read enough rows to need its temporary file. */
+int mkostemp(char *template, int flags)
+{
+    return REAL(mkostemp)(template, flags);
+}
+
 /* While the metrics are written. */
 DIR *opendir(const char *name)
 {

@@ -282,6 +282,56 @@ static void add_steadily(size_t batches, size_t each, double seconds_between)
     }
 }
 
+struct interrupted_question {
+    size_t visits;
+    size_t checkpoints;
+    unsigned char met[MAX_REQUESTS];
+};
+
+/* Writes, and so merges, while the question is under way. */
+static bool meet_and_write(struct interrupted_question *question, double arrival_s)
+{
+    for (size_t i = 0; i < rig.count; i++)
+        question->met[i] += block_arrival_s(rig.requests[i].record) == arrival_s;
+    if (question->visits++ % 40 == 0 && rig.count < MAX_REQUESTS - 40) {
+        add_steadily(1, 1 + dice_below(&dice, 40), 30);
+        question->checkpoints += database_checkpoint(&rig.writer.file.database, false);
+    }
+    return true;
+}
+
+static bool meet_row(void *question, const struct summary_row *row)
+{
+    return meet_and_write(question, row->arrival_s);
+}
+
+static bool meet_record(void *question, struct record *record)
+{
+    return meet_and_write(question, block_arrival_s(record));
+}
+
+TEST(a_question_meets_each_request_once_and_lets_the_writer_empty_its_log)
+{
+    char problem[512];
+    struct source *source = archive_source_open(rig.path, problem, sizeof(problem));
+    add_steadily(3, 200, 30);
+    for (int round = 0; round < 4; round++) {
+        static struct interrupted_question question;
+        add_steadily(5, 20, 30);
+        size_t count = rig.count;
+        question = (struct interrupted_question){0};
+        if (round % 2)
+            assert_true(source->methods->rows(source, &FILTER_ALL, meet_row, &question));
+        else
+            assert_true(
+                source->methods->records(source, &FILTER_ALL, SIZE_MAX, meet_record, &question));
+        for (size_t i = 0; i < rig.count; i++)
+            assert_in_range(question.met[i], i < count, 1);
+        assert_true(question.checkpoints > 0);
+    }
+    source->methods->free(source);
+}
+
 /* Within a batch, they ended in any order. */
 static void assert_only_the_newest_stay(size_t at_least, size_t at_most, size_t batch)
 {
@@ -420,6 +470,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_RIG(any_history_gives_the_answers_of_a_plain_list),
+        WITH_RIG(a_question_meets_each_request_once_and_lets_the_writer_empty_its_log),
         WITH_RIG(small_blocks_are_merged_into_full_ones),
         WITH_RIG(content_begins_past_the_page_that_rows_share),
         WITH_RIG(retention_is_overstayed_by_a_tenth_at_most),

@@ -50,7 +50,12 @@ bool filter_is_only_times(const struct filter *filter);
 bool filter_needs_record(const struct filter *filter);
 /* Leaves out the members that need the record. */
 bool filter_passes_row(const struct filter *filter, const struct summary_row *row);
+/* Whether the text has what `search` asks for, which is not empty. */
+bool filter_finds_in(const struct filter *filter, struct text text);
 /* False only if the record in this line of JSON cannot pass. Far cheaper than reading it. */
 bool filter_may_pass_line(const struct filter *filter, struct text line);
+/* Only the members that need the record. A line's figures are judged by its row alone, because its
+ * record has them rounded to nanoseconds. */
+bool filter_passes_ids(const struct filter *filter, const struct record *record);
 /* All of it but LABEL_FILE, which is the source's to judge. */
 bool filter_passes_record(const struct filter *filter, const struct record *record);

@@ -35,7 +35,9 @@ struct summary_row {
 
 static inline enum outcome summary_row_outcome(const struct summary_row *row)
 {
-    return row->cancelled ? OUTCOME_CANCELLED : row->failed ? OUTCOME_ERROR : OUTCOME_OK;
+    if (row->cancelled)
+        return OUTCOME_CANCELLED;
+    return row->failed ? OUTCOME_ERROR : OUTCOME_OK;
 }
 
 /* Whether the line is meant as a request record, even if one of its figures is not valid. */

@@ -2,7 +2,7 @@
  * it from then on, and the others leave that request out.
  *
  * The ids are in a temporary SQLite database, which moves to a file when it outgrows a fixed amount
- * of memory. It is used by one thread at a time. */
+ * of memory. Any thread may claim. */
 #pragma once
 
 #include "history/source.h"
@@ -19,6 +19,7 @@ struct span_owners *span_owners_new(void);
 struct span_owners *span_owners_retain(struct span_owners *owners);
 void span_owners_release(struct span_owners *owners);
 
-/* A zero id is owned by every source that has it. A failure sets the source's problem. */
-enum span_claim span_owners_claim(struct span_owners *owners, struct source *source,
-                                  const struct span_id *id);
+/* A zero id is owned by every source that has it. A failure sets the problem of `asker`, which
+ * is `owner` or a clone of it. */
+enum span_claim span_owners_claim(struct span_owners *owners, const struct source *owner,
+                                  struct source *asker, const struct span_id *id);

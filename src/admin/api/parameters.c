@@ -31,8 +31,22 @@ static bool read_time(double *unix_s, const char *name, const struct query *quer
                       struct answer *answer)
 {
     struct text value = parameters_find(query, name);
-    return !value.data || local_time_parse(value, seconds_of(clock_unix_ns()), unix_s) ||
-           refuse(answer, name, LOCAL_TIME_EXAMPLES);
+    if (value.data && !local_time_parse(value, seconds_of(clock_unix_ns()), unix_s))
+        return refuse(answer, name, LOCAL_TIME_EXAMPLES);
+    return true;
+}
+
+static bool read_times(struct filter *filter, const struct query *query, struct answer *answer)
+{
+    if (!read_time(&filter->since_s, "since", query, answer))
+        return false;
+    if (!read_time(&filter->until_s, "until", query, answer))
+        return false;
+    if (!read_time(&filter->ended_since_s, "ended_since", query, answer))
+        return false;
+    if (filter->since_s > filter->until_s)
+        return refuse(answer, "since", "before until");
+    return true;
 }
 
 /* `names` may have gaps. */
@@ -41,27 +55,30 @@ static bool read_choice(unsigned *choice, const char *name, const char *const *n
 {
     struct text value = parameters_find(query, name);
     char list[200] = "";
-    for (unsigned i = 0; value.data && i < count; i++) {
+    if (!value.data)
+        return true;
+    for (unsigned i = 0; i < count; i++) {
         if (!names[i])
             continue;
         if (text_is_nocase(value, names[i])) {
             *choice = i;
             return true;
         }
-        snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s%s",
-                 !list[0]         ? ""
-                 : i + 1 == count ? " or "
-                                  : ", ",
-                 names[i]);
+        size_t len = strlen(list);
+        const char *separator = i + 1 == count ? " or " : ", ";
+        snprintf(list + len, sizeof(list) - len, "%s%s", len ? separator : "", names[i]);
     }
-    return !value.data || refuse(answer, name, list);
+    return refuse(answer, name, list);
 }
 
 /* No request has a malformed id, or one of zeros. */
 static bool is_possible_id(uint8_t *id, size_t bytes, struct text digits)
 {
-    return !digits.data ||
-           (hex_decode(id, bytes, digits) && memcmp(id, &(struct trace_id){0}, bytes) != 0);
+    if (!digits.data)
+        return true;
+    if (!hex_decode(id, bytes, digits))
+        return false;
+    return memcmp(id, &(struct trace_id){0}, bytes) != 0;
 }
 
 static bool read_numbers(struct filter *filter, const struct query *query, struct answer *answer)
@@ -89,14 +106,14 @@ bool parameters_read_filter(struct filter *filter, const struct query *query, st
                                              parameters_find(query, "trace_id")) ||
                              !is_possible_id(filter->span_id.bytes, sizeof(filter->span_id),
                                              parameters_find(query, "span_id"));
-    return read_time(&filter->since_s, "since", query, answer) &&
-           read_time(&filter->until_s, "until", query, answer) &&
-           read_time(&filter->ended_since_s, "ended_since", query, answer) &&
-           (filter->since_s <= filter->until_s || refuse(answer, "since", "before until")) &&
-           read_choice(&filter->outcome, "outcome", outcome_names, OUTCOME_COUNT, query, answer) &&
-           read_choice(&filter->miss_reason, "cache_miss_reason", miss_reason_names,
-                       MISS_REASON_COUNT, query, answer) &&
-           read_numbers(filter, query, answer);
+    if (!read_times(filter, query, answer))
+        return false;
+    if (!read_choice(&filter->outcome, "outcome", outcome_names, OUTCOME_COUNT, query, answer))
+        return false;
+    if (!read_choice(&filter->miss_reason, "cache_miss_reason", miss_reason_names,
+                     MISS_REASON_COUNT, query, answer))
+        return false;
+    return read_numbers(filter, query, answer);
 }
 
 bool parameters_read_limit(size_t *limit, const struct query *query, struct answer *answer)

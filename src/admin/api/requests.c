@@ -106,30 +106,73 @@ static bool extend(struct listing *listing, const struct filter *filter)
     return ok;
 }
 
+static bool extend_by_status(struct listing *listing, const struct filter *filter,
+                             struct text words)
+{
+    int64_t status;
+    if (filter->status || !text_to_int(words, &status) || status < 100 || status > 599)
+        return true;
+    struct filter narrowed = *filter;
+    narrowed.status = (int)status;
+    return extend(listing, &narrowed);
+}
+
+static bool is_label_of_any(const struct queue *records, enum label label, struct text words)
+{
+    for (size_t i = 0; i < records->count; i++) {
+        struct summary_row row;
+        summary_row_of_record(&row, queue_at(records, i));
+        if (text_equals(row.labels[label], words))
+            return true;
+    }
+    return false;
+}
+
+/* A label that is equal to the words also has them as a part. So unless `partial` is cut short, it
+ * shows which labels are worth another reading of history. */
+static bool extend_by_labels(struct listing *listing, const struct filter *filter,
+                             struct text words, const struct listing *partial)
+{
+    for (enum label label = 0; label < LABEL_FILE; label++) {
+        if (filter->labels[label].data)
+            continue;
+        if (partial->records.count < partial->limit &&
+            !is_label_of_any(&partial->records, label, words))
+            continue;
+        struct filter narrowed = *filter;
+        narrowed.labels[label] = words;
+        if (!extend(listing, &narrowed))
+            return false;
+    }
+    return true;
+}
+
 /* Exact matches come before partial ones. */
 static bool search(struct listing *listing, const struct filter *filter, struct text words)
 {
     struct filter narrowed = *filter;
     narrowed.any_id = words;
-    bool ok = extend(listing, &narrowed);
-    /* One that is as long as a span id and was found is no part of another, so spare the scan. */
-    if (!ok || (listing->records.count && words.len >= 2 * sizeof(struct span_id)))
-        return ok;
+    if (!extend(listing, &narrowed))
+        return false;
+    /* An id that was found, and is as long as a span id, is not also part of another. */
+    if (listing->records.count && words.len >= 2 * sizeof(struct span_id))
+        return true;
+    if (!extend_by_status(listing, filter, words))
+        return false;
+    if (listing->records.count == listing->limit)
+        return true;
 
-    int64_t status;
-    if (!filter->status && text_to_int(words, &status) && status >= 100 && status <= 599) {
-        narrowed = *filter;
-        narrowed.status = (int)status;
-        ok = extend(listing, &narrowed);
-    }
-    for (enum label label = 0; ok && label < LABEL_FILE; label++) {
-        narrowed = *filter;
-        narrowed.labels[label] = words;
-        ok = filter->labels[label].data || extend(listing, &narrowed);
-    }
+    struct listing partial = {
+        .history = listing->history, .order = listing->order, .limit = listing->limit};
     narrowed = *filter;
     narrowed.search = words;
-    return ok && extend(listing, &narrowed);
+    bool ok = extend(&partial, &narrowed);
+    if (ok)
+        ok = extend_by_labels(listing, filter, words, &partial);
+    if (ok)
+        ok = append_new(listing, &partial.records);
+    record_release_all(&partial.records);
+    return ok;
 }
 
 static void write_listing(struct buf *out, const struct listing *listing, size_t amendments)
@@ -148,8 +191,11 @@ void api_requests(const struct query *query, struct answer *answer)
     struct listing listing = {.history = services->history};
     struct filter filter;
     size_t asked = DEFAULT_LIMIT, most = services->config->max_recent_requests;
-    if (!parameters_read_filter(&filter, query, answer) ||
-        !parameters_read_limit(&asked, query, answer) || !read_order(&listing, query, answer))
+    if (!parameters_read_filter(&filter, query, answer))
+        return;
+    if (!parameters_read_limit(&asked, query, answer))
+        return;
+    if (!read_order(&listing, query, answer))
         return;
     most = most > MAX_LIMIT ? most : MAX_LIMIT;
     listing.limit = asked < most ? asked : most;
@@ -157,7 +203,8 @@ void api_requests(const struct query *query, struct answer *answer)
     struct text words = text_trim(parameters_find(query, "q"));
     size_t amendments =
         services->pipeline ? recent_stats(pipeline_recent(services->pipeline)).replaced : 0;
-    if (words.len ? search(&listing, &filter, words) : extend(&listing, &filter)) {
+    bool ok = words.len ? search(&listing, &filter, words) : extend(&listing, &filter);
+    if (ok) {
         char cut[96];
         snprintf(cut, sizeof(cut), "one answer has at most %zu requests; narrow it with until",
                  most);

@@ -37,7 +37,7 @@ static void workspace_init(struct workspace *space, const struct breakdown_optio
                            const struct query *query)
 {
     temp_file_init(&space->temp, query->services->config->data_dir);
-    space->spill = SPILL(&space->temp.file, NULL);
+    space->spill = SPILL(&space->temp.file, query->services->meter);
     breakdown_init(&space->breakdown, options, &space->spill);
 }
 

@@ -45,11 +45,13 @@ void api_get_trace(const struct query *query, struct answer *answer)
 void api_delete_trace(const struct query *query, struct answer *answer)
 {
     struct trace_id id;
-    if (!query->services->pipeline)
+    if (!query->services->pipeline) {
         answer_error(answer, MHD_HTTP_METHOD_NOT_ALLOWED, "tracecar view only reads its files");
-    else if (!read_id(query, &id, answer))
         return;
-    else if (!pipeline_delete_trace(query->services->pipeline, &id))
+    }
+    if (!read_id(query, &id, answer))
+        return;
+    if (!pipeline_delete_trace(query->services->pipeline, &id))
         answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE,
                      "too many deletions are waiting for the disk; try again later");
     else

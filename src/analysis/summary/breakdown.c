@@ -99,7 +99,7 @@ bool breakdown_add(void *context, const struct summary_row *row)
         return add_to_group(breakdown, row);
     if (!period_can_hold(row->arrival_s)) {
         breakdown->undated++;
-        return options->by == BY_NOTHING || add_to_group(breakdown, row);
+        return options->by == BY_NOTHING ? true : add_to_group(breakdown, row);
     }
     int64_t period = period_number(&options->periods, row->arrival_s);
     widen_range(breakdown, row, period);

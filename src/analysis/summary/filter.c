@@ -92,6 +92,11 @@ static bool has_part(struct text text, struct text part)
     return false;
 }
 
+bool filter_finds_in(const struct filter *filter, struct text text)
+{
+    return has_part(text, filter->search);
+}
+
 struct hex_digits {
     char text[2 * sizeof(struct trace_id)];
 };
@@ -109,7 +114,8 @@ static struct text hex_of(struct hex_digits *digits, const void *id, size_t byte
 static bool is_written_as_is(struct text text)
 {
     for (size_t i = 0; i < text.len; i++) {
-        if (!isalnum((unsigned char)text.data[i]) && !strchr("-_.: ", text.data[i] | !text.data[i]))
+        unsigned char c = (unsigned char)text.data[i];
+        if (!isalnum(c) && (!c || !strchr("-_.: ", c)))
             return false;
     }
     return text.len > 0;
@@ -182,14 +188,23 @@ static bool is_found(const struct record *record, struct text part)
     return false;
 }
 
+bool filter_passes_ids(const struct filter *filter, const struct record *record)
+{
+    if (!allows(filter->request_id, record->request_id))
+        return false;
+    if (IS_SET(filter->trace_id) && !IS_SAME(filter->trace_id, record->trace_id))
+        return false;
+    if (IS_SET(filter->span_id) && !IS_SAME(filter->span_id, record->engine_span_id) &&
+        !IS_SAME(filter->span_id, record->server_span_id))
+        return false;
+    if (filter->any_id.len && !has_id(record, filter->any_id))
+        return false;
+    return !filter->search.len || is_found(record, filter->search);
+}
+
 bool filter_passes_record(const struct filter *filter, const struct record *record)
 {
-    if (!allows(filter->request_id, record->request_id) ||
-        (IS_SET(filter->trace_id) && !IS_SAME(filter->trace_id, record->trace_id)) ||
-        (IS_SET(filter->span_id) && !IS_SAME(filter->span_id, record->engine_span_id) &&
-         !IS_SAME(filter->span_id, record->server_span_id)) ||
-        (filter->any_id.len && !has_id(record, filter->any_id)) ||
-        (filter->search.len && !is_found(record, filter->search)))
+    if (!filter_passes_ids(filter, record))
         return false;
     struct summary_row row;
     summary_row_of_record(&row, record);

@@ -18,7 +18,9 @@ void summary_row_leave_out_non_samples(struct summary_row *row, bool generated_n
 static double value_of(const struct record *record, enum measure measure)
 {
     int64_t value = measure_of(record, measure);
-    return value == UNKNOWN ? NAN : measure_is_time(measure) ? seconds_of(value) : (double)value;
+    if (value == UNKNOWN)
+        return NAN;
+    return measure_is_time(measure) ? seconds_of(value) : (double)value;
 }
 
 void summary_row_of_record(struct summary_row *row, const struct record *record)

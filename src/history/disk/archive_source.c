@@ -28,18 +28,26 @@ struct source *archive_copy_new(const char *path)
     return &blocks->source;
 }
 
+static bool store_block(struct block_source *blocks)
+{
+    size_t bytes;
+    int64_t id = 0;
+    if (!block_source_open(blocks))
+        return false;
+    if (!block_file_pack(&blocks->file, &blocks->block, &bytes))
+        return block_source_fail(blocks);
+    if (!block_file_put(&blocks->file, &blocks->block.head, &id))
+        return block_source_fail(blocks);
+    return true;
+}
+
 bool archive_copy_finish(struct source *copy)
 {
     struct block_source *blocks = (struct block_source *)copy;
-    struct block *block = &blocks->block;
-    size_t bytes;
-    if (!block_entries(block) && !block_error(block))
+    if (!block_entries(&blocks->block) && !block_error(&blocks->block))
         return true;
-    bool ok = block_source_open(blocks) &&
-              ((block_file_pack(&blocks->file, block, &bytes) &&
-                block_file_put(&blocks->file, &block->head, &(int64_t){0})) ||
-               block_source_fail(blocks));
-    block_clear(block);
+    bool ok = store_block(blocks);
+    block_clear(&blocks->block);
     return ok;
 }
 
@@ -47,6 +55,7 @@ bool archive_copy_add(void *copy, struct text line, const struct summary_row *ro
 {
     struct block *block = &((struct block_source *)copy)->block;
     block_add_line(block, line, row);
-    return (block_entries(block) < BLOCK_ENTRIES && block_bytes(block) < BLOCK_BYTES) ||
-           archive_copy_finish(copy);
+    if (block_entries(block) < BLOCK_ENTRIES && block_bytes(block) < BLOCK_BYTES)
+        return true;
+    return archive_copy_finish(copy);
 }

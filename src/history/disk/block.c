@@ -1,11 +1,13 @@
 #include "block.h"
 
 #include "analysis/summary/row_bytes.h"
+#include "base/skim.h"
 #include "history/disk/group_bytes.h"
 
 void block_init(struct block *block)
 {
-    *block = (struct block){.columns = {BUF(GIB), BUF(GIB), BUF(GIB)}, .scratch = BUF(GIB)};
+    *block =
+        (struct block){.columns = {BUF(GIB), BUF(GIB), BUF(GIB), BUF(GIB)}, .scratch = BUF(GIB)};
     block_clear(block);
 }
 
@@ -77,6 +79,36 @@ static void add_with_row(struct block *block, struct block_entry entry,
     buf_clear(scratch);
 }
 
+static void add_searched_of_record(struct buf *out, const struct record *record)
+{
+    buf_add(out, record->request_id);
+    buf_add_hex(out, record->trace_id.bytes, sizeof(record->trace_id));
+    buf_add_hex(out, record->engine_span_id.bytes, sizeof(record->engine_span_id));
+    buf_add(out, record->error);
+    buf_putc(out, '\n');
+}
+
+static void add_searched_of_line(struct buf *out, struct text line)
+{
+    struct text values[4];
+    SKIM_FIELDS(line, SKIM_AS("request_id", values[0]), SKIM_AS("trace_id", values[1]),
+                SKIM_AS("span_id", values[2]), SKIM_AS("error", values[3]));
+    for (size_t i = 0; i < ARRAY_COUNT(values); i++) {
+        if (!skim_is_string(values[i]))
+            buf_add(out, values[i]);
+        else if (buf_reserve(out, values[i].len))
+            out->len += skim_decode(values[i], out->data + out->len, values[i].len);
+    }
+    buf_putc(out, '\n');
+}
+
+bool block_may_pass_search(const struct block *block, const struct filter *filter)
+{
+    struct text searched = buf_text(&block->columns[BLOCK_SEARCHED]);
+    return !searched.len || filter_finds_in(filter, searched) ||
+           filter_finds_in(filter, buf_text(&block->columns[BLOCK_ROWS]));
+}
+
 void block_add_group(struct block *block, const struct span_group *group, unsigned marks,
                      double now_s)
 {
@@ -87,10 +119,12 @@ void block_add_group(struct block *block, const struct span_group *group, unsign
         entry.keys = keys_of_record(group->record);
     else
         entry.keys.of[KEY_TRACE] = KEY_OF(group->engine_span->trace_id);
-    if (is_request)
+    if (is_request) {
         summary_row_of_record(&row, group->record);
-    else
+        add_searched_of_record(&block->columns[BLOCK_SEARCHED], group->record);
+    } else {
         widen(&block->head, NAN, NAN, now_s);
+    }
     group_bytes_write(&block->scratch, group);
     add_with_row(block, entry, is_request ? &row : NULL);
 }
@@ -98,6 +132,7 @@ void block_add_group(struct block *block, const struct span_group *group, unsign
 void block_add_line(struct block *block, struct text line, const struct summary_row *row)
 {
     group_bytes_write_line(&block->scratch, line);
+    add_searched_of_line(&block->columns[BLOCK_SEARCHED], line);
     add_with_row(block, (struct block_entry){.keys = keys_of_line(line, row)}, row);
 }
 

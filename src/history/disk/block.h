@@ -1,6 +1,6 @@
-/* A run of requests and spans, which is stored and compressed as one. Each column has a piece for
- * every entry, so that a question reads only the columns that it needs, and blocks join end to end.
- */
+/* A run of requests and spans, which is stored and compressed as one. It is divided into columns,
+ * so that a question reads only those that it needs. Two blocks are merged by joining each of their
+ * columns end to end. */
 #pragma once
 
 #include "base/pack.h"
@@ -8,16 +8,30 @@
 #include "record/span_group.h"
 
 enum {
-    BLOCK_ENTRIES = 256 /* about; it is full at this many */
+    BLOCK_ENTRIES = 256, /* a block is full with this many entries, though it may have more */
+    SMALL_BLOCK_ENTRIES = BLOCK_ENTRIES / 2, /* one with fewer may be merged with its neighbours */
 };
 
-#define BLOCK_BYTES MIB /* likewise */
+#define BLOCK_BYTES MIB /* a block is also full with this many bytes of groups */
 
+/* The first three have a piece for every entry. */
 enum block_column {
     BLOCK_KEYS,   /* a struct keys */
     BLOCK_ROWS,   /* the marks as a number, then row_bytes.h as a text: absent for no request */
     BLOCK_GROUPS, /* group_bytes.h as a text */
+    /* The requests' ids and errors as plain text, which is all that a search looks at besides the
+     * labels in the rows. It is empty in the blocks that 45e7c7e wrote. */
+    BLOCK_SEARCHED,
     BLOCK_COLUMN_COUNT,
+};
+
+/* Sets of columns. */
+enum {
+    WITH_KEYS = 1 << BLOCK_KEYS,
+    WITH_ROWS = 1 << BLOCK_ROWS,
+    WITH_GROUPS = 1 << BLOCK_GROUPS,
+    WITH_SEARCHED = 1 << BLOCK_SEARCHED,
+    WITH_ALL_COLUMNS = (1 << BLOCK_COLUMN_COUNT) - 1,
 };
 
 enum entry_mark {
@@ -63,9 +77,13 @@ enum error block_error(const struct block *block);
 void block_add_group(struct block *block, const struct span_group *group, unsigned marks,
                      double now_s);
 void block_add_line(struct block *block, struct text line, const struct summary_row *row);
-/* Leaves the head as it is, but for its count. */
+/* Adds nothing to the times in the head, or to the searched text. */
 void block_add_entry(struct block *block, const struct block_entry *entry);
 void block_add_block(struct block *block, const struct block *other);
+
+/* False only if no request in it can have the part that the filter searches for. It needs the rows
+ * and the searched text. */
+bool block_may_pass_search(const struct block *block, const struct filter *filter);
 
 /* What is left of each column. One that was not read gives zeros, and absent texts. */
 struct block_cursor {

@@ -8,6 +8,7 @@
 #include "database.h"
 
 #define HISTORY_FILE "history.db"
+#define BLOCK_HEAD_SQL "requests, first_s, last_s, ended_s"
 
 enum {
     PAGE_BYTES = 4096
@@ -24,22 +25,12 @@ struct block_file {
 MUST_CHECK bool block_file_open(struct block_file *file, const char *path, enum database_use use);
 void block_file_close(struct block_file *file);
 
-/* The blocks that may hold what passes the times of `filter`. */
-struct block_scan {
-    const struct filter *filter;
-    bool newest_first; /* by `ended_s`; or else in the order of writing */
-    /* False ends the scan, as a failure unless `is_done` is set. */
-    bool (*visit)(struct block_scan *scan, int64_t id, const struct block_head *head);
-    bool is_done;
-};
-
-/* The scan, and all that is read during it, see the file as it was at one moment. */
-MUST_CHECK bool block_file_scan(struct block_file *file, struct block_scan *scan);
-/* Replaces one column of `block`. */
-MUST_CHECK bool block_file_read_column(struct block_file *file, int64_t id,
-                                       enum block_column column, struct block *block);
-/* Empty if there is no such block. */
-MUST_CHECK bool block_file_read(struct block_file *file, int64_t id, struct block *block);
+/* The head of a block and a set of its columns, all as they were at one moment. The other columns
+ * are left empty, and so is everything if there is no such block. */
+MUST_CHECK bool block_file_read(struct block_file *file, int64_t id, unsigned columns,
+                                struct block *block);
+/* From the first four columns of a statement that selects BLOCK_HEAD_SQL. */
+struct block_head block_file_head_in(sqlite3_stmt *statement);
 
 /* Compresses the block for block_file_put, and says how large it has become. */
 MUST_CHECK bool block_file_pack(struct block_file *file, const struct block *block, size_t *bytes);

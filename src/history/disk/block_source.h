@@ -4,7 +4,7 @@
 #include "block_file.h"
 #include "history/source.h"
 
-/* More than the rounding of an end, as the sum of two doubles. */
+/* A request's end is the sum of two doubles, and is rounded by less than this. */
 #define END_ERROR_S 1e-6
 
 struct block_source {
@@ -13,7 +13,8 @@ struct block_source {
     struct block_file file;
     struct block block;
 
-    bool only_kept_spans; /* a trace leaves out the requests that were not sampled */
+    struct work_meter *meter; /* told of all that is decompressed; may be NULL */
+    bool only_kept_spans;     /* a trace leaves out the requests that were not sampled */
     size_t max_trace_spans;
     /* Records that another source answers for, by span. None of them arrived before that time. */
     struct key_map elsewhere;

@@ -86,13 +86,17 @@ static bool checkpoint(struct block_writer *writer, bool waits_for_readers)
     return true;
 }
 
-/* Call it before each change. It waits for readers only when the log is close to its limit. */
+/* Call it before each change. A question leaves the log after each block, but a stopped process or
+ * another program may stay in it. The log then grows into the room that the database has not used,
+ * of which the checkpoint will need as much again. Only when that is full does the writer wait. */
 static bool make_room_in_wal(struct block_writer *writer)
 {
     size_t bytes = database_file_bytes(writer->path, "-wal");
     if (bytes < writer->max_wal_bytes / 4)
         return true;
-    return checkpoint(writer, bytes > writer->max_wal_bytes / 4 * 3);
+    size_t unused =
+        writer->max_file_bytes - MIN(database_file_bytes(writer->path, ""), writer->max_file_bytes);
+    return checkpoint(writer, bytes > writer->max_wal_bytes / 4 * 3 + unused / 2);
 }
 
 struct file_usage {
@@ -178,7 +182,7 @@ static bool read_unmerged(struct block_writer *writer, struct block *merged)
     bool ok = true;
     block_init(&small);
     for (size_t i = 0; ok && i < writer->unmerged.count; i++) {
-        ok = block_file_read(&writer->file, writer->unmerged.ids[i], &small);
+        ok = block_file_read(&writer->file, writer->unmerged.ids[i], WITH_ALL_COLUMNS, &small);
         block_add_block(merged, &small);
     }
     block_fini(&small);
@@ -233,7 +237,7 @@ static bool is_merge_due(const struct block_writer *writer, int64_t stamp_ns)
 
 bool block_writer_append(struct block_writer *writer, const struct block *block, int64_t stamp_ns)
 {
-    bool is_small = block_entries(block) < BLOCK_ENTRIES / 2 &&
+    bool is_small = block_entries(block) < SMALL_BLOCK_ENTRIES &&
                     block_bytes(block) < writer->max_block_bytes / 2;
     if (!is_small || is_merge_due(writer, stamp_ns))
         merge_small_blocks(writer);

@@ -10,10 +10,6 @@
 
 #include "history/disk/data_dir.h"
 
-enum {
-    BRIEF_BUSY_TIMEOUT_MS = 20
-};
-
 static const char *describe(int failure)
 {
     switch (failure) {
@@ -99,7 +95,7 @@ bool database_checkpoint(struct database *database, bool waits_for_readers)
 {
     sqlite3 *db = database->db;
     if (!waits_for_readers)
-        sqlite3_busy_timeout(db, BRIEF_BUSY_TIMEOUT_MS);
+        sqlite3_busy_timeout(db, 0);
     int result = sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
     sqlite3_busy_timeout(db, database->layout->busy_timeout_ms);
     return check(database, result);
@@ -172,7 +168,8 @@ static bool begin_temporary(struct database *database)
 
 static bool connect_to(struct database *database, const char *path, int flags)
 {
-    if (!check(database, sqlite3_open_v2(path, &database->db, flags | SQLITE_OPEN_NOMUTEX, NULL)))
+    flags |= database->use == DATABASE_TEMPORARY ? SQLITE_OPEN_FULLMUTEX : SQLITE_OPEN_NOMUTEX;
+    if (!check(database, sqlite3_open_v2(path, &database->db, flags, NULL)))
         return false;
     sqlite3_busy_timeout(database->db, database->layout->busy_timeout_ms);
     return check(database,
@@ -196,6 +193,7 @@ bool database_open(struct database *database, const char *path, enum database_us
 {
     bool is_reader = use == DATABASE_READ, is_empty = false;
     database->layout = layout;
+    database->use = use;
     if (is_reader && access(path, F_OK) != 0 && errno == ENOENT)
         return true;
     /* Opening a pipe would wait for its other end. */
@@ -216,12 +214,19 @@ bool database_open(struct database *database, const char *path, enum database_us
     return ok;
 }
 
+void database_share(struct database *database, const struct database *original)
+{
+    *database = (struct database){
+        .db = original->db, .layout = original->layout, .use = original->use, .borrows_db = true};
+}
+
 void database_close(struct database *database)
 {
     for (size_t i = 0; i < DATABASE_MAX_STATEMENTS; i++)
         sqlite3_finalize(database->prepared[i].statement);
     memset(database->prepared, 0, sizeof(database->prepared));
-    sqlite3_close(database->db);
+    if (!database->borrows_db)
+        sqlite3_close(database->db);
     database->db = NULL;
 }
 

@@ -28,7 +28,9 @@ struct database_layout {
 struct database {
     sqlite3 *db; /* NULL until it is open, and for a reader while the file holds nothing */
     const struct database_layout *layout;
-    int failure; /* SQLite's code for it */
+    enum database_use use;
+    bool borrows_db; /* see database_share */
+    int failure;     /* SQLite's code for it */
     char problem[128];
     bool is_damaged; /* any failure so far has shown that */
     struct {
@@ -40,6 +42,9 @@ struct database {
 /* For a zeroed or closed one. A file that is damaged, newer or another program's is left alone. */
 MUST_CHECK bool database_open(struct database *database, const char *path, enum database_use use,
                               const struct database_layout *layout);
+/* A second reader of a temporary database, for another thread. Nothing more is written to the
+ * original, which must outlive it. */
+void database_share(struct database *database, const struct database *original);
 void database_close(struct database *database);
 /* Always false. With no `problem`, it is SQLite's own for that code. */
 bool database_fail(struct database *database, int failure, const char *problem);
@@ -54,7 +59,8 @@ sqlite3_stmt *database_prepare(struct database *database, const char *sql);
 MUST_CHECK bool database_finish(struct database *database, sqlite3_stmt *statement);
 /* The first row's `count` values, which stay as they are if there is none. `sql` is a literal. */
 MUST_CHECK bool database_ask(struct database *database, const char *sql, double *values, int count);
-/* Empties the write-ahead log into the database, once readers have left it. */
+/* Empties the write-ahead log into the database. While a reader is using the log, that fails with
+ * SQLITE_BUSY: at once, or after the layout's timeout. */
 MUST_CHECK bool database_checkpoint(struct database *database, bool waits_for_readers);
 
 /* The size of the file whose name is `path` and then `suffix`, or 0. */

@@ -73,15 +73,17 @@ static enum error read_content(struct content *content, struct unpacker *in)
 static enum error read_request(struct span_group **group, struct unpacker *in)
 {
     struct content content = {0};
-    struct record *record = record_new();
+    struct record *record = record_new_unpooled();
     if (!record)
         return ERROR_NO_MEMORY;
     enum error error = record_json_read(record, text_split(&in->rest, '\n'));
     record->stages_shown_by_engine = (unsigned)unpack_number(in);
     if (!error)
         error = read_content(&content, in);
-    if (!error && !(*group = span_group_of_record(record, &content, spans_count(record))))
-        error = ERROR_NO_MEMORY;
+    if (!error) {
+        *group = span_group_of_record(record, &content, spans_count(record));
+        error = *group ? NO_ERROR : ERROR_NO_MEMORY;
+    }
     content_fini(&content);
     record_release(record);
     return error;
@@ -141,7 +143,9 @@ enum error group_bytes_read(struct span_group **group, struct text bytes)
     struct unpacker in = {bytes, false};
     uint64_t kind = unpack_number(&in);
     *group = NULL;
-    return kind == GROUP_OF_RECORD        ? read_request(group, &in)
-           : kind == GROUP_OF_ENGINE_SPAN ? read_engine_span(group, &in)
-                                          : ERROR_CORRUPT;
+    if (kind == GROUP_OF_RECORD)
+        return read_request(group, &in);
+    if (kind == GROUP_OF_ENGINE_SPAN)
+        return read_engine_span(group, &in);
+    return ERROR_CORRUPT;
 }

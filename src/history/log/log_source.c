@@ -55,7 +55,7 @@ static bool take_record(struct log_pass *pass, struct text line, const struct su
     const char *key = error == ERROR_CORRUPT && is_missed ? record_json_corrupt_key(line) : NULL;
     if (key)
         log_line("%s: line skipped: its %s is not valid", pass->log->name, key);
-    if (!error && filter_passes_record(pass->filter, record))
+    if (!error && filter_passes_ids(pass->filter, record))
         ok = pass->visit_row ? pass->visit_row(pass->context, row)
                              : pass->visit_record(pass->context, record);
     record_release(record);
@@ -73,7 +73,7 @@ static enum span_claim claim_line(struct span_owners *owners, struct source *sou
     skim_fields_in_order(line, &(struct skim_field)SKIM(span_id), 1, &order);
     if (!skim_hex(span_id, &id, sizeof(id)))
         return SPAN_OWNED;
-    return span_owners_claim(owners, source, &id);
+    return span_owners_claim(owners, source, source, &id);
 }
 
 static bool take_line(void *context, struct text line, const struct summary_row *row)

@@ -1,5 +1,6 @@
 #include "history/log/span_owners.h"
 
+#include <pthread.h>
 #include <sqlite3.h>
 #include <stdlib.h>
 
@@ -15,6 +16,7 @@ static const char claim_sql[] = "INSERT INTO owners VALUES (?1, ?2) "
 
 struct span_owners {
     unsigned references;
+    pthread_mutex_t lock;
     sqlite3 *db;
     sqlite3_stmt *claim;
     struct queue sources; /* a source is stored as its place here, which takes one byte */
@@ -26,6 +28,7 @@ struct span_owners *span_owners_new(void)
     if (!owners)
         return NULL;
     owners->references = 1;
+    pthread_mutex_init(&owners->lock, NULL);
     int result =
         sqlite3_open_v2("", &owners->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
     if (result == SQLITE_OK)
@@ -56,23 +59,21 @@ void span_owners_release(struct span_owners *owners)
 }
 
 /* -1 if memory ran out. The search starts with the last, which is usually the one being read. */
-static int number_of(struct span_owners *owners, struct source *source)
+static int number_of(struct span_owners *owners, const struct source *source)
 {
     for (size_t i = owners->sources.count; i-- > 0;) {
         if (queue_at(&owners->sources, i) == source)
             return (int)i;
     }
-    return queue_push(&owners->sources, source) ? (int)owners->sources.count - 1 : -1;
+    return queue_push(&owners->sources, (void *)source) ? (int)owners->sources.count - 1 : -1;
 }
 
-enum span_claim span_owners_claim(struct span_owners *owners, struct source *source,
-                                  const struct span_id *id)
+static enum span_claim claim(struct span_owners *owners, const struct source *owner,
+                             struct source *asker, const struct span_id *id)
 {
-    if (span_id_is_zero(id))
-        return SPAN_OWNED;
-    int number = number_of(owners, source);
+    int number = number_of(owners, owner);
     if (number < 0) {
-        source_fail(source, "out of memory");
+        source_fail(asker, "out of memory");
         return SPAN_CLAIM_FAILED;
     }
     int64_t key;
@@ -83,7 +84,18 @@ enum span_claim span_owners_claim(struct span_owners *owners, struct source *sou
     sqlite3_reset(owners->claim);
     if (result == SQLITE_DONE)
         return sqlite3_changes(owners->db) ? SPAN_OWNED : SPAN_DUPLICATE;
-    source_fail(source, "cannot keep the files' span ids in a temporary file (TMPDIR): %s",
+    source_fail(asker, "cannot keep the files' span ids in a temporary file (TMPDIR): %s",
                 sqlite3_errstr(result));
     return SPAN_CLAIM_FAILED;
+}
+
+enum span_claim span_owners_claim(struct span_owners *owners, const struct source *owner,
+                                  struct source *asker, const struct span_id *id)
+{
+    if (span_id_is_zero(id))
+        return SPAN_OWNED;
+    pthread_mutex_lock(&owners->lock);
+    enum span_claim result = claim(owners, owner, asker, id);
+    pthread_mutex_unlock(&owners->lock);
+    return result;
 }

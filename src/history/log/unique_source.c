@@ -59,6 +59,7 @@ struct unique_source {
     struct source source;
     struct source *directory;
     struct span_owners *owners;
+    const struct source *owner; /* itself, or the source that it is a clone of */
     bool owns_all; /* it has claimed every request, so the directory can answer by itself */
 };
 
@@ -81,8 +82,8 @@ static bool conclude(struct unique_source *unique, bool ok)
 static bool visit_if_owned(void *context, struct record *record)
 {
     struct unique_pass *pass = context;
-    enum span_claim claim =
-        span_owners_claim(pass->unique->owners, &pass->unique->source, &record->engine_span_id);
+    enum span_claim claim = span_owners_claim(pass->unique->owners, pass->unique->owner,
+                                              &pass->unique->source, &record->engine_span_id);
     if (claim == SPAN_OWNED)
         return pass->visit(pass->context, record);
     pass->duplicates++;
@@ -163,7 +164,8 @@ static const struct span_id *id_of(const struct span_group *group)
 static bool add_group_if_owned(struct unique_source *unique, struct span_group *group,
                                struct kept_trace *trace)
 {
-    enum span_claim claim = span_owners_claim(unique->owners, &unique->source, id_of(group));
+    enum span_claim claim =
+        span_owners_claim(unique->owners, unique->owner, &unique->source, id_of(group));
     if (claim != SPAN_OWNED)
         return claim == SPAN_DUPLICATE;
     if (!queue_push(&trace->groups, group))
@@ -184,6 +186,21 @@ static bool unique_trace(struct source *source, const struct trace_id *id, struc
     return conclude(unique, ok);
 }
 
+static struct source *unique_clone(struct source *source, struct work_meter *meter)
+{
+    const struct unique_source *original = (struct unique_source *)source;
+    struct source *directory = original->directory->methods->clone(original->directory, meter);
+    if (!directory)
+        return NULL;
+    struct unique_source *clone =
+        (struct unique_source *)unique_source_new(directory, original->owners);
+    if (!clone)
+        return NULL;
+    clone->owner = original->owner;
+    clone->owns_all = original->owns_all;
+    return &clone->source;
+}
+
 static void unique_free(struct source *source)
 {
     struct unique_source *unique = (struct unique_source *)source;
@@ -198,6 +215,7 @@ struct source *unique_source_new(struct source *directory, struct span_owners *o
                                                   .records = unique_records,
                                                   .trace = unique_trace,
                                                   .extent = unique_extent,
+                                                  .clone = unique_clone,
                                                   .free = unique_free};
     struct unique_source *unique = malloc(sizeof(*unique));
     if (!unique) {
@@ -206,6 +224,7 @@ struct source *unique_source_new(struct source *directory, struct span_owners *o
     }
     *unique = (struct unique_source){.source = {.methods = &methods, .path = directory->path},
                                      .directory = directory,
-                                     .owners = span_owners_retain(owners)};
+                                     .owners = span_owners_retain(owners),
+                                     .owner = &unique->source};
     return &unique->source;
 }

@@ -21,7 +21,8 @@ static bool memory_records(struct source *source, const struct filter *filter, s
     struct record **records = recent_list(memory_of(source)->recent, &count);
     bool ok = records != NULL;
     for (size_t i = 0; records && i < count; i++) {
-        ok = ok && (!filter_passes_record(filter, records[i]) || visit(context, records[i]));
+        if (ok && filter_passes_record(filter, records[i]))
+            ok = visit(context, records[i]);
         record_release(records[i]);
     }
     free(records);
@@ -55,17 +56,16 @@ static bool memory_trace(struct source *source, const struct trace_id *id, struc
     return store_get(store, id, &trace->groups);
 }
 
-static bool add_to_extent(void *context, const struct summary_row *row)
-{
-    struct extent *extent = context;
-    extent->requests++;
-    extent_include(extent, row->arrival_s);
-    return true;
-}
-
 static bool memory_extent(struct source *source, struct extent *extent)
 {
-    return memory_rows(source, &FILTER_ALL, add_to_extent, extent);
+    return memory_rows(source, &FILTER_ALL, extent_count_row, extent);
+}
+
+/* Memory holds too few requests to need the meter. */
+static struct source *memory_clone(struct source *source, struct work_meter *meter)
+{
+    (void)meter;
+    return memory_source_new(memory_of(source)->recent, memory_of(source)->store);
 }
 
 static void memory_free(struct source *source)
@@ -75,8 +75,12 @@ static void memory_free(struct source *source)
 
 struct source *memory_source_new(struct recent *recent, struct store *store)
 {
-    static const struct source_methods methods = {memory_rows, memory_records, memory_trace,
-                                                  memory_extent, memory_free};
+    static const struct source_methods methods = {.rows = memory_rows,
+                                                  .records = memory_records,
+                                                  .trace = memory_trace,
+                                                  .extent = memory_extent,
+                                                  .clone = memory_clone,
+                                                  .free = memory_free};
     struct memory_source *memory = malloc(sizeof(*memory));
     if (memory)
         *memory = (struct memory_source){{.methods = &methods}, recent, store};

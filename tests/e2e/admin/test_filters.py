@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import threading
 from urllib.parse import urlencode
 
@@ -80,6 +81,23 @@ def test_an_order_gives_the_greatest_and_among_equals_the_latest(view):
     assert ids(view, order="input_length", limit=3) == "42 y42 a"
     assert ids(view, order="input_length", outcome="ok") == "42 a b"
     assert ids(view, order="ttft_s") == ids(view, order="slowest", limit=0) == ""
+
+
+@pytest.mark.parametrize(("order", "key"), [("slowest", "latency_s"), ("ttft_s", "ttft_s")])
+def test_an_order_finds_figures_that_are_finer_than_a_nanosecond(tmp_path, order, key):
+    rng = random.Random(1)
+    rows = [row(f"r{n}", n, 1 + rng.random(), ttft_s=rng.random()) for n in range(20)]
+    (log := tmp_path / "log").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    greatest = [row["request_id"] for row in sorted(rows, key=lambda row: -row[key])]
+    with View(log) as view:
+        assert ids(view, order=order, limit=5).split() == greatest[:5]
+        assert ids(view, order=order, limit=5, q="R").split() == greatest[:5]
+        for each in rows:
+            by_id = {name: each[name] for name in ("trace_id", "span_id")}
+            assert ids(view, order=order, limit=1, **by_id) == each["request_id"]
+            least = each["latency_s"]
+            assert ids(view, min_latency_s=least, **by_id) == each["request_id"]
+        view.stop()
 
 
 @pytest.mark.parametrize(

@@ -265,6 +265,36 @@ def test_kills_at_random_moments_cost_under_a_second(keeper, data):
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+def test_a_reader_that_has_stopped_costs_no_history(keeper, data):
+    sidecar = keeper("--capture-content", "--max-content-size=1MiB")
+    say(sidecar)
+    sidecar.wait_for_metric(WRITTEN, 1)
+    with closing(sqlite3.connect(f"file:{data}/history.db?mode=ro", uri=True)) as database:
+        database.execute("BEGIN").execute("SELECT count(*) FROM blocks")
+        for number in range(50):
+            say(sidecar, noise(10**6))
+            if number % 10 == 9:
+                sidecar.wait_for_metric(WRITTEN, 2 + number)
+        assert (data / "history.db-wal").stat().st_size > 20 << 20
+    assert sidecar.metric(LOST) == 0
+    say(sidecar)
+    wait_until(lambda: (data / "history.db-wal").stat().st_size < 1 << 20, "an emptied log")
+
+
+def test_a_search_finds_any_part_of_an_id_or_an_error_on_the_disk(keeper, engine):
+    sidecar = keeper("--max-recent-requests=1")
+    engine.handler = lambda call: call.respond({"error": {"message": "no"}}, status=503)
+    sidecar.request("POST", CHAT, ASK, {"X-Request-Id": 'Odd "One"'}).whole_response()
+    wanted = sidecar.record()
+    engine.handler = lambda call: call.respond(answer())
+    assert sidecar.admin("DELETE", f"/api/traces/{say(sidecar)}").status == 204
+    sidecar.stop()
+    sidecar = keeper()
+    for part in ('d "oN', wanted["trace_id"][5:20].upper(), wanted["span_id"][1:], "http 503"):
+        assert sidecar.record(q=part) == wanted
+    assert sidecar.api("/api/requests?q=odd+two")["requests"] == []
+
+
 def test_a_stuck_disk_holds_up_neither_traffic_nor_answers(keeper, data):
     sidecar = keeper("--flush-timeout=100ms")
     deleted = say(sidecar)

@@ -1,9 +1,10 @@
 """Every data directory in tests/released still gives all that it gave."""
 
 import json
+import shutil
 
 import pytest
-from harness.sidecar import BINARY, ROOT
+from harness.sidecar import BINARY, ROOT, View
 from released import history
 
 PINS = sorted(ROOT.glob("tests/released/*/data.txt"))
@@ -27,3 +28,13 @@ def test_its_data_directory_opens_whole(pin):
     then = dict(map(json.loads, pin.read_text().splitlines()))
     assert len(then) > 20
     assert_within(then, history.read_back(BINARY, pin.parent / "data"), "")
+
+
+@pytest.mark.parametrize("pin", PINS, ids=lambda path: path.parent.name)
+def test_a_search_finds_part_of_an_id_in_it(pin, tmp_path):
+    with View(shutil.copytree(pin.parent / "data", tmp_path / "data")) as view:
+        records = view.api("/api/requests")["requests"]
+        assert records
+        for record in records:
+            assert view.api(f"/api/requests?q={record['span_id'][2:]}")["requests"] == [record]
+        view.stop()
