@@ -34,8 +34,8 @@ struct engine_process {
     pid_t pid;
     struct task_stat stat;
     int64_t listed_threads; /* how many it had when they were last listed */
+    bool is_idle;           /* it used no CPU between the last two readings */
     bool is_frozen;
-    bool is_stopped;
 };
 
 struct engine_thread {
@@ -145,8 +145,9 @@ static void add_process(struct processes *processes, pid_t pid, pid_t parent)
     }
     if (result == STAT_GONE || is_dead(&stat) || stat.parent != parent)
         return;
-    processes->items[processes->count++] =
-        (struct engine_process){.pid = pid, .stat.start_ticks = stat.start_ticks};
+    processes->items[processes->count++] = (struct engine_process){.pid = pid, .stat = stat};
+    processes->own_ticks += stat.own_ticks;
+    processes->reaped_ticks += stat.reaped_ticks;
 }
 
 /* The kernel lists the children of each thread, so the host's other processes cost nothing. */
@@ -265,7 +266,7 @@ static void drop_ended_threads(struct processes *processes)
     processes->thread_count = kept;
 }
 
-/* Reads the stat file of a known process again, and counts what its children left to it. */
+/* Reads a known process again, and counts the CPU time of the children that it has waited for. */
 static enum stat_result update_stat(struct processes *processes, struct engine_process *process)
 {
     struct task_stat stat;
@@ -282,27 +283,6 @@ static enum stat_result update_stat(struct processes *processes, struct engine_p
     return is_dead(&stat) ? STAT_GONE : STAT_READ;
 }
 
-/* False if it has gone. */
-static bool update_process(struct processes *processes, struct engine_process *process)
-{
-    int64_t ticks_before = process->stat.own_ticks;
-    enum stat_result result = update_stat(processes, process);
-    int64_t used_ticks = process->stat.own_ticks - ticks_before;
-    processes->own_ticks += used_ticks;
-    if (result != STAT_READ)
-        return result == STAT_FAILED;
-
-    char state = process->stat.state;
-    process->is_frozen = state != 'R' && cgroup_is_frozen(processes->cgroup, process->pid);
-    /* A tracer such as strace stops a working process all the time, for a moment. */
-    process->is_stopped = process->is_frozen || state == 'T' || (state == 't' && !used_ticks);
-    /* The main thread inherits the children of a thread that ends, even while it sleeps. */
-    add_children(processes, process->pid, process->pid);
-    if (process->listed_threads != process->stat.threads)
-        add_threads(processes, process);
-    return true;
-}
-
 static void remove_process(struct processes *processes, size_t index)
 {
     struct engine_process *process = &processes->items[index];
@@ -316,21 +296,47 @@ static void remove_process(struct processes *processes, size_t index)
 
 /* Parents come first. So a child whose time a parent has collected is found gone in the same
  * reading, and that time is not counted twice. */
-static void update_processes(struct processes *processes)
+static void update_known_processes(struct processes *processes)
 {
-    pid_t keeper = processes->keeper.pid;
-    bool has_keeper = update_stat(processes, &processes->keeper) == STAT_READ;
-    if (has_keeper && !add_children(processes, keeper, keeper))
-        processes->is_incomplete = true;
     for (size_t i = 0; i < processes->count;) {
-        if (update_process(processes, &processes->items[i]))
-            i++;
-        else
+        struct engine_process *process = &processes->items[i];
+        int64_t ticks_before = process->stat.own_ticks;
+        enum stat_result result = update_stat(processes, process);
+        processes->own_ticks += process->stat.own_ticks - ticks_before;
+        process->is_idle = process->stat.own_ticks == ticks_before;
+        if (result == STAT_GONE)
             remove_process(processes, i);
+        else
+            i++;
     }
+}
+
+static void count_unseen_time(struct processes *processes)
+{
     int64_t unseen_ticks = processes->reaped_ticks - processes->exited_ticks;
     if (!processes->is_incomplete && unseen_ticks > processes->unseen_ticks)
         processes->unseen_ticks = unseen_ticks;
+}
+
+/* The list grows as children are found, so this reaches every generation. */
+static void explore_processes(struct processes *processes)
+{
+    for (size_t i = 0; i < processes->count; i++) {
+        struct engine_process *process = &processes->items[i];
+        process->is_frozen =
+            process->stat.state != 'R' && cgroup_is_frozen(processes->cgroup, process->pid);
+        /* The main thread inherits the children of a thread that ends, even while it sleeps. */
+        add_children(processes, process->pid, process->pid);
+        if (process->listed_threads != process->stat.threads)
+            add_threads(processes, process);
+    }
+}
+
+/* A tracer such as strace stops a working process all the time, for a moment. */
+static bool is_stopped(const struct engine_process *process)
+{
+    char state = process->stat.state;
+    return process->is_frozen || state == 'T' || (state == 't' && process->is_idle);
 }
 
 static bool waits_for_io(struct processes *processes)
@@ -362,15 +368,16 @@ static struct process_reading summarize(struct processes *processes)
     reading.usage.stopped = 0;
     for (size_t i = 0; i < processes->count; i++) {
         const struct engine_process *process = &processes->items[i];
-        reading.usage.stopped += process->is_stopped;
-        if (process->is_stopped && BUSY_SHARE * process->stat.own_ticks >= all_ticks)
+        reading.usage.stopped += is_stopped(process);
+        if (is_stopped(process) && BUSY_SHARE * process->stat.own_ticks >= all_ticks)
             reading.is_busiest_stopped = true;
     }
     reading.usage.processes = (int64_t)processes->count;
     reading.usage.exits = processes->exits;
     reading.usage.cpu_ns =
         (processes->own_ticks + processes->unseen_ticks) * (SECOND_NS / sysconf(_SC_CLK_TCK));
-    reading.usage.cpu_wait_ns = processes->knows_waits ? processes->wait_ns : UNKNOWN;
+    if (processes->knows_waits && processes->thread_count < MAX_THREADS)
+        reading.usage.cpu_wait_ns = processes->wait_ns;
     reading.waits_for_io = waits_for_io(processes);
     return reading;
 }
@@ -420,11 +427,18 @@ struct process_reading processes_read(struct processes *processes)
     processes->reading++;
     processes->is_incomplete = processes->keeper.stat.start_ticks == UNKNOWN;
 
+    /* What has gone is forgotten first, since its id may be in use again. */
+    pid_t keeper = processes->keeper.pid;
+    bool has_keeper = update_stat(processes, &processes->keeper) == STAT_READ;
+    update_known_processes(processes);
+    drop_ended_threads(processes);
     read_threads(processes, true, &processes->next_active, max_files);
     read_threads(processes, false, &processes->next_inactive, max_files);
     drop_ended_threads(processes);
-    update_processes(processes);
-    drop_ended_threads(processes);
+    if (has_keeper && !add_children(processes, keeper, keeper))
+        processes->is_incomplete = true;
+    explore_processes(processes);
+    count_unseen_time(processes);
 
     struct process_reading reading = summarize(processes);
     /* A command such as `systemd-run --scope` moves the engine out of the keeper's cgroups. */

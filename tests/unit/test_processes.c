@@ -279,8 +279,8 @@ TEST(the_child_of_one_among_hundreds_of_threads_is_found_within_a_few_readings)
 static int report_and_sleep(void *unused UNUSED)
 {
     alarm(60);
-    idle(NULL);
-    return 0;
+    send_on(rig.reports, getpid());
+    return pause();
 }
 
 /* As with vfork, the parent sleeps uninterruptibly until the child ends. */
