@@ -17,7 +17,10 @@ static const struct clock_shifts *shifts;
 
 __attribute__((constructor)) static void map_shifts(void)
 {
-    int fd = open(getenv("STEPPED_CLOCK"), O_RDONLY | O_CLOEXEC);
+    const char *path = getenv("STEPPED_CLOCK");
+    if (!path)
+        abort();
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     shifts = mmap(NULL, sizeof(*shifts), PROT_READ, MAP_SHARED, fd, 0);
     if (shifts == MAP_FAILED || close(fd) != 0)
         abort();

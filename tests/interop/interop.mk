@@ -27,7 +27,7 @@ interop-quick:
 	@$(NEED_MICROMAMBA)
 	@$(NEED_GO)
 	@deploy/make/need-packages $(BUILD_PACKAGES) $(INTEROP_PACKAGES)
-	@+$(SUBMAKE) all interop-tools
+	@+$(SUBMAKE) all interop-tools $(BUILD)/stepped_clock.so $(BUILD)/strict_descriptors.so
 	@$(INTEROP_PYTEST) tests/interop $(BACKEND_TESTS:%=--ignore %) $(PYTEST_FLAGS)
 
 interop-tools: $(INTEROP_VENV) \

@@ -6,8 +6,10 @@ import re
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from harness.events import ASK, CHAT, answer
 from harness.made_up_day import BURST, DAY_S, START_S, records, write_log
-from harness.sidecar import Sidecar, Simulator, View, summary_of
+from harness.servers import Server
+from harness.sidecar import Sidecar, Simulator, SteppedClock, View, summary_of
 from interop.viewer import Viewer
 from playwright.sync_api import expect
 
@@ -358,3 +360,24 @@ def test_rows_with_no_time_are_given_none(show_rows):
     viewer.settle()
     expect(viewer.page.locator("#window")).to_contain_text("no trace_timestamp_s")
     expect(viewer.page.locator(":is(canvas, #timeline, #ranges):visible")).to_have_count(0)
+
+
+@pytest.mark.parametrize("is_live", [True, False], ids=["live", "view"])
+def test_a_request_dated_a_year_ahead_is_not_on_the_first_screen(show, tmp_path, is_live):
+    clock, data = SteppedClock(tmp_path / "shifts"), tmp_path / "data"
+    with contextlib.ExitStack() as stack:
+        engine = stack.enter_context(contextlib.closing(Server(lambda c: c.respond(answer()))))
+        server = Sidecar(engine.url, "--data-dir", data, env=clock.env)
+        stack.callback(server.stop)
+        for name, error_s in ("first", 0), ("misdated", 365 * DAY_S), ("last", 0):
+            clock.set_error(error_s)
+            server.request("POST", CHAT, ASK, {"X-Request-Id": name}).whole_response()
+        server.records(3)
+        if not is_live:
+            server.stop()
+            server = stack.enter_context(View(data))
+        viewer = show(server)
+        expect(viewer.ids).to_have_text(["last", "first"])
+        expect(viewer.figure("load")).to_have_text("2")
+        expect(viewer.page.locator("#period")).to_have_attribute("data-every", re.compile("Each"))
+        viewer.page.close()

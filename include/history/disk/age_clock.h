@@ -57,6 +57,7 @@ void age_clock_catch_up(struct age_clock *clock, int64_t written_ns);
 /* A `retention_ns` of 0 is no limit. */
 struct expiry age_clock_expiry(const struct age_clock *clock, int64_t retention_ns);
 
+/* Replaces the contents of `out`. */
 void age_clock_write(struct buf *out, const struct age_clock *clock);
 /* Ignores any bytes after what was written. If they are damaged, it zeroes the clock and returns
  * false. */

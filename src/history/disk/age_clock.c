@@ -139,7 +139,7 @@ static uint64_t checksum(struct text bytes)
 
 void age_clock_write(struct buf *out, const struct age_clock *clock)
 {
-    size_t start = out->len;
+    buf_clear(out);
     pack_number(out, (uint64_t)clock->now_ns);
     pack_number(out, clock->run_count);
     for (size_t i = 0; i < clock->run_count; i++) {
@@ -148,7 +148,7 @@ void age_clock_write(struct buf *out, const struct age_clock *clock)
         pack_number(out, (uint64_t)clock->runs[i].max_offset_ns);
         pack_number(out, clock->runs[i].is_settled);
     }
-    pack_number(out, checksum(text_after(buf_text(out), start)));
+    pack_number(out, checksum((struct text){out->data, out->len}));
 }
 
 bool age_clock_read(struct age_clock *clock, struct text bytes)

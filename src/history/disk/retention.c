@@ -4,13 +4,14 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/phrase.h"
 #include "io/clock.h"
 #include "io/log.h"
 
-static const int64_t idle_save_interval_ns = 60 * SECOND_NS;
+static const int64_t max_save_interval_ns = 60 * SECOND_NS;
 static const int64_t min_log_interval_ns = 60 * SECOND_NS;
 
 struct retention {
@@ -51,7 +52,12 @@ static void save(struct retention *retention)
     if (!bytes.error && open_file(retention))
         (void)!pwrite(retention->fd, bytes.data, bytes.len, 0);
     buf_fini(&bytes);
-    retention->next_save_ns = retention->clock.now_ns + idle_save_interval_ns;
+
+    /* A kill forgets the idle time since the last save, and history then stays that much longer. */
+    int64_t interval_ns = max_save_interval_ns;
+    if (retention->retention_ns)
+        interval_ns = MIN(retention->retention_ns / 10, interval_ns);
+    retention->next_save_ns = retention->clock.now_ns + interval_ns;
 }
 
 static struct phrase phrase_of_gap(int64_t ns)

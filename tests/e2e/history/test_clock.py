@@ -126,6 +126,18 @@ def test_a_month_off_counts_after_an_hour_of_running(begin, clock, data, ending)
     assert on_disk(data) == 1
 
 
+def test_time_spent_idle_still_counts_after_a_kill(begin, clock, data):
+    sidecar = begin("--retention", "100s", "--otlp-export=false")
+    say(sidecar)
+    saved = (data / "clock").read_bytes()
+    clock.suspend(40)
+    wait_until(lambda: (data / "clock").read_bytes() != saved, "the clock to be saved")
+    sidecar.kill()
+    sidecar = begin("--retention", "100s")
+    clock.suspend(60)
+    sidecar.wait_for_metric(REMOVED, 1, reason="retention")
+
+
 @pytest.mark.parametrize("content", [None, b"garbage"], ids=["missing", "damaged"])
 def test_without_its_clock_a_directory_goes_by_the_dates(begin, clock, data, content):
     for stopped in 5 * DAY, 3 * DAY:
