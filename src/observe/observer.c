@@ -141,7 +141,7 @@ const struct route *observer_read_request(struct observer *observer, struct buf 
     if (body_is_plain(&observer->request_format)) {
         read_request_json(observer, buf_text(body));
         if (observer->config->request_usage && record->left_usage_unasked &&
-            can_hide_usage(observer))
+            observer->reading.has_plain_prompt && can_hide_usage(observer))
             observer->asked_for_usage = request_ask_for_usage(body);
         if (observer->config->request_usage)
             record->left_usage_unasked = false;

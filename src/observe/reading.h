@@ -10,6 +10,7 @@ struct reading {
     struct record *record;
     struct transcript *transcript; /* NULL unless content is captured */
     int64_t prompt_count;
+    bool has_plain_prompt; /* in OpenAI's shape, and not empty */
     bool streamed;
 
     /* Of the current event. */

@@ -1,7 +1,5 @@
 #include "request.h"
 
-#include "base/json_edit.h"
-
 enum {
     MAX_BATCH_FACTOR =
         1 << 24 /* of prompts and of choices, so that their product cannot overflow */
@@ -76,16 +74,25 @@ static int64_t count_chats(struct text messages)
     return is_batch ? count_prompts(messages) : 1;
 }
 
+/* An engine that refuses a request for its prompt may quote the whole body in its answer. */
+static bool has_plain_prompt(const struct route *route, struct text messages, struct text prompt)
+{
+    if (route->type == REQUEST_CHAT)
+        return skim_is_array(messages) && skim_is_object(text_trim(text_after(messages, 1)));
+    return (skim_is_string(prompt) || skim_is_array(prompt)) && skim_has_content(prompt);
+}
+
 bool request_read(struct reading *reading, const struct route *route, struct text body)
 {
     struct record *record = reading->record;
     struct generation_settings settings;
-    struct text model, stream, stream_options, messages, documents, prompts[4], nested[3];
+    struct text model, stream, stream_options, messages, documents, token_ids, prompts[4],
+        nested[3];
     bool is_readable = SKIM_FIELDS(
         body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
         SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
         SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]), SKIM(documents),
-        SKIM_AS("sampling_params", nested[0]), SKIM_AS("parameters", nested[1]),
+        SKIM(token_ids), SKIM_AS("sampling_params", nested[0]), SKIM_AS("parameters", nested[1]),
         SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
 
     char name[MAX_LABEL_BYTES];
@@ -95,6 +102,8 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
     record->stream = stream.data ? parses_as(stream, true) : route->streams_by_default;
     record->left_usage_unasked = route->has_usage_option && record->stream &&
                                  !parses_as(skim_member(stream_options, "include_usage"), true);
+    reading->has_plain_prompt =
+        has_plain_prompt(route, messages, prompts[0].data ? prompts[0] : token_ids);
     struct text prompt = NO_TEXT;
     for (size_t i = 0; i < ARRAY_COUNT(prompts) && !prompt.data; i++)
         prompt = prompts[i];
@@ -132,24 +141,56 @@ static bool insert_member(struct buf *body, struct text object, struct text memb
     return splice(body, (struct text){object.data + 1, 0}, member);
 }
 
+/* Go matches a key in any letter case, and folds some other letters into ASCII ones. */
+static bool may_be_read_as(struct text key, const char *name)
+{
+    char decoded[64];
+    struct text spelling = {decoded, skim_decode(key, decoded, sizeof(decoded))};
+    for (size_t i = 0; i < spelling.len; i++) {
+        if ((unsigned char)decoded[i] >= 0x80)
+            return true;
+    }
+    return text_is_nocase(spelling, name);
+}
+
+/* Sets `found` to the member, or to absent. False if engines could differ on that: `object` is
+ * malformed, or has the name twice or in another spelling. */
+static bool find_plainly(struct text object, const char *name, struct text *found)
+{
+    struct skim_cursor cursor = skim_object(object);
+    *found = NO_TEXT;
+    for (struct text key, value; skim_next_member(&cursor, &key, &value);) {
+        if (!may_be_read_as(key, name))
+            continue;
+        if (found->data || !skim_string_is(key, name))
+            return false;
+        *found = value;
+    }
+    return !cursor.failed;
+}
+
+/* Some engines refuse the other spellings of false, and must go on doing so. */
+static bool is_plainly_off(struct text flag)
+{
+    return !flag.data || text_is(flag, "false") || text_is(flag, "null");
+}
+
 bool request_ask_for_usage(struct buf *body)
 {
     struct text options, flag;
-    if (!json_edit_find(buf_text(body), "stream_options", &options))
+    if (!find_plainly(buf_text(body), "stream_options", &options))
         return false;
     if (!options.data)
         return insert_member(body, buf_text(body),
                              TEXT("\"stream_options\":{\"include_usage\":true},"));
     if (text_is(options, "null"))
         return splice(body, options, TEXT("{\"include_usage\":true}"));
-    if (!json_edit_find(options, "include_usage", &flag))
+    if (!find_plainly(options, "include_usage", &flag) || !is_plainly_off(flag))
         return false;
     /* With this option, include_usage would change every event instead of adding one. */
-    if (parses_as(skim_member(options, "continuous_usage_stats"), true))
+    if (!is_plainly_off(skim_member(options, "continuous_usage_stats")))
         return false;
     if (!flag.data)
         return insert_member(body, options, TEXT("\"include_usage\":true,"));
-    if (!text_is(flag, "null") && !parses_as(flag, false))
-        return false;
     return splice(body, flag, TEXT("true"));
 }

@@ -8,5 +8,5 @@
 bool request_read(struct reading *reading, const struct route *route, struct text body);
 
 /* Sets stream_options.include_usage by inserting bytes, leaving all others as they are.
- * False, with `body` unchanged, if it is already set or cannot be. */
+ * False, with `body` unchanged, if it is already set, or if engines could differ on that. */
 bool request_ask_for_usage(struct buf *body);

@@ -112,7 +112,14 @@ def sglang():
 def test_replies_and_access_are_the_same(tmp_path, start, generations, routes):
     engine = start()
     alone, wrapped = sameness.run_both(
-        tmp_path, engine.command, engine.env, PORT, engine.ready_path, generations, routes
+        tmp_path,
+        engine.command,
+        engine.env,
+        PORT,
+        engine.ready_path,
+        generations,
+        routes,
+        ask_more=lambda run: run.ask_oddly(launch.MODEL),
     )
     sameness.assert_same(alone, wrapped)
     if engine.env.get("VLLM_USE_RUST_FRONTEND") != "1":

@@ -120,6 +120,18 @@ class Run:
                 self.replies[name, cache] = comparable(response)
                 self.trace_ids[name, cache] = response.header("x-trace-id")
 
+    def ask_oddly(self, model):
+        """Streams that an engine may refuse, or read in a way of its own."""
+        common = {"model": model, "temperature": 0, "max_tokens": 3, "stream": True}
+        odd = [{"stream_options": {"include_usage": flag}} for flag in (0, "false")]
+        odd += [{"Stream_Options": {"include_usage": True}}]
+        odd += [{"stream_options": {"Include_Usage": True}}]
+        bodies = [{"messages": user("Hi")} | one for one in odd] + [{}, {"messages": []}]
+        calls = [("/v1/chat/completions", body) for body in bodies]
+        for path, body in *calls, ("/v1/completions", {}), ("/v1/completions", {"prompt": ""}):
+            response = self.ask("POST", path, common | body, with_key())
+            self.statuses[path, json.dumps(body)] = comparable(response)
+
     def visit(self, routes):
         for route in routes:
             method, target = route.split()

@@ -89,7 +89,15 @@ def test_ollama(tmp_path):
 
     command = [OLLAMA, "serve"]
     alone, wrapped = sameness.run_both(
-        tmp_path, command, env, 11434, "/", OLLAMA_GENERATIONS, OLLAMA_ROUTES, create_model
+        tmp_path,
+        command,
+        env,
+        11434,
+        "/",
+        OLLAMA_GENERATIONS,
+        OLLAMA_ROUTES,
+        create_model,
+        lambda run: run.ask_oddly(MODEL),
     )
     sameness.assert_same(alone, wrapped)
     assert_counted(wrapped, OLLAMA_GENERATIONS)

@@ -226,19 +226,32 @@ enum {
     MAX_FALSE_BYTES = 64 /* a long spelling of zero */
 };
 
-/* What pydantic makes of a value: 1, 0, or -1 for a refusal. */
-static int lax_boolean(json_t *value)
+static bool is_off(const json_t *flag)
 {
-    static const char *const words[] = {"false", "true", "0", "1", "no", "yes",
-                                        "off",   "on",   "f", "t", "n",  "y"};
-    for (size_t i = 0; i < ARRAY_COUNT(words) && json_is_string(value); i++) {
-        if (text_is_nocase(text_of_json(value), words[i]))
-            return i % 2 == 1;
+    return !flag || json_is_null(flag) || json_is_false(flag);
+}
+
+static bool has_lookalike(json_t *object, const char *name)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        bool is_ascii = true;
+        for (const char *c = key; *c; c++)
+            is_ascii &= (unsigned char)*c < 0x80;
+        if (!is_ascii || (strcasecmp(key, name) == 0 && strcmp(key, name) != 0))
+            return true;
     }
-    double number = json_is_number(value) ? json_number_value(value) : -1;
-    return json_is_boolean(value)       ? json_is_true(value)
-           : number == 0 || number == 1 ? (int)number
-                                        : -1;
+    return false;
+}
+
+/* With a repeated or a similar key, the splice may be declined. */
+static bool may_go_either_way(struct text input, json_t *request)
+{
+    json_t *strict = json_loadb(input.data, input.len, JSON_REJECT_DUPLICATES, NULL);
+    json_decref(strict);
+    return !strict || has_lookalike(request, "stream_options") ||
+           has_lookalike(json_object_get(request, "stream_options"), "include_usage");
 }
 
 /* Makes the change that the splice should; false if there is none to make. */
@@ -249,8 +262,7 @@ static bool set_include_usage(json_t *request)
         return json_object_set_new(request, "stream_options",
                                    json_pack("{sb}", "include_usage", true)) == 0;
     json_t *flag = json_object_get(options, "include_usage");
-    if ((flag && !json_is_null(flag) && lax_boolean(flag) != 0) ||
-        lax_boolean(json_object_get(options, "continuous_usage_stats")) == 1)
+    if (!is_off(flag) || !is_off(json_object_get(options, "continuous_usage_stats")))
         return false;
     return json_object_set_new(options, "include_usage", json_true()) == 0;
 }
@@ -276,7 +288,7 @@ void check_usage_splice(struct text input)
     REQUIRE(body.len >= input.len && count_replaced(input, buf_text(&body)) <= MAX_FALSE_BYTES);
 
     json_t *expected = parse_json(input);
-    if (expected) {
+    if (expected && (changed || !may_go_either_way(input, expected))) {
         REQUIRE(changed == set_include_usage(expected));
         REQUIRE(spells(buf_text(&body), expected));
     }

@@ -222,6 +222,11 @@ TEST(splice_leaves_every_other_byte_alone)
         {"{\"stream_options\":{\"include_usage\":true}}", NULL},
         {"{\"stream_options\":{\"continuous_usage_stats\":true}}", NULL},
         {"{\"stream_options\":7}", NULL},
+        {"{\"stream_options\":{\"include_usage\":0}}", NULL},
+        {"{\"stream_options\":{\"Include_Usage\":true}}", NULL},
+        {"{\"Stream_Options\":{\"include_usage\":true}}", NULL},
+        {"{\"\\u017ftream_options\":{\"include_usage\":true}}", NULL},
+        {"{\"stream_options\":{\"include_usage\":true},\"stream_options\":{}}", NULL},
         {"{\"stream\":true", NULL},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {

@@ -166,9 +166,9 @@ TEST(decode_spans_are_capped)
 TEST(megabytes_in_request_and_event_still_give_the_record)
 {
     struct buf request = BUF(GIB), response = BUF(GIB);
-    buf_puts(&request, "{\"image\":\"");
+    buf_puts(&request, "{\"messages\":[{\"image\":\"");
     add_repeated(&request, "QUJDREVGR0hJSktM", 4 * MIB / 16);
-    buf_puts(&request, "\",\"model\":\"vision\",\"stream\":true}");
+    buf_puts(&request, "\"}],\"model\":\"vision\",\"stream\":true}");
     buf_puts(&response, "data: {\"choices\":[{\"delta\":{\"content\":\"");
     add_repeated(&response, "sixteen bytes.\\n", 4 * MIB / 16);
     buf_puts(&response, "\"},\"finish_reason\":\"length\"}]}\n\n" USAGE "\n\n");

@@ -24,7 +24,11 @@ from harness.sidecar import BINARY, run
 from harness.wire import PATIENCE_S, BrokenStream, Client, wait_until
 from harness.wrapper import is_gone
 
-STREAM = {"model": "m", "stream": True, "messages": []}
+STREAM = {
+    "messages": [{"role": "user", "content": "hi"}],
+    "model": "m",
+    "stream": True,
+}
 TOKEN_EVENT = b'data: {"choices":[{"index":0,"delta":{"content":"a"}}]}\n\n'
 LAST_EVENTS = (
     b'data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}\n\ndata: [DONE]\n\n'

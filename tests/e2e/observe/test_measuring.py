@@ -264,7 +264,7 @@ def test_decode_spans_are_capped_and_the_rest_counted(sidecar, play):
 
 def test_request_usage_is_asked_for_and_hidden(start, engine):
     sidecar = start("--request-usage")
-    request = b'{"seed":9007199254740993, "stream":true}'
+    request = b'{"seed":9007199254740993, "stream":true, "messages":[ {}]}'
     client = sidecar.request("POST", CHAT, request)
     call = engine.accept()
     assert call.body == b'{"stream_options":{"include_usage":true},' + request[1:]
@@ -282,6 +282,21 @@ def test_request_usage_with_a_stated_length(start, play):
 
     _, response = play(start("--request-usage"), CHAT, ASK_STREAM, reply)
     assert response.body == TOK + DONE
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [(CHAT, {}), (CHAT, {"messages": []}), (CHAT, {"messages": 5}), (CHAT, {"prompt": "x"})]
+    + [("/v1/completions", body) for body in ({}, {"prompt": ""}, {"prompt": 5}, ASK)],
+)
+def test_request_usage_needs_a_prompt(start, play, path, body):
+    body = body | {"stream": True}
+
+    def reply(call):
+        call.respond(DONE, content_type="text/event-stream")
+
+    call, response = play(start("--request-usage"), path, body, reply)
+    assert (json.loads(call.body), response.header("content-length")) == (body, str(len(DONE)))
 
 
 @pytest.mark.parametrize("body", [ASK, ASK_STREAM | {"stream_options": {"include_usage": True}}])

@@ -182,8 +182,8 @@ def test_span_says_what_was_asked_and_the_record_what_came(sidecar, play):
     [
         *((word, None, True) for word in ("true", "True", "1", "yes", "ON", "t", "y", 1, 1.0)),
         *((word, None, False) for word in ("false", "0", 0, "maybe", 2)),
-        *((True, {"include_usage": word}, True) for word in ("False", "no", 0)),
-        *((True, {"include_usage": word}, False) for word in ("true", 1, "maybe")),
+        *((True, {"include_usage": word}, True) for word in (False, None)),
+        *((True, {"include_usage": word}, False) for word in ("False", 0, "true", 1, "maybe")),
         (True, {"continuous_usage_stats": "true"}, False),
     ],
 )
