@@ -48,6 +48,10 @@ void stash_enter(struct stash *stash, struct attempt *attempt);
  * keep traceparent. */
 void stash_register(struct stash *stash, struct attempt *attempt, const char *prefix,
                     struct buf *engine_id, int64_t now_ns);
+/* The same for an id that cannot be changed. A name that could be either request's then finds
+ * neither. */
+void stash_register_fixed(struct stash *stash, struct attempt *attempt, const char *prefix,
+                          struct text engine_id, int64_t now_ns);
 /* What the engine did with a request's traceparent, or is known to do. */
 void stash_note_traceparent(struct stash *stash, bool was_kept);
 void stash_leave(struct stash *stash, struct attempt *attempt, int64_t now_ns);

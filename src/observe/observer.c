@@ -159,6 +159,11 @@ bool observer_request_may_reach(const struct observer *observer, size_t body_len
     return body_len >= json_len || observer->request_format.encoding.len;
 }
 
+struct text observer_request_id(const struct observer *observer)
+{
+    return observer->reading.own_request_id;
+}
+
 struct text observer_request_encoding(const struct observer *observer)
 {
     return observer->request_format.encoding;

@@ -9,6 +9,7 @@
 struct reading {
     struct record *record;
     struct transcript *transcript; /* NULL unless content is captured */
+    struct text own_request_id;    /* from the body; the record holds it */
     int64_t prompt_count;
     bool has_plain_prompt; /* in OpenAI's shape, and not empty */
     bool streamed;

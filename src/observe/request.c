@@ -86,19 +86,23 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
 {
     struct record *record = reading->record;
     struct generation_settings settings;
-    struct text model, stream, stream_options, messages, documents, token_ids, prompts[4],
-        nested[3];
+    struct text model, stream, stream_options, messages, documents, token_ids, request_id,
+        prompts[4], nested[3];
     bool is_readable = SKIM_FIELDS(
         body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
         SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
         SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]), SKIM(documents),
-        SKIM(token_ids), SKIM_AS("sampling_params", nested[0]), SKIM_AS("parameters", nested[1]),
-        SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
+        SKIM(token_ids), SKIM(request_id), SKIM_AS("sampling_params", nested[0]),
+        SKIM_AS("parameters", nested[1]), SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
 
     char name[MAX_LABEL_BYTES];
     size_t name_len = skim_decode(model, name, sizeof(name));
     if (name_len && !record->model.data)
         record->model = record_keep(record, (struct text){name, name_len});
+    if (skim_is_string(request_id)) {
+        name_len = skim_decode(request_id, name, sizeof(name));
+        reading->own_request_id = record_keep(record, (struct text){name, name_len});
+    }
     record->stream = stream.data ? parses_as(stream, true) : route->streams_by_default;
     record->left_usage_unasked = route->has_usage_option && record->stream &&
                                  !parses_as(skim_member(stream_options, "include_usage"), true);

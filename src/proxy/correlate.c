@@ -1,5 +1,6 @@
 /* A request's ids: reads them from its head or generates them, and writes the headers that pass
  * them to the engine and to the client. */
+#include "base/skim.h"
 #include "http/fields.h"
 #include "io/random.h"
 #include "recording.h"
@@ -159,6 +160,7 @@ static void read_request_id(struct recording *recording, struct record *record,
         uint8_t bytes[GENERATED_ID_BYTES];
         random_fill(bytes, sizeof(bytes));
         buf_add_hex(&recording->request_id, bytes, sizeof(bytes));
+        recording->has_generated_id = true;
     }
     record->request_id = record_keep(record, buf_text(&recording->request_id));
 }
@@ -221,22 +223,44 @@ void correlate_turn(struct recording *recording, const struct recording *connect
     record->http_version = from->http_version;
 }
 
+static const char *engine_id_prefix(const struct recording *recording)
+{
+    const char *prefix = recording->route->engine_id_prefix;
+    return prefix ? prefix : recording->recorder->config->generate_id_prefix;
+}
+
+/* vLLM prefers the header to a request_id in the body, so a generated id must not be sent with one.
+ * False if the body has none. */
+static bool use_id_in_body(struct recording *recording, struct text body)
+{
+    if (!recording->observer)
+        return body.len <= MIB && skim_is_string(skim_member(body, "request_id"));
+    struct record *record = recording->record;
+    record->engine_request_id = observer_request_id(recording->observer);
+    if (!record->engine_request_id.data)
+        return false;
+    if (recording->recorder->config->join_engine_spans)
+        stash_register_fixed(recording->recorder->stash, &recording->attempt,
+                             engine_id_prefix(recording), record->engine_request_id,
+                             record->dispatch_ns);
+    return true;
+}
+
 /* If the engine drops traceparent, its spans carry only the request id. For the join, the stash
  * therefore makes that id unique. */
-void correlate_for_engine(struct recording *recording, struct buf *fields)
+void correlate_for_engine(struct recording *recording, struct text body, struct buf *fields)
 {
-    const struct proxy_config *config = recording->recorder->config;
-    const struct route *route = recording->route;
     struct record *record = recording->record;
     struct text request_id = buf_text(&recording->request_id);
-    if (!config->join_engine_spans || record->type == REQUEST_OTHER) {
+    if (recording->has_generated_id && use_id_in_body(recording, body))
+        return;
+    if (!recording->recorder->config->join_engine_spans || record->type == REQUEST_OTHER) {
         fields_add(fields, TEXT("X-Request-Id"), request_id);
         return;
     }
     struct buf engine_id = BUF(MAX_HEAD_BYTES);
     buf_add(&engine_id, request_id);
-    stash_register(recording->recorder->stash, &recording->attempt,
-                   route->engine_id_prefix ? route->engine_id_prefix : config->generate_id_prefix,
+    stash_register(recording->recorder->stash, &recording->attempt, engine_id_prefix(recording),
                    &engine_id, record->dispatch_ns);
     if (engine_id.len > request_id.len)
         record->engine_request_id = record_keep(record, buf_text(&engine_id));

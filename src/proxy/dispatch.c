@@ -78,7 +78,7 @@ static void dispatch(struct exchange *exchange, int64_t now_ns)
     exchange->recording.record->dispatch_ns = now_ns;
     add_load(exchange);
     exchange_enter(exchange, EXCHANGE_CALLING);
-    correlate_for_engine(&exchange->recording, &exchange->fields);
+    correlate_for_engine(&exchange->recording, buf_text(&exchange->body), &exchange->fields);
 
     struct buf room = BUF(MAX_HEAD_BYTES), *target = target_for_engine(exchange, &room);
     struct failure failure;

@@ -21,7 +21,8 @@ struct recording {
     struct record *record;
     bool published; /* the record is no longer ours to write */
     const struct route *route;
-    struct buf request_id;     /* whole, where the record's may be cut */
+    struct buf request_id; /* whole, where the record's may be cut */
+    bool has_generated_id;
     struct observer *observer; /* NULL unless this is inference */
     struct attempt attempt;
     struct diagnosis *diagnosis; /* or NULL; it publishes the record in the end */
@@ -58,8 +59,9 @@ void correlate_turn(struct recording *recording, const struct recording *connect
 /* Counts the request as its session's next turn. Call it once tracecar can no longer refuse the
  * request. */
 void correlate_take_turn(struct recording *recording);
-/* At dispatch: appends the X-Request-Id that the engine is to get. */
-void correlate_for_engine(struct recording *recording, struct buf *fields);
+/* At dispatch: appends the X-Request-Id that the engine is to get, if any. `body` is as much of
+ * the request's as is in memory. */
+void correlate_for_engine(struct recording *recording, struct text body, struct buf *fields);
 /* Appends the fields that tell the client its ids. */
 void correlate_for_client(const struct recording *recording, struct text request_id,
                           struct buf *fields);

@@ -16,6 +16,7 @@ enum {
  * that equals a stem needs a suffix, or the engine's name for it could equal the registered key. */
 struct stem {
     size_t entries;
+    bool is_ambiguous; /* an engine was given the stem itself as an id */
     UT_hash_handle hh;
     char key[];
 };
@@ -246,32 +247,57 @@ static struct stash_entry *add_entry(struct stash *stash, struct text key,
     return entry;
 }
 
+/* Sets `key` to the one that the attempt was registered under. Returns whether the engine must be
+ * given any suffix that it has. */
+static bool register_as(struct stash *stash, struct attempt *attempt, struct buf *key,
+                        bool can_change_id, int64_t now_ns)
+{
+    const struct span_id *unique = &attempt->record->engine_span_id;
+    pthread_mutex_lock(&stash->lock);
+    expire(stash, now_ns);
+    bool changes_id =
+        can_change_id && (stash->has_seen_traceparent_lost || !stash->has_seen_traceparent_kept);
+    struct stash_entry *owner = find_owner(stash, buf_text(key));
+    struct stem *stem = find_stem(stash, buf_text(key));
+    if (owner || stem) {
+        buf_putc(key, '-');
+        buf_add_hex(key, unique->bytes, sizeof(*unique));
+    }
+    if (owner && !changes_id)
+        owner->is_ambiguous = true;
+    if (stem && !changes_id)
+        stem->is_ambiguous = true;
+    if (!key->error)
+        attempt->entry = add_entry(stash, buf_text(key), attempt->record);
+    pthread_mutex_unlock(&stash->lock);
+    return changes_id;
+}
+
+/* With room for a suffix. */
+static struct buf key_of(const char *prefix, struct text engine_id)
+{
+    struct buf key = BUF(text_of(prefix).len + engine_id.len + 1 + 2 * sizeof(struct span_id));
+    buf_puts(&key, prefix);
+    buf_add(&key, engine_id);
+    return key;
+}
+
 void stash_register(struct stash *stash, struct attempt *attempt, const char *prefix,
                     struct buf *engine_id, int64_t now_ns)
 {
-    const struct span_id *unique = &attempt->record->engine_span_id;
-    struct buf key = BUF(text_of(prefix).len + engine_id->len + 1 + 2 * sizeof(*unique));
-    buf_puts(&key, prefix);
-    buf_add(&key, buf_text(engine_id));
+    struct buf key = key_of(prefix, buf_text(engine_id));
     size_t plain_len = key.len;
-
-    pthread_mutex_lock(&stash->lock);
-    expire(stash, now_ns);
-    bool needs_unique_id = stash->has_seen_traceparent_lost || !stash->has_seen_traceparent_kept;
-    struct stash_entry *owner = find_owner(stash, buf_text(&key));
-    if (owner || find_stem(stash, buf_text(&key))) {
-        buf_putc(&key, '-');
-        buf_add_hex(&key, unique->bytes, sizeof(*unique));
-    }
-    if (owner && !needs_unique_id)
-        owner->is_ambiguous = true;
-    if (!key.error)
-        attempt->entry = add_entry(stash, buf_text(&key), attempt->record);
-    pthread_mutex_unlock(&stash->lock);
-
-    if (needs_unique_id)
+    if (register_as(stash, attempt, &key, true, now_ns))
         buf_add(engine_id, text_after(buf_text(&key), plain_len));
     buf_fail(engine_id, key.error);
+    buf_fini(&key);
+}
+
+void stash_register_fixed(struct stash *stash, struct attempt *attempt, const char *prefix,
+                          struct text engine_id, int64_t now_ns)
+{
+    struct buf key = key_of(prefix, engine_id);
+    register_as(stash, attempt, &key, false, now_ns);
     buf_fini(&key);
 }
 
@@ -329,13 +355,22 @@ struct stash_stats stash_stats(struct stash *stash)
     return stats;
 }
 
+static bool is_ambiguous(const struct stash_entry *entry)
+{
+    for (size_t i = 0; i < MAX_STEMS; i++) {
+        if (entry->stems[i] && entry->stems[i]->is_ambiguous)
+            return true;
+    }
+    return entry->is_ambiguous;
+}
+
 bool stash_find_key(struct stash *stash, struct text name, int64_t now_ns,
                     struct stash_correlation *found)
 {
     pthread_mutex_lock(&stash->lock);
     expire(stash, now_ns);
     struct stash_entry *entry = find_owner(stash, name);
-    bool is_found = entry && !entry->is_ambiguous;
+    bool is_found = entry && !is_ambiguous(entry);
     if (is_found)
         *found = entry->correlation;
     pthread_mutex_unlock(&stash->lock);

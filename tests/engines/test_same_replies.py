@@ -38,6 +38,10 @@ def two_prompts(prompt):
 
 SHARED = sameness.openai_generations(launch.MODEL) | {
     "chat, with running usage": Generation("/v1/chat/completions", running_usage),
+    "chat, with an id in its body": Generation(
+        "/v1/chat/completions",
+        lambda p: chat(p) | dict.fromkeys(["request_id", "rid"], "mine-again"),
+    ),
 }
 SEVERAL = {
     **ways_to_stream("two choices", "/v1/chat/completions", two_choices, counts=False),

@@ -78,7 +78,10 @@ def prompt_for(number):
 
 
 def comparable(response):
-    """Ids and times can differ in length, so a stated length counts only as being there."""
+    """Ids and times can differ in length, so a stated length counts only as being there.
+
+    An id that a request chose has the word "again", and is compared.
+    """
     keeps_id = b'again"' in response.body or b"again-" in response.body
     body = response.body if keeps_id else re.sub(IDS, rb'"\1":ID', response.body)
     headers = sorted(

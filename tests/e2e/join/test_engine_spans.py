@@ -141,6 +141,32 @@ def test_duplicate_id_gets_no_suffix_while_the_engine_keeps_traceparent(sidecar,
     assert engines_id("b").startswith("b-")
 
 
+def with_own_id(sidecar, play, own_id, route=CHAT, headers=()):
+    return play(sidecar, route, ASK | {"request_id": own_id}, lambda call: call.respond(), headers)
+
+
+def test_an_id_in_the_body_is_not_overridden_and_joins(sidecar, play):
+    call, response = with_own_id(sidecar, play, "mine")
+    assert call.header("x-request-id") is None
+    record = sidecar.record(request_id=response.header("x-request-id"))
+    root = span(Parent().trace_id, request_id="chatcmpl-mine")
+    export(sidecar, root)
+    assert sidecar.trace(record["trace_id"])[-1].span_id == root["spanId"]
+
+    assert with_own_id(sidecar, play, "a", f"{CHAT}/render")[0].header("x-request-id") is None
+    assert with_own_id(sidecar, play, None)[0].header("x-request-id")
+    call, _ = with_own_id(sidecar, play, "b", headers={"X-Request-Id": "given"})
+    assert call.header("x-request-id") == "given"
+
+
+@pytest.mark.parametrize("ids", [("foo", "foo"), ("foo", "foo-0"), ("foo-0", "foo")])
+def test_ids_in_bodies_that_could_be_confused_join_neither(sidecar, play, ids):
+    for own_id in ids:
+        assert with_own_id(sidecar, play, own_id)[0].header("x-request-id") is None
+    export(sidecar, span(Parent().trace_id, request_id="chatcmpl-foo-0"))
+    assert "joined" not in fates(sidecar)
+
+
 def test_duplicate_id_gets_a_suffix_only_at_the_engine(sidecar, play):
     exchanges = [finished(sidecar, play, "r") for _ in range(3)]
     at_engine = [call.header("x-request-id") for call, _ in exchanges]
