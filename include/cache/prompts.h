@@ -16,6 +16,7 @@ struct prompts_stats {
     size_t bytes;
     size_t conversations;
     size_t evicted;
+    size_t most_bytes, most_conversations; /* at any time so far */
 };
 
 /* The prompt of a request that is under way. It stays in memory until it is closed. */

@@ -15,6 +15,7 @@ struct query {
     struct MHD_Connection *connection;
     struct text subject; /* the part of the path that a route's '*' stands for */
     struct text body;
+    bool may_read_records;
 };
 
 /* Starts as an empty 200 of JSON. */

@@ -67,6 +67,8 @@ const struct admin_route *router_admit(struct query *query, const char *method, 
         answer_error(answer, refusal.status, "%s", refusal.message);
         return NULL;
     }
+    query->may_read_records =
+        !access_check(&query->services->config->access, ACCESS_DATA, &request).status;
     if (!route && on_path)
         answer_error(answer, MHD_HTTP_METHOD_NOT_ALLOWED, "this route does not take that method");
     else if (!route)

@@ -10,9 +10,34 @@
 #include "join/joiner.h"
 #include "router.h"
 
-static void expose_traffic(const struct services *services, struct exposition *exposition)
+enum {
+    LEAST_BOUND = 1024
+};
+
+static size_t upper_bound(size_t figure)
 {
+    size_t bound = figure ? LEAST_BOUND : 0;
+    while (bound < figure)
+        bound *= 2;
+    return bound;
+}
+
+/* Prompts share their fingerprints, so by how much the exact figures grow tells a caller whether
+ * another has sent the same text. These bounds only ever double, so no caller can keep one at its
+ * threshold to try text after text. */
+static struct prompts_stats bounds_of(struct prompts_stats exact)
+{
+    return (struct prompts_stats){.bytes = upper_bound(exact.most_bytes),
+                                  .conversations = upper_bound(exact.most_conversations),
+                                  .evicted = upper_bound(exact.evicted)};
+}
+
+static void expose_traffic(const struct query *query, struct exposition *exposition)
+{
+    const struct services *services = query->services;
     struct proxy_stats proxy = proxy_stats(services->proxy);
+    if (!query->may_read_records)
+        proxy.prompts = bounds_of(proxy.prompts);
     struct stash_stats stash = stash_stats(services->stash);
     exposition_gauge(exposition, "tracecar_requests_in_flight",
                      "Inference requests under way, queued ones included.",
@@ -169,7 +194,7 @@ void scrape_serve(const struct query *query, struct answer *answer)
         answer_no_memory(answer);
         return;
     }
-    expose_traffic(query->services, &exposition);
+    expose_traffic(query, &exposition);
     expose_allowances(query->services, &exposition);
     joiner_expose(query->services->joiner, &exposition);
     expose_process(&exposition);

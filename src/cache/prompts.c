@@ -20,6 +20,7 @@ struct prompts {
      * from them. */
     struct prompt_queue superseded;
     size_t latest_count, superseded_count, evicted;
+    size_t most_bytes, most_latest;
     bool has_gaps;
     int64_t cached_divisor;
 };
@@ -33,10 +34,12 @@ struct prompts *prompts_new(size_t max_bytes)
     prompts->max_bytes = max_bytes;
     TAILQ_INIT(&prompts->latest);
     TAILQ_INIT(&prompts->superseded);
-    if (part_table_init(&prompts->parts, max_bytes))
-        return prompts;
-    prompts_free(prompts);
-    return NULL;
+    if (!part_table_init(&prompts->parts, max_bytes)) {
+        prompts_free(prompts);
+        return NULL;
+    }
+    prompts->most_bytes = prompts->parts.bytes;
+    return prompts;
 }
 
 static void release(struct prompts *prompts, struct prompt *prompt)
@@ -314,6 +317,8 @@ struct tracked_prompt *prompts_open(struct prompts *prompts, const struct record
         return NULL;
     }
     tracked->prompt = prompt;
+    if (used_bytes(prompts) > prompts->most_bytes)
+        prompts->most_bytes = used_bytes(prompts);
     return tracked;
 }
 
@@ -345,6 +350,8 @@ void prompts_remember(struct prompts *prompts, struct tracked_prompt *tracked, i
         move_to(prompts, prompt->extended, &prompts->superseded);
     release(prompts, prompt->extended);
     prompt->extended = NULL;
+    if (prompts->latest_count > prompts->most_latest)
+        prompts->most_latest = prompts->latest_count;
     if (prompts->superseded_count > MAX_SUPERSEDED)
         forget_one(prompts);
 }
@@ -373,5 +380,6 @@ void prompts_close(struct prompts *prompts, struct tracked_prompt *tracked, int6
 
 struct prompts_stats prompts_stats(const struct prompts *prompts)
 {
-    return (struct prompts_stats){used_bytes(prompts), prompts->latest_count, prompts->evicted};
+    return (struct prompts_stats){used_bytes(prompts), prompts->latest_count, prompts->evicted,
+                                  prompts->most_bytes, prompts->most_latest};
 }

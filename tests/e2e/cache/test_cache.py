@@ -247,6 +247,20 @@ def test_a_compressed_request_and_an_unsampled_predecessor(sidecar, ask, rng, ta
     assert "links" not in sidecar.tree(record).engine.raw
 
 
+def test_the_metrics_of_fingerprints_show_a_stranger_no_sharing(sidecar, ask, rng, talk):
+    def figures(host):
+        text = sidecar.admin("GET", "/metrics", None, {"Host": host}).body.decode()
+        return [line for line in text.splitlines() if line.startswith("tracecar_fingerprint_")]
+
+    strangers, owners = set(), set()
+    for sent in talk, Conversation.begin(rng), talk, talk.continued(rng):
+        ask(sidecar, sent)
+        strangers.add(tuple(figures("not-listed.test")))
+        owners.add(tuple(figures("localhost")))
+    assert len(strangers) == 1 < len(owners)
+    assert "tracecar_fingerprint_prompts 1024" in strangers.pop()
+
+
 def test_it_can_be_turned_off(start, ask, talk):
     sidecar = start("--explain-cache=false")
     assert all(is_undiagnosed(ask(sidecar, talk, 2000, 0)) for _ in range(2))
