@@ -15,8 +15,9 @@ struct launch_config {
     bool reporting;
     int64_t stop_timeout_ns;
 
-    bool has_upstream;  /* the user's, so the engine stays where it is */
-    const char *listen; /* the user's, or NULL */
+    bool has_upstream;   /* the user's, so the engine stays where it is */
+    int loopback_family; /* of that upstream, or AF_UNSPEC if it is not on loopback */
+    const char *listen;  /* the user's, or NULL */
     bool takes_spans;
 };
 
@@ -26,7 +27,7 @@ struct launch_plan {
     char listen[272];            /* this and the next are empty if they are not implied */
     char upstream[32];
     bool hides_host; /* the engine checks Host on loopback, and did not at its public address */
-    bool is_public;  /* the engine is moved, and callers that are not on loopback can reach it */
+    bool is_public;  /* callers that are not on loopback reach the engine on loopback */
     bool drops_remote_scheme;
     bool needs_usage;
     bool may_send_spans;

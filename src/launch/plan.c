@@ -181,16 +181,28 @@ static bool move_engine(struct launch *launch, struct launch_plan *plan, struct 
     plan->is_public = address_parse(&listen, stated_listen ? stated_listen : plan->listen) &&
                       !address_is_loopback(&listen);
     /* A connection to loopback can come from another address only within one family. */
-    bool over_ipv6 = plan->is_public && listen.any.sa_family == AF_INET6 && ports_have_only_ipv6();
+    bool over_ipv6 =
+        plan->is_public && listen.any.sa_family == AF_INET6 && ports_lack_family(AF_INET);
     relocation_apply(command, over_ipv6, port);
     snprintf(plan->upstream, sizeof(plan->upstream), "http://%s:%d",
              over_ipv6 ? "[::1]" : "127.0.0.1", port);
-    if (plan->is_public && command->engine->is_on_uvicorn)
-        trust_own_addresses(command, plan);
     const char *follower = command->engine->follower_flag;
     launch->wants_follower =
         follower && launch->place.host[0] && !command_find(command, follower).data;
     return true;
+}
+
+/* For an engine that is not moved. An unknown command may only forward the port, as Docker does,
+ * and may not take a connection from another address. */
+static bool is_made_public(const struct launch *launch)
+{
+    const struct launch_config *config = launch->config;
+    union address listen;
+    if (launch->command.engine == &engine_unknown || config->loopback_family == AF_UNSPEC)
+        return false;
+    if (!config->listen || !address_parse(&listen, config->listen) || address_is_loopback(&listen))
+        return false;
+    return !ports_lack_family(config->loopback_family);
 }
 
 /* For an engine that is not moved. Another program on its port would be taken for the engine, and
@@ -228,6 +240,10 @@ int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *probl
         return EXIT_WRONG_USAGE;
     if (config->has_upstream && is_place_taken(command, problem))
         return EXIT_FAILURE;
+    if (config->has_upstream)
+        plan->is_public = is_made_public(launch);
+    if (plan->is_public && command->engine->is_on_uvicorn)
+        trust_own_addresses(command, plan);
     plan->engine = command->engine == &engine_unknown ? NULL : command->engine;
     if (!config->reporting)
         return 0;

@@ -72,12 +72,12 @@ bool ports_have_dual_stack(void)
     return !only_v6;
 }
 
-bool ports_have_only_ipv6(void)
+bool ports_lack_family(int family)
 {
     union address own[MAX_OWN_ADDRESSES];
     size_t count = address_list_own(own, MAX_OWN_ADDRESSES);
     for (size_t i = 0; i < count; i++) {
-        if (own[i].any.sa_family == AF_INET)
+        if (own[i].any.sa_family == family)
             return false;
     }
     return count > 0;

@@ -7,8 +7,8 @@
  * errno set. Other tracecars leave it alone while `claim_fd` is open. */
 int ports_claim(int *claim_fd);
 
-/* Whether callers from other hosts can come only over IPv6. */
-bool ports_have_only_ipv6(void);
+/* Whether this host has addresses other than loopback, and none of them is of that family. */
+bool ports_lack_family(int family);
 /* Whether a listener on [::] can be had, and takes IPv4 too. */
 bool ports_have_dual_stack(void);
 /* Whether something listens there already. */

@@ -1,5 +1,8 @@
 /* The settings that follow from the engine's command. */
+#include <sys/socket.h>
+
 #include "settings/settings.h"
+#include "url.h"
 
 static bool is_set_by_user(const struct settings *settings, const char *name)
 {
@@ -15,11 +18,23 @@ static bool imply(struct settings *settings, const char *name, const char *value
                       "the engine's command");
 }
 
+static int loopback_family_of(const char *upstream)
+{
+    struct url url;
+    int family = AF_UNSPEC;
+    if (url_parse(&url, upstream) && url_is_local(&url))
+        family = url.host[0] == '[' ? AF_INET6 : AF_INET;
+    url_fini(&url);
+    return family;
+}
+
 bool settings_follow_command(struct settings *settings)
 {
     struct launch_config *command = &settings->command;
     const struct launch_plan *plan = &settings->plan;
     command->has_upstream = settings->upstream != NULL;
+    if (command->has_upstream)
+        command->loopback_family = loopback_family_of(settings->upstream);
     command->listen = is_set_by_user(settings, "listen") ? settings->listen : NULL;
     command->takes_spans = settings->tracing && (settings->admin.join.enabled ||
                                                  !is_set_by_user(settings, "join-engine-spans"));

@@ -9,8 +9,8 @@ struct upstream_config {
     char *path_prefix; /* "" or "/base" */
     char *unix_path;
     char *ca_file;
-    /* Set when the engine was moved to loopback, and must still be able to tell remote callers from
-     * local ones. */
+    /* Set when the engine is reached on loopback, and must still be able to tell remote callers
+     * from local ones. */
     bool shows_remote_callers;
     int64_t connect_timeout_ns;
     int64_t idle_timeout_ns;

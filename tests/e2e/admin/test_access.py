@@ -99,9 +99,9 @@ def test_an_empty_token_locks_the_port_and_nothing_else(start, play, tmp_path, v
     assert "set but empty" in sidecar.log
 
 
-def wrap_publicly(wrap, hosts, command, **options):
+def wrap_publicly(wrap, hosts, command, *flags, **options):
     options |= {"manners": "describes", "launcher": hosts[0].launcher}
-    return wrap(command=command, **options).wait_until_ready()
+    return wrap(*flags, command=command, **options).wait_until_ready()
 
 
 def test_the_engine_sees_which_callers_are_not_on_loopback(wrap, hosts):
@@ -112,6 +112,19 @@ def test_the_engine_sees_which_callers_are_not_on_loopback(wrap, hosts):
     for headers in {}, {}, upgrade:
         peers = [ask(h, (a, 11434), "GET", "/", headers=headers).json()["peer"] for h, a in calls]
         assert peers == ["127.0.0.1", SERVER_IPV4] * 2
+
+
+@pytest.mark.parametrize("upstream", ["127.0.0.1", "localhost"])
+@pytest.mark.parametrize(
+    "command", ["OLLAMA_HOST=0.0.0.0:8000 ollama serve", "vllm serve m --port 8000"]
+)
+def test_so_does_one_that_is_not_moved(wrap, hosts, command, upstream):
+    flags = "--upstream", f"http://{upstream}:8000", "--listen", "[::]:8710"
+    wrapper = wrap_publicly(wrap, hosts, command, *flags)
+    calls = [(hosts[0], "127.0.0.1"), (hosts[1], SERVER_IPV4), (hosts[1], SERVER_IPV6)]
+    peers = [ask(host, (address, 8710), "GET", "/").json()["peer"] for host, address in calls]
+    assert peers == ["127.0.0.1", SERVER_IPV4, SERVER_IPV4]
+    assert ("FORWARDED_ALLOW_IPS" in started(wrapper).env) == ("vllm" in command)
 
 
 @pytest.mark.parametrize("hosts", [False], indirect=True)
