@@ -63,7 +63,8 @@ const struct engine sglang_engine = {
     .tls = "--ssl-certfile,--ssl-keyfile",
     .immovable = "--grpc-mode,--grpc-port,SGLANG_GRPC_PORT,--disaggregation-mode,"
                  "--encoder-only,--language-only,--gated-launch-port,--enable-http2,"
-                 "--enable-http-worker-reuseport,--elastic-ep-join-mode",
+                 "--enable-http-worker-reuseport,--elastic-ep-join-mode,"
+                 "--remote-instance-weight-loader-start-seed-via-transfer-engine",
     .find_immovable = find_immovable,
     .recipe = {.command = "sglang serve", .print_flag = "--dry-run"},
     .abbreviates = true,

@@ -175,6 +175,8 @@ TEST(an_address_that_cannot_be_taken_says_why)
         {"sglang serve m --encoder-only", "--encoder-only"},
         {"sglang serve m --language-only", "--language-only"},
         {"sglang serve m --gated-launch-port 1", "--gated-launch-port"},
+        {"sglang serve m --remote-instance-weight-loader-start-seed-via-transfer-engine",
+         "-start-seed-"},
         {"sglang serve m --enable-http2", "--enable-http2"},
         {"SGLANG_RUST_SERVER=1 sglang serve m --dp-size 2", "data-parallel ranks"},
         {"SGLANG_RUST_SERVER=true sglang serve m --dp 2", "data-parallel ranks"},
