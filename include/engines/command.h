@@ -14,7 +14,8 @@ struct command {
     /* NAME=VALUE, with a flag's name less its dashes: what the installed engine takes if neither
      * the words nor the environment say. */
     struct string_list defaults;
-    struct text config; /* its configuration file's contents, if the caller has read them */
+    struct text config;       /* its configuration file's contents, if the caller has read them */
+    struct text model_config; /* the same for the config.json of any folder that it names */
 };
 
 /* Both lists end in NULL, and `argv` is not empty. tracecar's own variables are left out. */

@@ -14,7 +14,7 @@ struct command;
 struct reporting_flag {
     const char *flag;
     const char *unless;       /* the settings with which it must not be added */
-    const char *unless_named; /* the same, for parts of the model's name */
+    const char *unless_named; /* the same, for parts of the model's name or architecture */
     bool spans_give_the_same; /* so it is not added if the engine sends spans */
     undo_function *undo;      /* removes from a reply what the flag adds */
 };

@@ -74,7 +74,7 @@ const struct engine sglang_engine = {
     /* --enable-metrics cannot be undone: it lets any caller add series that stay for good.
      * Kimi K3's replies have their cached count unasked, which must stay. */
     .reporting = {{.flag = "--enable-cache-report",
-                   .unless_named = "kimi-k3,kimi_k3",
+                   .unless_named = "kimi-k3,kimi_k3,kimik3",
                    .undo = undo_cache_report}},
     /* Level 1 has the phases. The default adds a span for every token. */
     .spans = {.words = "--enable-trace --otlp-traces-endpoint %s",

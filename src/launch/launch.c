@@ -20,8 +20,11 @@ struct launch *launch_new(const struct launch_config *config, struct launch_plan
     struct launch *launch = malloc(sizeof(*launch));
     if (!launch)
         abort();
-    *launch = (struct launch){
-        .config = config, .config_file = BUF(MIB), .help = BUF(4 * MIB), .claim_fd = -1};
+    *launch = (struct launch){.config = config,
+                              .config_file = BUF(MIB),
+                              .model_config = BUF(4 * MIB),
+                              .help = BUF(4 * MIB),
+                              .claim_fd = -1};
     *plan = (struct launch_plan){0};
     inherited_state_note(&launch->inherited);
     command_init(&launch->command, config->argv, environ);
@@ -45,6 +48,7 @@ void launch_free(struct launch *launch)
         close(launch->claim_fd);
     command_fini(&launch->command);
     buf_fini(&launch->config_file);
+    buf_fini(&launch->model_config);
     buf_fini(&launch->help);
     free(launch);
 }

@@ -67,6 +67,23 @@ static bool read_config_file(struct launch *launch)
     return true;
 }
 
+/* A model in a local folder may have any name. Its config.json says what it is. */
+static void read_model_config(struct launch *launch)
+{
+    struct command *command = &launch->command;
+    for (size_t at = command->flags_at; at < command->words.count; at++) {
+        struct text folder = text_of(command->words.items[at]);
+        if (text_starts_with(folder, TEXT("-")))
+            text_split(&folder, '=');
+        if (!folder.len)
+            continue;
+        char path[PATH_MAX];
+        snprintf(path, sizeof(path), "%.*s/config.json", (int)folder.len, folder.data);
+        read_file(path, &launch->model_config);
+    }
+    command->model_config = buf_text(&launch->model_config);
+}
+
 static void read_ini_file(struct launch *launch, const char *folder, const char *subfolder)
 {
     char path[PATH_MAX];
@@ -250,6 +267,8 @@ int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *probl
 
     if (!knows_settings)
         log_line("adding no flags: the engine's configuration file cannot be read beforehand");
+    if (plan->engine)
+        read_model_config(launch);
     launch->wants_flags = knows_settings && reporting_wants_flags(command);
     launch->wants_spans = knows_settings && reporting_claim_spans(command) && config->takes_spans;
     plan->needs_usage = command->engine->streams_need_usage &&

@@ -10,6 +10,7 @@ struct launch {
     struct command command;
     char path[PATH_MAX];
     struct buf config_file;
+    struct buf model_config;
     struct buf help; /* empty if the engine gave none */
     bool has_asked_for_help;
     struct inherited_state inherited;

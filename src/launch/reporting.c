@@ -30,15 +30,24 @@ bool help_has(struct text help, const char *words)
     return true;
 }
 
+static bool mentions(struct text text, struct text name)
+{
+    for (size_t at = 0; at + name.len <= text.len; at++) {
+        if (text_equals_nocase((struct text){text.data + at, name.len}, name))
+            return true;
+    }
+    return false;
+}
+
 static bool names_any(const struct command *command, const char *names)
 {
     for (struct text rest = text_of(names); rest.data;) {
         struct text name = text_split(&rest, ',');
+        if (mentions(command->config, name) || mentions(command->model_config, name))
+            return true;
         for (size_t at = command->flags_at; at < command->words.count; at++) {
-            for (const char *word = command->words.items[at]; *word; word++) {
-                if (strncasecmp(word, name.data, name.len) == 0)
-                    return true;
-            }
+            if (mentions(text_of(command->words.items[at]), name))
+                return true;
         }
     }
     return false;

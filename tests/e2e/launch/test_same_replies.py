@@ -203,6 +203,16 @@ def test_sglangs_streamed_completions_have_no_null_in_its_place(sglang, backend)
     assert sglang.record()["cached_tokens"] == 128
 
 
+@pytest.mark.parametrize("flag", ["", "--model-path="])
+@pytest.mark.parametrize(("family", "is_added"), [("KimiK3", False), ("Llama", True)])
+def test_a_local_model_is_known_by_its_architecture(wrap, tmp_path, flag, family, is_added):
+    (tmp_path / "m").mkdir()
+    (tmp_path / "m/config.json").write_text(compact({"architectures": [f"{family}ForCausalLM"]}))
+    command = f"sglang serve {flag}m --port PORT"
+    engine = started(wrap(command=command, env={"FAKE_HELP": SGLANG_HELP}, cwd=tmp_path))
+    assert ("--enable-cache-report" in engine.argv) == is_added
+
+
 def test_sglang_opens_nothing_that_was_closed(sglang, backend):
     assert "--enable-metrics" not in started(sglang).argv
     targets = {
