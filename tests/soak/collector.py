@@ -7,7 +7,8 @@ from harness.ports import reserve_port
 
 from .messages import MessageReader
 
-OUTAGES = ("refusing", "503", "hanging")
+STATUSES = ("503", "401", "400")
+OUTAGES = ("refusing", "hanging", *STATUSES)
 ANSWER = b"HTTP/1.1 %s\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"
 
 
@@ -26,8 +27,8 @@ class CollectorConnection(MessageReader):
         if self.collector.outage is None:
             self.transport.write(ANSWER % b"200 OK")
             self.collector.accept(self.body, self)
-        elif self.collector.outage == "503":
-            self.transport.write(ANSWER % b"503 Service Unavailable")
+        elif self.collector.outage in STATUSES:
+            self.transport.write(ANSWER % f"{self.collector.outage} Outage".encode())
 
 
 class Collector:
@@ -71,7 +72,7 @@ class Collector:
 
     async def end_outage(self):
         outage, self.outage = self.outage, None
-        if outage != "503":
+        if outage not in STATUSES:
             self.drop_connections()
         if outage == "refusing":
             await self.listen()
