@@ -5,8 +5,8 @@ import resource
 from harness.sidecar import IS_SANITIZED
 
 from .collector import OUTAGES
-from .course import MIB
 from .deliveries import SINKS
+from .driver import MIB
 
 EVENTS = (
     *(f"cancelled {when}" for when in ("upload", "before_head", "mid_stream")),

@@ -26,7 +26,7 @@ from pathlib import Path
 
 from harness.sidecar import IS_SANITIZED
 
-from .course import Soak
+from .driver import Soak
 from .findings import Findings
 from .report import check_events, print_figures
 

@@ -9,7 +9,6 @@ from statistics import median
 
 from harness.disk import Disk
 
-from .act import WITHOUT_KILLS, Act, Spell, schedule
 from .audit import Audit, describe
 from .collector import OUTAGES, Collector
 from .deliveries import check_deliveries
@@ -18,6 +17,7 @@ from .ledger import Ledger
 from .lineage import Lineage
 from .programs import EXPORT_QUEUE_BYTES, EngineProcess, SidecarProcess
 from .readback import kept_records, logged_records
+from .segment import WITHOUT_KILLS, Act, Spell, schedule
 from .traffic import Traffic
 
 PATIENCE_S = 60
