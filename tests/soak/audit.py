@@ -62,7 +62,7 @@ class Audit:
         ):
             self.fault("a response differs from what the engine sent", attempt)
 
-    def possible_outcomes(self, act, attempt):
+    def possible_outcomes(self, segment, attempt):
         plan = attempt.plan
         engines_word = "ok" if plan.reply == "ok" else "error"
         if plan.cancel == "upload":
@@ -79,17 +79,17 @@ class Audit:
         outcomes = {"cancelled"}
         if not plan.stalls and self.ledger.arrivals[plan.serial]:
             outcomes.add(engines_word)
-        if act.engine_down.touches(attempt):
+        if segment.engine_down.touches(attempt):
             outcomes.add("error")
         return outcomes
 
-    def check_outcome(self, act, attempt):
+    def check_outcome(self, segment, attempt):
         plan, record = attempt.plan, attempt.record
         outcome = record["outcome"]
         self.findings.seen[f"outcome {outcome}"] += 1
         self.findings.seen["cancelled in the queue"] += record["phase"] == "queue"
         if (
-            outcome not in self.possible_outcomes(act, attempt)
+            outcome not in self.possible_outcomes(segment, attempt)
             or (outcome == "ok") != (record["error"] is None)
             or attempt.status not in (None, record["status"])
             or (plan.cancel == "upload" and record["phase"] != "upload")
@@ -109,10 +109,10 @@ class Audit:
         if not right or plan.request_id not in (None, request_id):
             self.fault("a record has the wrong trace id or request id", attempt)
 
-    def take_record(self, act, source, record):
-        attempt = act.attempts[record["turn_id"]]
+    def take_record(self, segment, source, record):
+        attempt = segment.attempts[record["turn_id"]]
         attempt.copies.append(source)
-        act.found[source] += 1
+        segment.found[source] += 1
         essence = {key: record[key] for key in KEYS}
         if not attempt.record:
             attempt.record = essence
@@ -121,15 +121,15 @@ class Audit:
         if essence != attempt.record or not attempt.plan.inference:
             self.fault("history and the log disagree, or a record should not exist", attempt)
 
-    def check_act(self, act, logged, kept):
+    def check_segment(self, segment, logged, kept):
         """Once everything has arrived."""
         for source, records in ("log", logged), ("history", kept):
             for record in records:
-                self.take_record(act, source, record)
-        for serial, attempt in act.attempts.items():
+                self.take_record(segment, source, record)
+        for serial, attempt in segment.attempts.items():
             ids = {self.ledger.ids_at_engine[serial], attempt.ids_in_span}
             if record := attempt.record:
-                self.check_outcome(act, attempt)
+                self.check_outcome(segment, attempt)
                 self.check_record_ids(attempt)
                 ids.add(fingerprint(record["trace_id"], record["span_id"]))
             if len(ids - {0}) > 1:

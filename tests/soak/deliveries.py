@@ -1,4 +1,4 @@
-"""Checks that an act's records and spans were delivered, or lost only as the docs allow."""
+"""Checks that a segment's records and spans were delivered, or lost only as the docs allow."""
 
 from collections import Counter
 
@@ -37,43 +37,44 @@ def absences(attempt):
         yield "collector", 1, 1
 
 
-def check_deliveries(act, ledger, findings):
+def check_deliveries(segment, ledger, findings):
     least, most = Counter(), Counter()
-    for attempt in act.attempts.values():
+    for attempt in segment.attempts.values():
         is_unread = may_be_unread(attempt, ledger)
-        findings.seen["reset unread"] += is_unread and not act.disk_full.touches(attempt)
+        findings.seen["reset unread"] += is_unread and not segment.disk_full.touches(attempt)
         for sink, at_least, at_most in absences(attempt):
             most[sink] += at_most
             if not is_unread:
                 least[sink] += at_least
-                check_excuse(act, attempt, sink, findings)
+                check_loss_is_explained(segment, attempt, sink, findings)
 
     for sink, names in SINKS.items():
-        delivered, lost = (int(act.counted[name]) for name in names)
-        found = act.found[sink]
+        delivered, lost = (int(segment.counted[name]) for name in names)
+        found = segment.found[sink]
         findings.seen[sink] += found
         findings.seen[f"{sink} counted as lost"] += lost
-        told = f"{sink}, {act.faults}, {act.serials}: {delivered} counted as delivered, {found} "
+        told = f"{sink}, {segment.faults}, {segment.serials}: "
+        told += f"{delivered} counted as delivered, {found} "
         told += f"found; {lost} counted as lost, {least[sink]} to {most[sink]} missing"
         # A kill takes the latest counts with it. A line that lacks only its end counts as lost.
-        is_killed = act.faults.kill == "busy"
-        is_exact = not is_killed and not (sink == "log" and act.faults.full_disk)
+        is_killed = segment.faults.kill == "busy"
+        is_exact = not is_killed and not (sink == "log" and segment.faults.full_disk)
         if found < delivered or (is_exact and found != delivered):
             findings.violation("what is counted as delivered is not what was found", told)
         if (lost < least[sink] and not is_killed) or (is_exact and lost > most[sink]):
             findings.violation("what is counted as lost is not what is missing", told)
-        if lost and not act.faults.full_disk:
+        if lost and not segment.faults.full_disk:
             findings.violation("something was dropped with room on the disk", told)
-    if act.counted["history_lost_spans_total"] and not act.faults.full_disk:
-        findings.violation("history lost spans with room on the disk", act.serials)
+    if segment.counted["history_lost_spans_total"] and not segment.faults.full_disk:
+        findings.violation("history lost spans with room on the disk", segment.serials)
 
 
-def check_excuse(act, attempt, sink, findings):
-    if act.disk_full.touches(attempt):
+def check_loss_is_explained(segment, attempt, sink, findings):
+    if segment.disk_full.touches(attempt):
         findings.seen[f"{sink} lost to a full disk"] += 1
-    elif act.killed_busy.touches(attempt):
+    elif segment.killed_busy.touches(attempt):
         findings.seen[f"{sink} lost to a kill"] += 1
-        findings.note_most(f"{sink} age at a kill", act.killed_busy.start - attempt.ended)
+        findings.note_most(f"{sink} age at a kill", segment.killed_busy.start - attempt.ended)
     else:
-        rule = f"something is missing from the {sink}, with no kill or full disk to excuse it"
-        findings.violation(rule, f"{act.faults}: {describe(attempt)}")
+        rule = f"something is missing from the {sink}, with no kill or full disk to explain it"
+        findings.violation(rule, f"{segment.faults}: {describe(attempt)}")

@@ -1,4 +1,4 @@
-"""The course of a run: act after act of load, faults, rest and audit."""
+"""The course of a run: segment after segment of load, faults, rest and audit."""
 
 import asyncio
 import itertools
@@ -17,12 +17,12 @@ from .ledger import Ledger
 from .lineage import Lineage
 from .programs import EXPORT_QUEUE_BYTES, EngineProcess, SidecarProcess
 from .readback import kept_records, logged_records
-from .segment import WITHOUT_KILLS, Act, Spell, schedule
+from .segment import WITHOUT_KILLS, Period, Segment, schedule
 from .traffic import Traffic
 
 PATIENCE_S = 60
 MIB = 1 << 20
-# Half of it holds the spans of a whole act.
+# Half of it holds the spans of a whole segment.
 DATA_BYTES_PER_REQUEST = 8192
 # The allocator's own drift, mostly after large prompts. Over a million requests, a leak of 17
 # bytes in each exceeds it.
@@ -59,9 +59,9 @@ class Soak:
         self.audit = Audit(self.ledger, self.engine, self.sidecar, findings)
         self.engine_spans = EngineSpans(self.sidecar, findings)
         self.traffic = Traffic(seed, self.engine, self.sidecar, self.on_ended)
-        self.act = None
+        self.segment = None
         self.kills_left = sum(bool(faults.kill) for _, faults in self.schedule)
-        self.resident_at_rest = []  # after each act, from the end of the warm-up
+        self.resident_at_rest = []  # after each segment, from the end of the warm-up
         self.descriptors_at_rest = []
 
     async def run(self):
@@ -83,9 +83,9 @@ class Soak:
         warm = last_kill + len(WITHOUT_KILLS)
         for number, (serials, faults) in enumerate(self.schedule):
             faults = faults._replace(full_disk=faults.full_disk and self.disk.can_fill)
-            self.act = self.traffic.act = self.lineage.act = Act(serials, faults)
-            await self.play_act()
-            self.audit_act()
+            self.segment = self.traffic.segment = self.lineage.segment = Segment(serials, faults)
+            await self.play_segment()
+            self.audit_segment()
             if number == warm:
                 await self.note_descriptors()
             if number >= warm:
@@ -95,8 +95,8 @@ class Soak:
         if status := await asyncio.to_thread(self.sidecar.life.wait):
             self.findings.violation("SIGTERM did not end in status 0", status)
 
-    async def play_act(self):
-        serials, faults, draw = self.act.serials, self.act.faults, self.draws.uniform
+    async def play_segment(self):
+        serials, faults, draw = self.segment.serials, self.segment.faults, self.draws.uniform
         steps = [(draw(0, 0.9), self.kill_engine)]
         start, length = draw(0.1, 0.2), 0.75
         if faults.full_disk:
@@ -113,15 +113,17 @@ class Soak:
         await self.load(serials.stop)
         await self.rest(lambda metrics: not metrics["spans_queued"])
 
-    def audit_act(self):
-        act = self.act
-        self.audit.check_act(
-            act, logged_records(self.disk, act, self.findings), kept_records(self.disk, act)
+    def audit_segment(self):
+        segment = self.segment
+        self.audit.check_segment(
+            segment,
+            logged_records(self.disk, segment, self.findings),
+            kept_records(self.disk, segment),
         )
-        check_deliveries(act, self.ledger, self.findings)
+        check_deliveries(segment, self.ledger, self.findings)
         self.collector.in_doubt.clear()
         for name in ("engine_spans_joined", "engine_spans_in_place"):
-            self.findings.seen[name] += int(act.counted[name])
+            self.findings.seen[name] += int(segment.counted[name])
 
     async def load(self, until):
         """The export queue is kept tiny, so that a spool thread that is short of CPU for a moment
@@ -151,7 +153,7 @@ class Soak:
         if oldest and time.time() - oldest.began > PATIENCE_S:
             raise TimeoutError(f"no end to {describe(oldest)}")
         metrics, rises = await self.sidecar.scrape()
-        self.act.counted += rises
+        self.segment.counted += rises
         made = metrics["spans_made_total"]
         parts = [metrics[f"spans_{name}"] for name in ("exported_total", "dropped_total", "queued")]
         if made != sum(parts):
@@ -178,7 +180,7 @@ class Soak:
         self.findings.seen["engine kills"] += 1
         await self.load(self.traffic.sent + A_FEW)
         await self.engine.start()
-        self.act.engine_down = Spell(start, time.time())
+        self.segment.engine_down = Period(start, time.time())
 
     async def begin_outage(self):
         outage = next(self.outages)
@@ -191,7 +193,7 @@ class Soak:
         await self.collector.end_outage()
 
     async def fill_disk(self):
-        self.act.disk_full = Spell(start=time.time())
+        self.segment.disk_full = Period(start=time.time())
         await asyncio.to_thread(self.disk.fill)
         self.findings.seen["full disks"] += 1
 
@@ -199,18 +201,18 @@ class Soak:
         # Or history's next write might find room again, and never meet the fault.
         await self.poll(lambda metrics: not metrics["history_queued_requests"], "history to try")
         self.disk.free()
-        self.act.disk_full = self.act.disk_full._replace(end=time.time())
+        self.segment.disk_full = self.segment.disk_full._replace(end=time.time())
 
     async def kill_sidecar(self):
-        if self.act.faults.kill == "idle":
+        if self.segment.faults.kill == "idle":
             await self.rest(lambda metrics: metrics["spool_spans"] == metrics["spans_queued"])
         else:
             await self.look()
             await self.traffic.send_up_to(self.traffic.sent + A_FEW)
-            self.act.killed_busy = Spell(time.time(), time.time())
+            self.segment.killed_busy = Period(time.time(), time.time())
         self.sidecar.life.check_running()
         self.sidecar.kill()
-        self.findings.seen[f"{self.act.faults.kill} kills"] += 1
+        self.findings.seen[f"{self.segment.faults.kill} kills"] += 1
         self.kills_left -= 1
         await self.start_sidecar()
 
@@ -229,7 +231,7 @@ class Soak:
                 return self.descriptors_at_rest.append(count)
 
     def resident_ends(self):
-        """The median in the first and in the last fifth of the acts after warm-up."""
+        """The median in the first and in the last fifth of the segments after warm-up."""
         fifth = len(self.resident_at_rest) // 5 or 1
         return median(self.resident_at_rest[:fifth]), median(self.resident_at_rest[-fifth:])
 

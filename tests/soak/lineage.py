@@ -22,12 +22,12 @@ class Lineage:
     def __init__(self, ledger, findings):
         self.ledger = ledger
         self.findings = findings
-        self.act = None
+        self.segment = None
         self.request = None  # the attempt, trace id and span ids by kind of the latest
         self.new_traces = set()
 
     def check(self, span, scope):
-        self.act.found["collector"] += 1
+        self.segment.found["collector"] += 1
         if scope == SCOPE:
             right = self.check_engines(span)
         else:
@@ -36,7 +36,7 @@ class Lineage:
             self.findings.violation("a span has the wrong parent or trace", span)
 
     def check_engines(self, span):
-        attempt = self.act.attempts[int(span["spanId"], 16) - 1]
+        attempt = self.segment.attempts[int(span["spanId"], 16) - 1]
         attempt.copies.append("engine span")
         if "parentSpanId" not in span:  # its request was forgotten, as after a kill
             return span["traceId"] == attempt.plan.engines_trace_id
@@ -44,7 +44,7 @@ class Lineage:
         return ids == self.ledger.ids_at_engine[attempt.plan.serial]
 
     def check_server(self, span):
-        attempt, trace_id = self.act.attempts[serial_of(span)], span["traceId"]
+        attempt, trace_id = self.segment.attempts[serial_of(span)], span["traceId"]
         plan = attempt.plan
         self.request = attempt, trace_id, {SERVER: span["spanId"]}
         attempt.copies.append("server span")

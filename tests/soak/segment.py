@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice
 from typing import NamedTuple
 
-FEWEST_ACTS = 10
-LONGEST_ACT = 30_000
+FEWEST_SEGMENTS = 10
+LONGEST_SEGMENT = 30_000
 # The docs let a fault cost the last second, and --join-wait. The rest is for a busy machine.
 GRACE_S = 4
 
 
 class Faults(NamedTuple):
-    """Besides these, every act has cancellations and a kill of the engine."""
+    """Besides these, every segment has cancellations and a kill of the engine."""
 
     outage: bool = False
     full_disk: bool = False
@@ -29,7 +29,7 @@ WITH_KILLS = (
 WITHOUT_KILLS = (Faults(outage=True), Faults(full_disk=True), Faults(outage=True, full_disk=True))
 
 
-class Spell(NamedTuple):
+class Period(NamedTuple):
     """When a fault lasted, in Unix seconds."""
 
     start: float = math.inf
@@ -40,21 +40,21 @@ class Spell(NamedTuple):
 
 
 @dataclass
-class Act:
+class Segment:
     serials: range
     faults: Faults
     attempts: dict = field(default_factory=dict)  # by serial number
     counted: Counter = field(default_factory=Counter)  # how far tracecar's counters rose
     found: Counter = field(default_factory=Counter)  # what was really delivered
-    engine_down: Spell = field(default_factory=Spell)
-    disk_full: Spell = field(default_factory=Spell)
-    killed_busy: Spell = field(default_factory=Spell)
+    engine_down: Period = field(default_factory=Period)
+    disk_full: Period = field(default_factory=Period)
+    killed_busy: Period = field(default_factory=Period)
 
 
 def schedule(requests):
-    """Each act's serial numbers and faults. The kills come first, since only one long-lived
+    """Each segment's serial numbers and faults. The kills come first, since only one long-lived
     process can show that memory is flat."""
-    count = max(FEWEST_ACTS, math.ceil(requests / LONGEST_ACT))
+    count = max(FEWEST_SEGMENTS, math.ceil(requests / LONGEST_SEGMENT))
     faults = list(WITH_KILLS * max(1, count // 12))
     faults += islice(cycle(WITHOUT_KILLS), count - len(faults))
     return [

@@ -1,4 +1,4 @@
-"""The clients, which send an act's requests as far as they are let."""
+"""The clients, which send a segment's requests as far as they are let."""
 
 import asyncio
 import time
@@ -15,7 +15,7 @@ class Traffic:
         self.engine = engine
         self.sidecar = sidecar
         self.on_ended = on_ended
-        self.act = None
+        self.segment = None
         self.sent = self.limit = 0
         self.under_way = {}  # oldest first
         self.connections = [None] * CLIENTS
@@ -43,7 +43,7 @@ class Traffic:
                 await self.limit_raised.wait()
             plan = Plan(self.seed, self.sent)
             attempt = Attempt(plan, self.engine.life, self.sidecar.life)
-            self.act.attempts[plan.serial] = self.under_way[plan.serial] = attempt
+            self.segment.attempts[plan.serial] = self.under_way[plan.serial] = attempt
             self.sent += 1
             if self.sent == self.limit:
                 self.limit_reached.set()

@@ -20,7 +20,7 @@ SPOOLED, BYTES, FAILING = (f"tracecar_spool_{name}" for name in ("spans", "bytes
 DROPPED = "tracecar_spans_dropped_total"
 
 
-class Moody(Server):
+class BudgetedCollector(Server):
     """A collector that accepts `budget` batches. It answers the others 503, or if it `hangs`,
     never. A batch counts as accepted once it has been read."""
 
@@ -45,7 +45,7 @@ class Moody(Server):
 
 @pytest.fixture
 def collector(serve):
-    return serve(kind=Moody)
+    return serve(kind=BudgetedCollector)
 
 
 @pytest.fixture
