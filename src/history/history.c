@@ -127,7 +127,9 @@ bool history_rows(struct history *history, const struct filter *filter, row_visi
     struct source *source;
     for (size_t at = 0; (source = next_source(history, filter->labels[LABEL_FILE], &at));) {
         struct labelling labelling = {visit, context, text_of(source->path)};
-        if (!source->methods->rows(source, &rest, label_row, &labelling))
+        bool ok = source->path ? source->methods->rows(source, &rest, label_row, &labelling)
+                               : source->methods->rows(source, &rest, visit, context);
+        if (!ok)
             return fail(history, source->problem);
     }
     return true;
@@ -231,28 +233,32 @@ bool history_records(struct history *history, const struct filter *filter, size_
     return ok;
 }
 
-/* Rows are far cheaper than records, so they find the least figure that is wanted. Any number of
- * requests may have exactly that one, which is why they are asked for apart from the rest. */
+/* Rows are far cheaper than records, so they find the least figure that is wanted. If more requests
+ * have exactly that one than there is room for, those are asked for apart from the rest. */
 bool history_greatest(struct history *history, const struct filter *filter, size_t figure,
                       size_t limit, struct queue *records)
 {
     struct filter narrowed = *filter;
     struct ranking ranking;
+    if (!limit)
+        return true;
     narrowed.range = (struct figure_range){true, figure, -INFINITY, INFINITY};
-    if (!ranking_init(&ranking, limit, &narrowed.range))
+    if (!ranking_init(&ranking, limit + 1, &narrowed.range))
         return fail(history, no_memory);
     bool ok = history_rows(history, &narrowed, rank_row, &ranking);
     cut_to_limit(&ranking);
-    double least = ranking.count ? ranking.items[ranking.count - 1].figure : INFINITY;
+    size_t count = ranking.count < limit ? ranking.count : limit;
+    double least = count ? ranking.items[count - 1].figure : INFINITY;
+    bool is_tied = ranking.count > limit && ranking.items[limit].figure == least;
     free(ranking.items);
-    if (!ok || !ranking.count)
+    if (!ok || !count)
         return ok;
 
-    narrowed.range.least = nextafter(least, INFINITY);
+    narrowed.range.least = is_tied ? nextafter(least, INFINITY) : least;
     if (!history_records(history, &narrowed, limit, records))
         return false;
     narrowed.range.least = narrowed.range.most = least;
-    return history_records(history, &narrowed, limit - records->count, records);
+    return is_tied ? history_records(history, &narrowed, limit - records->count, records) : true;
 }
 
 bool history_trace(struct history *history, const struct trace_id *id, struct kept_trace *trace)

@@ -105,7 +105,7 @@ static void check_record(struct text line, struct queue *records)
 static void check_summary(struct rows *rows, const struct slo *slo)
 {
     struct summary summary;
-    REQUIRE(summary_init(&summary, row_set_of(rows), slo));
+    REQUIRE(summary_of_rows(&summary, row_set_of(rows), slo));
     REQUIRE(summary.requests == (int64_t)rows_count(rows));
     for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++) {
         if (summary.stats[measure].count)
@@ -136,7 +136,7 @@ static void check_periods(struct breakdown *breakdown)
         REQUIRE(period_series_init(&series, breakdown, &cursor.group));
         for (size_t i = 0; i < series.count; i++) {
             struct buf out = BUF(GIB);
-            REQUIRE(period_write(&out, breakdown, &series.periods[i], NULL));
+            REQUIRE(period_series_write_next(&series, &out, NULL));
             check_is_json(out);
             requests += row_set_count(row_set_of(series.periods[i].rows));
         }

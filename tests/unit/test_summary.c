@@ -1,7 +1,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "analysis/summary/summary.h"
+#include "analysis/summary/summary_builder.h"
 #include "unit.h"
 
 static struct stats stats_of(double *values, size_t count)
@@ -68,7 +68,7 @@ TEST(totals_cover_successful_rows_and_the_ratio_those_with_both_counts)
         assert_null(summary_row_parse(&row, text_of(lines[i]), &BUF(0)));
         assert_true(rows_add(&rows, &spill, &row));
     }
-    assert_true(summary_init(&summary, row_set_of(&rows), &(struct slo){0}));
+    assert_true(summary_of_rows(&summary, row_set_of(&rows), &(struct slo){0}));
     assert_true(summary.requests == 4 && summary.errors == 2 && summary.cancelled == 1);
     assert_true(summary.input_tokens == 40 && summary.hit_ratio == 0.5);
     assert_int_equal(summary.stats[MEASURE_TTFT].count, 0);

@@ -1,7 +1,7 @@
 /* Two runs side by side: each figure, and whether its change is more than noise. */
 #pragma once
 
-#include "analysis/summary/summary.h"
+#include "analysis/summary/summary_builder.h"
 
 #define COMPARISON_METHOD                                                                          \
     "Medians: Mann-Whitney. Means: z-test. Tails and shares: Fisher's exact test. Rates: t-test\n" \

@@ -5,7 +5,7 @@
 
 #include "analysis/summary/groups.h"
 #include "analysis/summary/periods.h"
-#include "analysis/summary/summary.h"
+#include "analysis/summary/summary_builder.h"
 
 #define GROUPING_NAMES "model, session, route, caller, instance, file, outcome or concurrency"
 

@@ -25,6 +25,7 @@ double period_start_s(const struct periods *periods, int64_t number);
 struct period_rows {
     struct rows *slots; /* by the period's number modulo `count`, so the run need not be known */
     size_t count;
+    bool has_output_tokens; /* any successful request has a count of them */
 };
 
 /* After a false, spill_problem says why. */

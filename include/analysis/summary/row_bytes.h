@@ -5,7 +5,8 @@
 #include "analysis/summary/summary_row.h"
 
 void row_bytes_write(struct buf *out, const struct summary_row *row);
-/* The same, with every label absent. */
+/* The same, with every label absent. If the row came from row_bytes_read, its figures are copied
+ * as they were read, which is far quicker than packing them. */
 void row_bytes_write_unlabelled(struct buf *out, const struct summary_row *row);
 /* The labels point into `bytes`. False if they are cut short. */
 MUST_CHECK bool row_bytes_read(struct summary_row *row, struct text bytes);

@@ -1,7 +1,6 @@
 /* Totals, rates and percentiles of many requests. */
 #pragma once
 
-#include "analysis/summary/rows.h"
 #include "analysis/summary/slo.h"
 #include "analysis/summary/stats.h"
 
@@ -27,9 +26,6 @@ struct rates {
     double requests_per_s, output_tokens_per_s, goodput_per_s;
 };
 
-/* `slo` may be zeroed. It takes at most 16 MiB, however many rows there are. False if memory ran
- * out or the rows could not be read; finish the summary either way. */
-MUST_CHECK bool summary_init(struct summary *summary, struct row_set rows, const struct slo *slo);
 void summary_fini(struct summary *summary);
 
 /* From the first arrival to the last end. */

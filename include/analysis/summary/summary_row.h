@@ -31,6 +31,7 @@ struct summary_row {
     bool cancelled;
     struct miss_row miss;
     struct text labels[LABEL_COUNT]; /* plain text, borrowed; absent if null */
+    struct text packed_figures; /* absent, or for row_bytes.h the bytes that it was read from */
 };
 
 static inline enum outcome summary_row_outcome(const struct summary_row *row)

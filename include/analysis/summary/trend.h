@@ -42,7 +42,8 @@ struct capacity {
     size_t highest_met, first_missed; /* `count` if there is none */
 };
 
-/* `rows` may be NULL. After a false, spill_problem says why. */
+struct point point_of_summary(const struct summary *summary);
+/* After a false, spill_problem says why. */
 MUST_CHECK bool point_of_rows(struct point *point, struct rows *rows, const struct slo *slo);
 double point_met_ratio(const struct point *point);
 /* Whether two of them have enough requests for a rise to show. */

@@ -53,22 +53,44 @@ static void answer_spill_problem(const struct breakdown *breakdown, struct answe
     answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", spill_problem(breakdown->spill));
 }
 
-static bool read_rows(struct breakdown *breakdown, const struct filter *filter,
-                      const struct query *query, struct answer *answer)
+/* After history_rows has failed, with a visitor that adds to the breakdown. */
+static void answer_unread(const struct breakdown *breakdown, const struct query *query,
+                          struct answer *answer)
 {
-    if (history_rows(query->services->history, filter, breakdown_add, breakdown))
-        return true;
     if (breakdown->spill->problem)
         answer_spill_problem(breakdown, answer);
     else
         answer_history_problem(query, answer);
-    return false;
 }
 
-static bool write_total(struct buf *out, struct breakdown *breakdown)
+static bool read_rows(struct breakdown *breakdown, const struct filter *filter,
+                      const struct query *query, struct answer *answer)
+{
+    bool ok = history_rows(query->services->history, filter, breakdown_add, breakdown);
+    if (!ok)
+        answer_unread(breakdown, query, answer);
+    return ok;
+}
+
+/* The summary of all the requests is begun as they are read, which saves reading them once more. */
+struct summarising {
+    struct breakdown *breakdown;
+    struct summary_builder *total;
+};
+
+static bool add_to_both(void *context, const struct summary_row *row)
+{
+    const struct summarising *summarising = context;
+    if (!summary_builder_add(summarising->total, row))
+        return false;
+    return breakdown_add(summarising->breakdown, row);
+}
+
+static bool write_total(struct buf *out, const struct summarising *summarising)
 {
     struct summary summary;
-    bool ok = summary_init(&summary, groups_rows(&breakdown->groups), &breakdown->options.slo);
+    bool ok = summary_builder_finish(summarising->total,
+                                     groups_rows(&summarising->breakdown->groups), &summary);
     if (ok) {
         summary_write_members(out, &summary);
         buf_putc(emit_key(out, "window"), '{');
@@ -102,14 +124,17 @@ static bool write_groups(struct buf *out, struct breakdown *breakdown, size_t li
     return group_cursor_end(&cursor) && ok;
 }
 
-static void answer_summary(struct breakdown *breakdown, const struct filter *filter, size_t limit,
-                           const struct query *query, struct answer *answer)
+static void answer_summary(struct summarising *summarising, const struct filter *filter,
+                           size_t limit, const struct query *query, struct answer *answer)
 {
+    struct breakdown *breakdown = summarising->breakdown;
     struct buf *out = &answer->body;
-    if (!read_rows(breakdown, filter, query, answer))
+    if (!history_rows(query->services->history, filter, add_to_both, summarising)) {
+        answer_unread(breakdown, query, answer);
         return;
+    }
     buf_putc(out, '{');
-    bool ok = write_total(out, breakdown);
+    bool ok = write_total(out, summarising);
     if (ok && breakdown->options.by != BY_NOTHING)
         ok = write_groups(out, breakdown, limit);
     parameters_write_warnings(out, query, "by,slo,limit", NULL);
@@ -136,8 +161,14 @@ void api_summary(const struct query *query, struct answer *answer)
     }
     struct workspace space;
     workspace_init(&space, &options, query);
-    answer_summary(&space.breakdown, &filter, limit < MAX_GROUPS ? limit : MAX_GROUPS, query,
-                   answer);
+    struct summarising summarising = {&space.breakdown,
+                                      summary_builder_new(&options.slo, SIZE_MAX)};
+    if (summarising.total)
+        answer_summary(&summarising, &filter, limit < MAX_GROUPS ? limit : MAX_GROUPS, query,
+                       answer);
+    else
+        answer_no_memory(answer);
+    summary_builder_free(summarising.total);
     workspace_fini(&space);
 }
 
@@ -162,7 +193,7 @@ static bool write_series(struct buf *out, const struct breakdown *breakdown,
     emit_double(emit_key(out, "every_s"), (double)breakdown->options.periods.every_us / 1e6);
     buf_putc(emit_key(out, "series"), '[');
     for (size_t i = 0; ok && i < series.count && !out->error; i++)
-        ok = period_write(emit_item(out), breakdown, &series.periods[i], &loads[i]);
+        ok = period_series_write_next(&series, emit_item(out), &loads[i]);
     buf_putc(out, ']');
     period_series_fini(&series);
     return ok;

@@ -352,7 +352,7 @@ bool comparison_init(struct comparison *comparison, struct rows rows[2], const s
     *comparison = (struct comparison){0};
     for (size_t side = BEFORE; side <= AFTER; side++) {
         runs[side] = (struct run){row_set_of(&rows[side]), &comparison->runs[side], NAN, NAN};
-        if (!summary_init(&comparison->runs[side], runs[side].rows, slo))
+        if (!summary_of_rows(&comparison->runs[side], runs[side].rows, slo))
             return false;
         if (!find_steady_time(&runs[side]))
             return false;

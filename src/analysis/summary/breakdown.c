@@ -140,5 +140,5 @@ bool breakdown_has_too_many_periods(const struct breakdown *breakdown)
 bool breakdown_summarise(const struct breakdown *breakdown, struct rows *rows,
                          struct summary *summary)
 {
-    return summary_init(summary, row_set_of(rows), &breakdown->options.slo);
+    return summary_of_rows(summary, row_set_of(rows), &breakdown->options.slo);
 }

@@ -61,6 +61,7 @@ bool period_rows_add(struct period_rows *rows, struct spill *spill, int64_t numb
         rows->slots = calloc(rows->count, sizeof(*rows->slots));
     if (!rows->slots)
         return false;
+    rows->has_output_tokens |= !row->failed && !isnan(row->values[MEASURE_OUTPUT_TOKENS]);
     return rows_add(slot_of(rows, number), spill, row);
 }
 

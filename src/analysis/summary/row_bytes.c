@@ -66,11 +66,15 @@ static inline double unpack_figure(struct unpacker *in)
     }
 }
 
-static void write_row(struct buf *out, const struct summary_row *row, const struct text *labels)
+static void write_figures(struct buf *out, const struct summary_row *row)
 {
     const double *figures[] = FIGURES(row);
     for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
         pack_figure(out, *figures[i]);
+}
+
+static void write_rest(struct buf *out, const struct summary_row *row, const struct text *labels)
+{
     pack_number(out, (uint64_t)row->status);
     pack_number(out, (row->failed ? ROW_FAILED : 0) | (row->cancelled ? ROW_CANCELLED : 0));
     for (enum label label = 0; label < LABEL_FILE; label++)
@@ -85,13 +89,18 @@ static void write_row(struct buf *out, const struct summary_row *row, const stru
 
 void row_bytes_write(struct buf *out, const struct summary_row *row)
 {
-    write_row(out, row, row->labels);
+    write_figures(out, row);
+    write_rest(out, row, row->labels);
 }
 
 void row_bytes_write_unlabelled(struct buf *out, const struct summary_row *row)
 {
     static const struct text absent[LABEL_COUNT];
-    write_row(out, row, absent);
+    if (row->packed_figures.data)
+        buf_add(out, row->packed_figures);
+    else
+        write_figures(out, row);
+    write_rest(out, row, absent);
 }
 
 bool row_bytes_read(struct summary_row *row, struct text bytes)
@@ -100,6 +109,7 @@ bool row_bytes_read(struct summary_row *row, struct text bytes)
     double *figures[] = FIGURES(row);
     for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
         *figures[i] = unpack_figure(&in);
+    row->packed_figures = (struct text){bytes.data, bytes.len - in.rest.len};
     row->status = (int)unpack_number(&in);
     uint64_t ending = unpack_number(&in);
     row->failed = ending & ROW_FAILED;

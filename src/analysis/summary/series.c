@@ -16,23 +16,10 @@ struct period_share {
     double rate_change; /* since the period before */
 };
 
-struct period_shares {
-    struct period_share *of; /* each period, and the end */
-    double rate;             /* up to the period last read */
-};
-
-struct spreading {
-    const struct breakdown *breakdown;
-    const struct period_series *series;
-    struct period_shares load, tokens;
-    bool has_tokens; /* any request has a count of them */
-};
-
 /* The period that holds `unix_s`, from `least` on; the series' count if it is past the end. */
-static size_t index_of(const struct spreading *spreading, size_t least, double unix_s)
+static size_t index_of(const struct period_series *series, size_t least, double unix_s)
 {
-    const struct period_series *series = spreading->series;
-    const struct breakdown *breakdown = spreading->breakdown;
+    const struct breakdown *breakdown = series->breakdown;
     if (least == series->count || unix_s < series->periods[least + 1].start_s)
         return least;
     if (unix_s >= series->periods[series->count].start_s)
@@ -45,16 +32,16 @@ static size_t index_of(const struct spreading *spreading, size_t least, double u
 }
 
 /* `own` is the period of the request's arrival. */
-static void spread(const struct spreading *spreading, size_t own, struct contribution given,
+static void spread(const struct period_series *series, size_t own, struct contribution given,
                    struct period_share *shares)
 {
-    const struct period *periods = spreading->series->periods;
-    double end_s = given.start_s + given.seconds, range_end_s = spreading->breakdown->end_s;
+    const struct period *periods = series->periods;
+    double end_s = given.start_s + given.seconds, range_end_s = series->breakdown->end_s;
     double seen_end_s = end_s < range_end_s ? end_s : range_end_s;
     if (given.start_s > range_end_s)
         return;
-    size_t first = index_of(spreading, own, given.start_s);
-    size_t last = index_of(spreading, first, seen_end_s);
+    size_t first = index_of(series, own, given.start_s);
+    size_t last = index_of(series, first, seen_end_s);
     double rate = given.amount / given.seconds;
     if (first == last) {
         shares[first].amount +=
@@ -68,12 +55,11 @@ static void spread(const struct spreading *spreading, size_t own, struct contrib
 }
 
 /* A request is load throughout, and makes its tokens from the first to its end. */
-static void spread_row(struct spreading *spreading, size_t own, const struct summary_row *row)
+static void spread_row(struct period_series *series, size_t own, const struct summary_row *row)
 {
     double seconds = row->duration_s > 0 ? row->duration_s : 0;
     double load = isnan(row->duration_s) ? NAN : seconds;
-    spread(spreading, own, (struct contribution){row->arrival_s, seconds, load},
-           spreading->load.of);
+    spread(series, own, (struct contribution){row->arrival_s, seconds, load}, series->load.of);
 
     double tokens = row->values[MEASURE_OUTPUT_TOKENS], ttft_s = row->values[MEASURE_TTFT];
     if (isnan(tokens))
@@ -81,17 +67,8 @@ static void spread_row(struct spreading *spreading, size_t own, const struct sum
     double wait_s = ttft_s > 0 ? ttft_s : 0;
     if (wait_s > seconds)
         wait_s = seconds;
-    spread(spreading, own, (struct contribution){row->arrival_s + wait_s, seconds - wait_s, tokens},
-           spreading->tokens.of);
-    spreading->has_tokens = true;
-}
-
-static bool spread_period(struct spreading *spreading, size_t own)
-{
-    struct row_cursor cursor = {.left = row_set_of(spreading->series->periods[own].rows)};
-    while (row_cursor_next(&cursor))
-        spread_row(spreading, own, &cursor.row);
-    return row_cursor_end(&cursor);
+    spread(series, own, (struct contribution){row->arrival_s + wait_s, seconds - wait_s, tokens},
+           series->tokens.of);
 }
 
 /* For each period in turn. */
@@ -103,26 +80,33 @@ static double mean_rate(struct period_shares *shares, size_t index, double secon
     return shares->rate + shares->of[index].amount / seconds;
 }
 
-static bool measure_rates(struct period_series *series, const struct breakdown *breakdown)
+/* A request contributes only to its own period and later ones, so this period's are now all in. */
+static void measure_rates(struct period_series *series, size_t index)
 {
-    size_t count = series->count;
-    struct period_share *shares = calloc(2 * (count + 1), sizeof(*shares));
-    if (!shares)
-        return false;
-    struct spreading spreading = {breakdown, series, .load.of = shares,
-                                  .tokens.of = shares + count + 1};
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = spread_period(&spreading, i);
-    for (size_t i = 0; i < count; i++) {
-        struct period *period = &series->periods[i];
-        period->seconds =
-            fmin(period[1].start_s, breakdown->end_s) - fmax(period->start_s, breakdown->first_s);
-        period->mean_in_flight = mean_rate(&spreading.load, i, period->seconds);
-        period->generated_tokens_per_s =
-            spreading.has_tokens ? mean_rate(&spreading.tokens, i, period->seconds) : NAN;
+    struct period *period = &series->periods[index];
+    period->mean_in_flight = mean_rate(&series->load, index, period->seconds);
+    period->generated_tokens_per_s =
+        series->has_output_tokens ? mean_rate(&series->tokens, index, period->seconds) : NAN;
+}
+
+bool period_series_summarise_next(struct period_series *series, struct summary *summary)
+{
+    size_t index = series->summarised_count++;
+    struct row_set rows = row_set_of(series->periods[index].rows);
+    struct summary_builder *builder =
+        summary_builder_new(&series->breakdown->options.slo, row_set_count(rows));
+    struct row_cursor cursor = {.left = rows};
+    bool ok = builder != NULL;
+    *summary = (struct summary){0};
+    while (ok && row_cursor_next(&cursor)) {
+        spread_row(series, index, &cursor.row);
+        ok = summary_builder_add(builder, &cursor.row);
     }
-    free(shares);
+    ok &= row_cursor_end(&cursor);
+    if (ok)
+        ok = summary_builder_finish(builder, rows, summary);
+    summary_builder_free(builder);
+    measure_rates(series, index);
     return ok;
 }
 
@@ -144,27 +128,37 @@ bool period_series_init(struct period_series *series, const struct breakdown *br
                         struct group *group)
 {
     size_t count = breakdown_period_count(breakdown);
-    *series = (struct period_series){.own_rows.count = count};
+    *series = (struct period_series){.breakdown = breakdown, .own_rows.count = count};
     if (!count)
         return true;
     if (group && !divide_group(&series->own_rows, breakdown, group))
         return false;
     series->periods = calloc(count + 1, sizeof(*series->periods)); /* the last only marks the end */
-    if (!series->periods)
+    series->load.of = calloc(count + 1, sizeof(struct period_share));
+    series->tokens.of = calloc(count + 1, sizeof(struct period_share));
+    if (!series->periods || !series->load.of || !series->tokens.of)
         return false;
-    series->count = count;
     const struct period_rows *rows = group ? &series->own_rows : &breakdown->by_period;
-    for (size_t i = 0; i <= count; i++) {
+    const struct periods *periods = &breakdown->options.periods;
+    series->count = count;
+    series->has_output_tokens = rows->has_output_tokens;
+    series->periods[0].start_s = period_start_s(periods, breakdown->first_period);
+    for (size_t i = 0; i < count; i++) {
+        struct period *period = &series->periods[i];
         int64_t number = breakdown->first_period + (int64_t)i;
-        series->periods[i].rows = i < count ? period_rows_find(rows, number) : NULL;
-        series->periods[i].start_s = period_start_s(&breakdown->options.periods, number);
+        period->rows = period_rows_find(rows, number);
+        period[1].start_s = period_start_s(periods, number + 1);
+        period->seconds =
+            fmin(period[1].start_s, breakdown->end_s) - fmax(period->start_s, breakdown->first_s);
     }
-    return measure_rates(series, breakdown);
+    return true;
 }
 
 void period_series_fini(struct period_series *series)
 {
     free(series->periods);
+    free(series->load.of);
+    free(series->tokens.of);
     period_rows_fini(&series->own_rows);
 }
 
@@ -195,11 +189,12 @@ static void write_summary(struct buf *out, const struct period *period,
     buf_puts(out, "}}");
 }
 
-bool period_write(struct buf *out, const struct breakdown *breakdown, const struct period *period,
-                  const struct engine_load *load)
+bool period_series_write_next(struct period_series *series, struct buf *out,
+                              const struct engine_load *load)
 {
+    const struct period *period = &series->periods[series->summarised_count];
     struct summary summary;
-    bool ok = breakdown_summarise(breakdown, period->rows, &summary);
+    bool ok = period_series_summarise_next(series, &summary);
     if (ok)
         write_summary(out, period, &summary, load);
     summary_fini(&summary);

@@ -5,7 +5,7 @@
 
 #include "base/emit.h"
 
-static struct point point_of_summary(const struct summary *summary)
+struct point point_of_summary(const struct summary *summary)
 {
     struct point point = {.max_concurrency = (float)summary->max_concurrency,
                           .requests = (uint32_t)summary->requests,
@@ -23,7 +23,7 @@ static struct point point_of_summary(const struct summary *summary)
 bool point_of_rows(struct point *point, struct rows *rows, const struct slo *slo)
 {
     struct summary summary;
-    bool ok = summary_init(&summary, row_set_of(rows), slo);
+    bool ok = summary_of_rows(&summary, row_set_of(rows), slo);
     *point = point_of_summary(&summary);
     summary_fini(&summary);
     return ok;

@@ -196,7 +196,7 @@ bool report_print(struct breakdown *breakdown)
 {
     struct row_set rows = groups_rows(&breakdown->groups);
     struct summary summary;
-    bool ok = summary_init(&summary, rows, &breakdown->options.slo);
+    bool ok = summary_of_rows(&summary, rows, &breakdown->options.slo);
     if (ok) {
         print_slo(&summary);
         fputs(slo_is_set(&summary.slo) ? "\n" : "", stdout);

@@ -110,9 +110,12 @@ static bool plot(struct chart *chart)
 {
     chart->points = calloc(chart->series.count, sizeof(*chart->points));
     bool ok = chart->points != NULL;
-    for (size_t i = 0; ok && i < chart->series.count; i++)
-        ok = point_of_rows(&chart->points[i], chart->series.periods[i].rows,
-                           &chart->breakdown->options.slo);
+    for (size_t i = 0; ok && i < chart->series.count; i++) {
+        struct summary summary;
+        ok = period_series_summarise_next(&chart->series, &summary);
+        chart->points[i] = point_of_summary(&summary);
+        summary_fini(&summary);
+    }
     if (!ok || !rise_find(&chart->rise, chart->points, chart->series.count))
         return false;
     if (chart->rise.found)

@@ -102,11 +102,33 @@ static void add_searched_of_line(struct buf *out, struct text line)
     buf_putc(out, '\n');
 }
 
+/* True also if a row is damaged, so that whoever reads it next says so. */
+static bool has_found_label(const struct block *block, const struct filter *filter)
+{
+    struct block_entry entry;
+    struct summary_row row;
+    for (struct block_cursor cursor = block_begin(block); block_next(&cursor, &entry);) {
+        if (!entry.row.data)
+            continue;
+        if (!row_bytes_read(&row, entry.row))
+            return true;
+        for (enum label label = 0; label < LABEL_FILE; label++) {
+            if (filter_finds_in(filter, row.labels[label]))
+                return true;
+        }
+    }
+    return false;
+}
+
 bool block_may_pass_search(const struct block *block, const struct filter *filter)
 {
     struct text searched = buf_text(&block->columns[BLOCK_SEARCHED]);
-    return !searched.len || filter_finds_in(filter, searched) ||
-           filter_finds_in(filter, buf_text(&block->columns[BLOCK_ROWS]));
+    if (!searched.len || filter_finds_in(filter, searched))
+        return true;
+    /* Labels are plain text in the rows, but a short part is often in the packed figures too. */
+    if (!filter_finds_in(filter, buf_text(&block->columns[BLOCK_ROWS])))
+        return false;
+    return has_found_label(block, filter);
 }
 
 void block_add_group(struct block *block, const struct span_group *group, unsigned marks,
