@@ -191,7 +191,7 @@ static enum error read_line(struct record *record, struct text line, const char 
         {"model", STORED(TEXT, model)},
         {"finish_reason", STORED(TEXT, only_choice.finish_reason)},
     };
-    struct line_values values;
+    struct line_values values = {0};
     *failed_key = NULL;
     if (!find_values(&values, line))
         return ERROR_CORRUPT;

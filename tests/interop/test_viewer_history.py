@@ -296,6 +296,14 @@ def test_a_short_outage_is_not_lost_in_a_long_range(show_rows, outcome):
     assert range_of(page) == BURST
 
 
+@pytest.mark.parametrize(("missed", "says"), [(5, "met the SLO"), (6, "missed the SLO")])
+def test_the_slo_is_a_concern_when_the_summary_says_it_was_missed(show_rows, missed, says):
+    latencies = [1.1] * missed + [1] * (100 - missed)
+    rows = [{"trace_timestamp_s": START_S + n, "latency_s": s} for n, s in enumerate(latencies)]
+    page = show_rows(rows, "--slo", "latency=1s").page
+    expect(page.locator("#concerns")).to_contain_text(says)
+
+
 def test_the_phases_stand_on_one_another(show_rows):
     row = {"latency_s": 7, "queue_s": 1, "prefill_s": 2, "decode_s": 4}
     viewer = show_rows([row | {"trace_timestamp_s": START_S + 10 * n} for n in range(100)])
