@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "commands/commands.h"
+#include "sidecar/serve.h"
 
 static const struct {
     const char *name;

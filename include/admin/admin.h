@@ -7,6 +7,7 @@
 #include "join/joiner.h"
 #include "pipeline/pipeline.h"
 #include "proxy/proxy.h"
+#include "state/monitor.h"
 
 struct admin_config {
     bool enabled;
@@ -36,7 +37,8 @@ struct admin_config {
 struct services {
     const struct admin_config *config; /* set by admin_start */
     const struct allowance *answers;   /* so are these, one for each lane */
-    struct proxy *proxy;               /* with it come the stash and the pipeline */
+    struct proxy *proxy;               /* with it come the next three */
+    struct monitor *monitor;
     struct stash *stash;
     struct pipeline *pipeline;
     struct joiner *joiner;

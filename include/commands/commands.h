@@ -1,7 +1,6 @@
 /* The program's commands. Each returns its exit status. */
 #pragma once
 
-int serve_main(int argc, char **argv);
 int compare_main(int argc, char **argv);
 int summary_main(int argc, char **argv);
 int explain_main(int argc, char **argv);

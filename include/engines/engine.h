@@ -5,6 +5,7 @@
  * Lists are comma-separated. A list of settings holds flags, and the names of variables. */
 #pragma once
 
+#include "engines/facts.h"
 #include "engines/undo.h"
 #include "http/replaced_route.h"
 
@@ -80,6 +81,20 @@ struct engine_hints {
     const char *native_format;
 };
 
+/* The parts of a reply by which an engine may be recognised. */
+enum reply_sign {
+    SIGN_SERVER,      /* the Server header */
+    SIGN_FINGERPRINT, /* `system_fingerprint` */
+    SIGN_ID,
+};
+
+/* What a prompt's count of tokens says about an engine that cuts long prompts. */
+enum cut_evidence {
+    CUT_UNSEEN,
+    CUT_POSSIBLE, /* a cut leaves this many, but so may a prompt that fits */
+    CUT_EVIDENT,
+};
+
 struct engine {
     const char *name;
     const char *spellings; /* of its command: a program or "-m MODULE", then any subcommand */
@@ -125,6 +140,15 @@ struct engine {
     struct span_export spans;
     const struct span_shape *span_shapes; /* ends with a zeroed one */
     struct engine_hints hints;
+
+    /* How to tell which engine it is, what its limits are, and how it is doing. */
+    bool (*has_sign)(enum reply_sign sign, struct text value);
+    bool shares_its_format; /* so a reply in that format does not show that it is this engine */
+    void (*read_command)(const struct command *command, struct engine_limits *limits);
+    const char *variable_prefix; /* of the variables that are its settings */
+    struct engine_routes routes;
+    /* Set if it drops what does not fit the context, and does not say so. */
+    enum cut_evidence (*find_cut)(int64_t prompt_tokens, int64_t context_tokens);
 };
 
 /* Ends in NULL. */
@@ -132,7 +156,10 @@ extern const struct engine *const engine_list[];
 /* Stands for any other. */
 extern const struct engine engine_unknown;
 /* Those that a wire dialect can recognise. */
-extern const struct engine sglang_engine, triton_engine, vllm_engine;
+extern const struct engine ollama_engine, sglang_engine, triton_engine, vllm_engine;
+
+/* NULL if the value is not typical of any. */
+const struct engine *engine_of_sign(enum reply_sign sign, struct text value);
 
 /* The engine that is known to have served it, or else the one that it resembles, or the unknown. */
 const struct engine *engine_of_record(const struct record *record);

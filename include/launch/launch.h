@@ -9,6 +9,7 @@
 #include "engines/engine.h"
 #include "http/pinned_query.h"
 #include "proxy/engine/config.h"
+#include "state/monitor.h"
 
 struct launch_config {
     char **argv; /* NULL if there is no command */
@@ -19,6 +20,7 @@ struct launch_config {
     int loopback_family; /* of that upstream, or AF_UNSPEC if it is not on loopback */
     const char *listen;  /* the user's, or NULL */
     bool takes_spans;
+    bool asks_state;
 };
 
 /* What the command implies for tracecar's own settings. */
@@ -66,6 +68,8 @@ MUST_CHECK bool launch_probe(struct launch *launch, const struct waiter *waiter,
 /* Adds them, and starts it. `intake` is NULL if the engine is not to send spans. */
 MUST_CHECK bool launch_start(struct launch *launch, const struct span_intake *intake,
                              struct launch_additions *additions);
+/* Once it has started. The texts last as long as `launch`. */
+struct engine_start launch_describe(struct launch *launch);
 /* False if the engine ended first, or tracecar is to stop. */
 MUST_CHECK bool launch_await_answer(struct launch *launch, const struct upstream_config *upstream,
                                     const struct waiter *waiter);

@@ -10,8 +10,9 @@
 
 struct observer_config {
     bool request_usage;
-    const struct engine *engine; /* NULL unless it is known beforehand */
-    struct undo_list undo;       /* read only once the engine is answering */
+    const struct engine *engine;  /* NULL unless it is known beforehand */
+    struct undo_list undo;        /* read only once the engine is answering */
+    atomic_bool measures_prompts; /* while the engine is, or may be, one that truncates them */
     bool capture_content;
     size_t max_content_bytes;
     /* Memory limits for all requests in flight together. They are separate so that captured content

@@ -16,7 +16,6 @@
 
 struct pipeline_config {
     struct resource resource;
-    struct engine_identity engine;
     struct exporter_config exporter;
     struct store_config store;
     struct data_dir_config data;

@@ -11,6 +11,7 @@ enum member_type {
     MEMBER_CODE,    /* int or uint8_t; 0 is none */
     MEMBER_DOUBLE,
     MEMBER_BOOL,
+    MEMBER_TRISTATE,
     MEMBER_TEXT,
     MEMBER_STRING, /* const char * */
     MEMBER_ID,     /* bytes, written in hex; zero is none */

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "record/cache_miss.h"
+#include "record/engine_conditions.h"
 #include "record/span.h"
 #include "record/stall.h"
 #include "record/timeline.h"
@@ -94,10 +95,19 @@ struct choice {
 
 /* Which engine served the request. */
 struct engine_identity {
-    const char *kind; /* the name in its description; NULL unless tracecar started it */
+    const char *kind; /* the name in its description, or NULL */
     const char *url;  /* with no trailing slash */
     const char *host;
     int port; /* 0 for a unix socket */
+    struct span_id run_id;
+};
+
+/* What a request asks of the engine. It is settled with the body, so other threads may read it
+ * while the request is in flight. */
+struct demand {
+    int64_t body_bytes;
+    int64_t context_tokens; /* the size that it asks the model to be loaded with, or UNKNOWN */
+    bool wants_stream;
 };
 
 struct key_digest {
@@ -156,6 +166,11 @@ struct record {
     int64_t choices_per_prompt;
     double temperature; /* NAN if not given */
     double top_p;
+    struct demand demand;
+    const struct prompt_size *prompt_size; /* only where the engine may truncate the prompt */
+    int64_t context_tokens;                /* the size that applied */
+    enum tristate prompt_truncated;
+    const struct engine_conditions *conditions; /* or NULL */
 
     /* Instants are monotonic nanoseconds, and 0 if they never came. */
     int64_t unix_offset_ns; /* add to an instant for Unix time */
@@ -179,7 +194,7 @@ struct record {
 
     int status;        /* sent to the client, or 0 */
     int engine_status; /* received, or 0 */
-    /* The engine that the route or the reply suggests. It is a guess, so it is not logged. */
+    /* The engine that its route or its reply is typical of. The monitor decides what that shows. */
     const struct engine *resembled_engine;
     struct text response_id;
     struct text response_model;

@@ -8,4 +8,6 @@
 struct record_sink {
     void (*publish)(void *context, struct record *record, struct content *content);
     void *context;
+    /* Optional. An inference request has arrived, and is the only one in flight. */
+    void (*note_arrival)(void *context);
 };

@@ -28,6 +28,7 @@ struct option_origin {
 
 struct settings {
     struct proxy_config proxy;
+    struct monitor_config monitor;
     struct pipeline_config pipeline;
     struct admin_config admin;
     struct stash_config stash;

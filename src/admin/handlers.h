@@ -50,6 +50,7 @@ void scrape_serve(const struct query *query, struct answer *answer);
 void viewer_serve(const struct query *query, struct answer *answer);
 void api_about(const struct query *query, struct answer *answer);
 void api_requests(const struct query *query, struct answer *answer);
+void api_status(const struct query *query, struct answer *answer);
 void api_inflight(const struct query *query, struct answer *answer);
 void api_summary(const struct query *query, struct answer *answer);
 void api_explain(const struct query *query, struct answer *answer);

@@ -9,6 +9,8 @@ static const struct admin_route routes[] = {
     {"GET", "/viewer/*", viewer_serve, .access = ACCESS_FILES},
     {"GET", "/api/about", api_about, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/requests", api_requests, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/status", api_status, .access = ACCESS_DATA, .lane = LANE_LIVE,
+     .needs_proxy = true},
     {"GET", "/api/inflight", api_inflight, .access = ACCESS_DATA, .lane = LANE_LIVE},
     {"GET", "/api/summary", api_summary, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/explain/*", api_explain, .access = ACCESS_DATA, .lane = LANE_HISTORY},

@@ -196,6 +196,7 @@ void scrape_serve(const struct query *query, struct answer *answer)
     }
     expose_traffic(query, &exposition);
     expose_allowances(query->services, &exposition);
+    monitor_expose(query->services->monitor, &exposition);
     joiner_expose(query->services->joiner, &exposition);
     expose_process(&exposition);
     expose_build(&exposition, query->services->resource->instance);

@@ -151,8 +151,10 @@ static enum MHD_Result begin_request(struct admin *admin, struct admin_request *
 
 static void run_handler(struct admin_request *request)
 {
-    if (request->lane && request->query.services->proxy)
+    if (request->lane && request->query.services->proxy) {
         proxy_await_records(request->query.services->proxy);
+        monitor_await_records(request->query.services->monitor);
+    }
     request->route->handle(&request->query, &request->answer);
     refuse_if_unwritten(&request->answer);
 }

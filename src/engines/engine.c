@@ -1,6 +1,6 @@
 #include "engines/engine.h"
 
-extern const struct engine llama_cpp_engine, ollama_engine, openinfer_engine, tgi_engine;
+extern const struct engine llama_cpp_engine, openinfer_engine, tgi_engine;
 
 const struct engine *const engine_list[] = {
     &vllm_engine, &sglang_engine, &llama_cpp_engine, &ollama_engine,
@@ -8,6 +8,15 @@ const struct engine *const engine_list[] = {
 };
 
 const struct engine engine_unknown = {.name = "the engine", .ready_path = "/health"};
+
+const struct engine *engine_of_sign(enum reply_sign sign, struct text value)
+{
+    for (const struct engine *const *engine = engine_list; *engine; engine++) {
+        if ((*engine)->has_sign && (*engine)->has_sign(sign, value))
+            return *engine;
+    }
+    return NULL;
+}
 
 const struct engine *engine_of_record(const struct record *record)
 {

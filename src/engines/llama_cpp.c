@@ -72,6 +72,55 @@ static void read_ini(struct command *command, struct text file)
     read_section(command, file, NO_TEXT);
 }
 
+static bool has_sign(enum reply_sign sign, struct text value)
+{
+    return sign == SIGN_SERVER && text_is(value, "llama.cpp");
+}
+
+/* No route says whether the slots share the cache or divide it, so its size is taken from here. */
+static void read_command(const struct command *command, struct engine_limits *limits)
+{
+    limits->kv_tokens =
+        facts_size(text_of(command_value(command, "--ctx-size,-c", "LLAMA_ARG_CTX_SIZE")));
+    const char *caches = command_value(command, NULL, "LLAMA_ARG_CACHE_PROMPT");
+    if (!caches)
+        limits->prefix_caching = tristate_of(!command_find(command, "--no-cache-prompt").data);
+}
+
+/* A router has no slots of its own, and would load a model to answer /slots. */
+static void read_props(struct text body, struct engine_facts *facts)
+{
+    struct text default_generation_settings, total_slots, build_info, endpoint_slots, is_sleeping;
+    SKIM_FIELDS(body, SKIM(default_generation_settings), SKIM(total_slots), SKIM(build_info),
+                SKIM(endpoint_slots), SKIM(is_sleeping));
+    struct engine_limits *limits = &facts->limits;
+    facts_set_version(facts, build_info);
+    limits->slots = facts_size(total_slots);
+    limits->context_tokens = facts_size(skim_member(default_generation_settings, "n_ctx"));
+    if (limits->slots == 1)
+        limits->kv_tokens = limits->context_tokens;
+    facts->is_asleep = skim_is_true(is_sleeping);
+    facts->offers_load[0] = limits->slots != UNKNOWN && skim_is_true(endpoint_slots);
+}
+
+static void read_slots(struct text body, struct engine_facts *facts)
+{
+    int64_t steps = UNKNOWN;
+    struct text slot;
+    for (struct skim_cursor slots = skim_array(body); skim_next_element(&slots, &slot);) {
+        struct text is_processing, id_task, next_token;
+        SKIM_FIELDS(slot, SKIM(is_processing), SKIM(id_task), SKIM(next_token));
+        if (is_processing.data)
+            facts_add(&facts->load.running, skim_is_true(is_processing));
+        if (skim_is_array(next_token))
+            next_token = skim_first(next_token);
+        facts_add(&steps, skim_count(id_task));
+        facts_add(&steps, skim_count(skim_member(next_token, "n_decoded")));
+    }
+    if (steps != UNKNOWN)
+        facts->progress = (double)steps;
+}
+
 const struct engine llama_cpp_engine = {
     .name = "llama.cpp",
     .spellings = "llama-server,llama serve",
@@ -89,4 +138,17 @@ const struct engine llama_cpp_engine = {
     .find_immovable = find_immovable,
     .ready_path = "/health",
     .help_flags = "--help",
+    .has_sign = has_sign,
+    .read_command = read_command,
+    .variable_prefix = "LLAMA_",
+    /* /metrics resets gauges that the user's own scraper reads. /slots wakes a sleeping model,
+     * which a request in flight has done already. */
+    .routes = {.limits = {{"/props", read_props, .needs_key = true}},
+               .load = {{"/slots", read_slots, .needs_key = true}},
+               /* It notices that the client of a whole reply has left only after a second in which
+                * no task, not even this one, has had a result. */
+               .load_interval_ns = 2 * SECOND_NS,
+               .key_flags = "--api-key",
+               .key_variable = "LLAMA_API_KEY",
+               .key_file_flag = "--api-key-file"},
 };

@@ -1,5 +1,7 @@
 /* Ollama, which takes its address from a variable and has no flags. */
-#include "engines/engine.h"
+#include <stdlib.h>
+
+#include "engines/command.h"
 
 /* OLLAMA_HOST is [SCHEME://]HOST[:PORT][/PATH]. Leaves alone a host or a port that the URL does not
  * state. */
@@ -27,6 +29,70 @@ static void parse_address(struct text url, struct text *host, struct text *port)
     }
 }
 
+static bool is_id(struct text id, struct text prefix, const char *digits, size_t fewest,
+                  size_t most)
+{
+    if (!text_starts_with(id, prefix) || id.len < prefix.len + fewest || id.len > prefix.len + most)
+        return false;
+    for (size_t i = prefix.len; i < id.len; i++) {
+        if (!id.data[i] || !strchr(digits, id.data[i]))
+            return false;
+    }
+    return true;
+}
+
+/* Its Responses and Messages have no fingerprint, but no other engine makes ids like theirs. */
+static bool has_sign(enum reply_sign sign, struct text value)
+{
+    if (sign == SIGN_ID)
+        return is_id(value, TEXT("resp_"), "0123456789", 4, 6) ||
+               is_id(value, TEXT("msg_"), "0123456789abcdef", 24, 24);
+    return sign == SIGN_FINGERPRINT && text_is(value, "fp_ollama");
+}
+
+static void read_command(const struct command *command, struct engine_limits *limits)
+{
+    const char *parallel = command_value(command, NULL, "OLLAMA_NUM_PARALLEL");
+    limits->slots = parallel ? facts_size(text_of(parallel)) : 1;
+    limits->context_tokens =
+        facts_size(text_of(command_value(command, NULL, "OLLAMA_CONTEXT_LENGTH")));
+}
+
+static void read_version(struct text body, struct engine_facts *facts)
+{
+    facts_read_version(body, facts);
+    if (facts->version[0])
+        facts->limits.prefix_caching = TRISTATE_TRUE; /* it has no setting for that */
+}
+
+static void read_loaded_models(struct text body, struct engine_facts *facts)
+{
+    struct loaded_models *loaded = &facts->models;
+    struct skim_cursor models = skim_array(skim_member(body, "models"));
+    for (struct text entry;
+         loaded->count < MAX_LOADED_MODELS && skim_next_element(&models, &entry);) {
+        struct text name, context_length, size, size_vram;
+        SKIM_FIELDS(entry, SKIM(name), SKIM(context_length), SKIM(size), SKIM(size_vram));
+        struct loaded_model *model = &loaded->items[loaded->count];
+        *model = (struct loaded_model){.context_tokens = facts_size(context_length),
+                                       .bytes = facts_size(size),
+                                       .gpu_bytes = skim_count(size_vram)};
+        loaded->count += skim_decode(name, model->name, sizeof(model->name) - 1) > 0;
+    }
+    loaded->is_known = !models.failed;
+}
+
+/* Up to 0.29 what is left of a cut prompt fills the context. Later versions keep the first few
+ * tokens, and half of the room after them. */
+static enum cut_evidence find_cut(int64_t prompt_tokens, int64_t context_tokens)
+{
+    const int64_t kept_first = 4;
+    if (prompt_tokens == context_tokens)
+        return CUT_EVIDENT;
+    int64_t halved = context_tokens - (context_tokens - kept_first) / 2;
+    return llabs(prompt_tokens - halved) <= 1 ? CUT_POSSIBLE : CUT_UNSEEN;
+}
+
 const struct engine ollama_engine = {
     .name = "Ollama",
     .spellings = "ollama serve,ollama start",
@@ -38,4 +104,11 @@ const struct engine ollama_engine = {
     .checks_host_on_loopback = true,
     .ready_path = "/",
     .streams_need_usage = true,
+    .has_sign = has_sign,
+    .read_command = read_command,
+    .variable_prefix = "OLLAMA_",
+    .routes = {.limits = {{"/api/version", read_version}},
+               .models = {"/api/ps", read_loaded_models},
+               .logs_requests = true},
+    .find_cut = find_cut,
 };

@@ -52,6 +52,59 @@ static const struct span_shape span_shapes[] = {
     {0},
 };
 
+/* There is an entry for each data-parallel rank. It is read from shared memory, so the scheduler is
+ * not disturbed. */
+static void read_loads(struct text body, struct engine_facts *facts)
+{
+    struct text version, process_start_time, loads, rank;
+    SKIM_FIELDS(body, SKIM(version), SKIM(process_start_time), SKIM(loads));
+    facts_set_version(facts, version);
+    skim_number(process_start_time, &facts->start_time);
+    int64_t tokens = UNKNOWN;
+    for (struct skim_cursor ranks = skim_array(loads); skim_next_element(&ranks, &rank);) {
+        struct text num_running_reqs, num_waiting_reqs, token_usage, max_running_requests,
+            max_total_num_tokens, num_used_tokens, total_prefill_uncached_tokens;
+        SKIM_FIELDS(rank, SKIM(num_running_reqs), SKIM(num_waiting_reqs), SKIM(token_usage),
+                    SKIM(max_running_requests), SKIM(max_total_num_tokens), SKIM(num_used_tokens),
+                    SKIM(total_prefill_uncached_tokens));
+        facts_add(&facts->load.running, skim_count(num_running_reqs));
+        facts_add(&facts->load.waiting, skim_count(num_waiting_reqs));
+        facts_add(&facts->limits.slots, facts_size(max_running_requests));
+        facts_add(&facts->limits.kv_tokens, facts_size(max_total_num_tokens));
+        facts_add(&tokens, skim_count(num_used_tokens));
+        facts_add(&tokens, skim_count(total_prefill_uncached_tokens));
+        double fraction;
+        if (skim_number(token_usage, &fraction))
+            facts_note_usage(&facts->load.kv_usage, fraction);
+    }
+    if (tokens != UNKNOWN)
+        facts->progress = (double)tokens;
+    facts->offers_load[0] = loads.data != NULL;
+}
+
+static void read_server_info(struct text body, struct engine_facts *facts)
+{
+    struct text version, context_length, page_size, disable_radix_cache, enable_metrics;
+    SKIM_FIELDS(body, SKIM(version), SKIM(context_length), SKIM(page_size),
+                SKIM(disable_radix_cache), SKIM(enable_metrics));
+    facts_set_version(facts, version);
+    facts->limits.context_tokens = facts_size(context_length);
+    facts->limits.block_tokens = facts_size(page_size);
+    if (disable_radix_cache.data)
+        facts->limits.prefix_caching = tristate_of(!skim_is_true(disable_radix_cache));
+    facts->offers_load[1] = skim_is_true(enable_metrics);
+}
+
+/* Only the metrics count retractions, and that series does not appear before the first one. */
+static void read_retractions(struct text body, struct engine_facts *facts)
+{
+    struct metric_line line;
+    while (metric_next(&body, "sglang:", &line)) {
+        bool is_count = text_is(line.name, "num_retracted_requests_total");
+        facts_add(&facts->load.preemptions, is_count ? skim_count(line.value) : 0);
+    }
+}
+
 const struct engine sglang_engine = {
     .name = "SGLang",
     .spellings = "sglang serve,-m sglang.launch_server",
@@ -93,4 +146,15 @@ const struct engine sglang_engine = {
     .hints = {.cached_flag = "--enable-cache-report",
               .timings_flag = "--enable-metrics",
               .native_format = "sglang"},
+    .variable_prefix = "SGLANG_",
+    /* /health generates a token, and a GET of /flush_cache empties the cache. */
+    .routes = {.limits = {{"/v1/loads", read_loads, .needs_key = true},
+                          {"/server_info", read_server_info, .needs_key = true},
+                          {"/v1/models", facts_read_max_model_len, .needs_key = true}},
+               .load = {{"/v1/loads", read_loads, .needs_key = true},
+                        {"/metrics", read_retractions}},
+               .key_flags = "--api-key",
+               .logs_requests = true,
+               .quiet_flag = "--uvicorn-access-log-exclude-prefixes",
+               .quiet_words = "/v1/loads /metrics"},
 };

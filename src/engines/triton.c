@@ -69,6 +69,8 @@ const struct engine triton_engine = {
               .variables = "OTEL_BSP_SCHEDULE_DELAY=500",
               .settings_route = {"/trace/setting", answer_trace_settings}},
     .span_shapes = span_shapes,
+    .shares_its_format = true,
+    .routes = {.limits = {{"/v2", facts_read_version}}},
     /* Stopping is left to the model, which need not. */
     .works_after_cancel_ns = 300 * SECOND_NS,
 };

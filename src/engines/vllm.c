@@ -1,4 +1,6 @@
 /* vLLM, with its Python or its Rust front end. */
+#include <math.h>
+
 #include "base/json_edit.h"
 #include "engines/command.h"
 
@@ -37,6 +39,58 @@ static const struct span_shape span_shapes[] = {
     {"llm_request", PART_DECODE, .attribute = "gen_ai.latency.time_in_model_decode"},
     {0},
 };
+
+static bool has_sign(enum reply_sign sign, struct text value)
+{
+    return sign == SIGN_FINGERPRINT && text_starts_with(value, TEXT("vllm"));
+}
+
+/* No route gives the limit on sequences, and its default depends on the device. */
+static void read_command(const struct command *command, struct engine_limits *limits)
+{
+    int64_t sequences = command_number(command, "--max-num-seqs", 0);
+    if (sequences > 0 && command_number(command, "--data-parallel-size,-dp", 1) == 1)
+        limits->slots = sequences;
+}
+
+static void read_cache_config(const struct metric_line *line, struct engine_limits *limits)
+{
+    struct text caching = metric_label(line, "enable_prefix_caching");
+    if (caching.data)
+        limits->prefix_caching = tristate_of(text_is_nocase(caching, "true"));
+    limits->block_tokens = facts_size(metric_label(line, "block_size"));
+    facts_add(&limits->kv_tokens, facts_size(metric_label(line, "kv_cache_size_tokens")));
+}
+
+/* Each data-parallel rank has series of its own. */
+static void read_metrics(struct text body, struct engine_facts *facts)
+{
+    struct engine_load *load = &facts->load;
+    struct metric_line line;
+    int64_t tokens = UNKNOWN;
+    for (struct text rest = body; metric_next(&rest, "vllm:", &line);) {
+        double fraction;
+        if (text_is(line.name, "num_requests_running"))
+            facts_add(&load->running, skim_count(line.value));
+        else if (text_is(line.name, "num_requests_waiting"))
+            facts_add(&load->waiting, skim_count(line.value));
+        else if (text_is(line.name, "num_preemptions_total"))
+            facts_add(&load->preemptions, skim_count(line.value));
+        else if (text_is(line.name, "generation_tokens_total") ||
+                 text_is(line.name, "prompt_tokens_total"))
+            facts_add(&tokens, skim_count(line.value));
+        else if (text_is(line.name, "kv_cache_usage_perc") && skim_number(line.value, &fraction))
+            facts_note_usage(&load->kv_usage, fraction);
+        else if (text_is(line.name, "cache_config_info"))
+            read_cache_config(&line, &facts->limits);
+    }
+    if (metric_next(&body, "process_start_time_seconds", &line))
+        skim_number(line.value, &facts->start_time);
+    /* The cache fills during a long prefill, while the counts wait for its first token. */
+    if (tokens != UNKNOWN)
+        facts->progress = (double)tokens + fmax(load->kv_usage, 0);
+    facts->offers_load[0] = load->running != UNKNOWN;
+}
 
 const struct engine vllm_engine = {
     .name = "vLLM",
@@ -81,4 +135,18 @@ const struct engine vllm_engine = {
     .span_shapes = span_shapes,
     .hints = {.cached_flag = "--enable-prompt-tokens-details",
               .timings_flag = "--enable-per-request-metrics"},
+    .has_sign = has_sign,
+    .read_command = read_command,
+    .variable_prefix = "VLLM_",
+    .routes = {.limits = {{"/metrics", read_metrics},
+                          {"/version", facts_read_version},
+                          {"/v1/models", facts_read_max_model_len, .needs_key = true}},
+               .load = {{"/metrics", read_metrics}},
+               /* /health stays 200 while the engine's core is frozen. */
+               .probe = {"/health_generate?timeout_s=3"},
+               .key_flags = "--api-key",
+               .key_variable = "VLLM_API_KEY",
+               .logs_requests = true,
+               .quiet_flag = "--disable-access-log-for-endpoints",
+               .quiet_words = "/metrics,/health_generate"},
 };

@@ -2,16 +2,21 @@
  * its shape are known to be harmless. */
 #include "display.h"
 
+#include <jansson.h>
+#include <stdlib.h>
+
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 /* The last words of flags and variables. */
 static const char harmless_numbers[] =
     "port,size,len,length,tokens,seqs,requests,count,delay,level,"
-    "utilization,static,threads,layers,parallel,devices";
+    "utilization,static,threads,layers,parallel,devices,bytes,space,ram,blocks,override,models,"
+    "queue,predict,seconds,ctx,batch,threshold,conservativeness";
 static const char harmless_texts[] = "model,path,dir,repository,repo,host,hostname,address,dtype,"
                                      "parser,backend,name,endpoint,sampler,ips,proxy,device,"
-                                     "quantization";
-static const char harmless_flags[] = "-m,-hf,--config,--trace-config";
+                                     "quantization,alive,policy";
+static const char harmless_flags[] =
+    "-m,-hf,--config,--trace-config,-ctk,-ctv,--cache-type-k,--cache-type-v,OLLAMA_KV_CACHE_TYPE";
 
 static bool consists_of(struct text text, const char *characters)
 {
@@ -118,4 +123,44 @@ void display_command(struct buf *line, const struct command *command,
                   names_what_runs(command, at, flag.data != NULL) ? is_plain(word)
                                                                   : may_show(flag, word));
     }
+}
+
+/* A switch is true, and a value that may not be shown is null. */
+static void set_setting(json_t *settings, struct text name, struct text value)
+{
+    json_t *shown = json_true();
+    if (value.data)
+        shown = may_show(name, value) ? json_stringn(value.data, value.len) : json_null();
+    char *key = strndup(name.data, name.len);
+    json_object_set_new(settings, key, shown);
+    free(key);
+}
+
+static void set_flags(json_t *settings, const struct command *command)
+{
+    for (size_t at = command->flags_at; at < command->words.count; at++) {
+        struct text value = text_of(command->words.items[at]), name = text_split(&value, '=');
+        if (!is_flag(name))
+            continue;
+        struct text next = text_of(command->words.items[at + 1]), next_value = next;
+        if (!value.data && next.data && !is_flag(text_split(&next_value, '=')))
+            value = next;
+        set_setting(settings, name, value);
+    }
+}
+
+void display_settings(struct buf *json, const struct command *command)
+{
+    json_t *settings = json_object();
+    struct text prefix = text_of(command->engine->variable_prefix);
+    for (size_t i = 0; prefix.data && i < command->variables.count; i++) {
+        struct text value = text_of(command->variables.items[i]), name = text_split(&value, '=');
+        if (text_starts_with(name, prefix) && value.data)
+            set_setting(settings, name, value);
+    }
+    set_flags(settings, command);
+    char *written = json_dumps(settings, JSON_COMPACT);
+    buf_puts(json, written ? written : "null");
+    free(written);
+    json_decref(settings);
 }

@@ -24,7 +24,9 @@ struct launch *launch_new(const struct launch_config *config, struct launch_plan
                               .config_file = BUF(MIB),
                               .model_config = BUF(4 * MIB),
                               .help = BUF(4 * MIB),
-                              .claim_fd = -1};
+                              .claim_fd = -1,
+                              .settings = BUF(16 * KIB),
+                              .key = BUF(16 * KIB)};
     *plan = (struct launch_plan){0};
     inherited_state_note(&launch->inherited);
     command_init(&launch->command, config->argv, environ);
@@ -50,6 +52,8 @@ void launch_free(struct launch *launch)
     buf_fini(&launch->config_file);
     buf_fini(&launch->model_config);
     buf_fini(&launch->help);
+    buf_fini(&launch->settings);
+    buf_fini(&launch->key);
     free(launch);
 }
 
@@ -86,6 +90,8 @@ static struct launch_additions add_reporting(struct launch *launch,
         additions.pinned_query = reporting_pinned_level(command);
         additions.replaced_route = command->engine->spans.settings_route;
     }
+    if (launch->config->asks_state && launch->config->reporting)
+        launch->is_quiet = reporting_quiet_questions(command, buf_text(&launch->help));
     return additions;
 }
 
@@ -93,6 +99,7 @@ bool launch_start(struct launch *launch, const struct span_intake *intake,
                   struct launch_additions *additions)
 {
     const struct command *command = &launch->command;
+    display_settings(&launch->settings, command); /* the user's, before any are added */
     *additions = add_reporting(launch, intake);
     struct string_list original = {environ, 0};
     while (environ[original.count])
@@ -110,6 +117,39 @@ bool launch_start(struct launch *launch, const struct span_intake *intake,
                               .output_fd = -1,
                               .stops_its_workers = command->engine != &engine_unknown};
     return child_start(&launch->child, &spec);
+}
+
+/* The first of the engine's API keys, or NULL. */
+static const char *find_key(struct launch *launch)
+{
+    const struct command *command = &launch->command;
+    const struct engine_routes *routes = &command->engine->routes;
+    const char *path = command_value(command, routes->key_file_flag, NULL);
+    struct buf file = BUF(MIB);
+    struct text keys = text_of(command_value(command, routes->key_flags, routes->key_variable));
+    if (!keys.data && path && plan_read_file(path, &file))
+        keys = text_trim(buf_text(&file));
+    struct text key = text_split(&keys, '\n');
+    if (routes->key_file_flag) /* such an engine takes a list */
+        key = text_split(&key, ',');
+    buf_add(&launch->key, text_trim(key));
+    buf_fini(&file);
+    return launch->key.len ? buf_string(&launch->key) : NULL;
+}
+
+struct engine_start launch_describe(struct launch *launch)
+{
+    const struct command *command = &launch->command;
+    struct engine_start start = {
+        .keeper = launch->child.keeper,
+        .limits = engine_limits_unknown,
+        .settings = launch->settings.error ? NO_TEXT : buf_text(&launch->settings),
+        .key = find_key(launch),
+        .is_quiet = launch->is_quiet,
+    };
+    if (command->engine->read_command)
+        command->engine->read_command(command, &start.limits);
+    return start;
 }
 
 bool launch_await_answer(struct launch *launch, const struct upstream_config *upstream,

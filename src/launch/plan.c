@@ -45,7 +45,7 @@ static struct text help_of(struct launch *launch)
 }
 
 /* False if it cannot be read, as a pipe cannot without emptying it. */
-static bool read_file(const char *path, struct buf *contents)
+bool plan_read_file(const char *path, struct buf *contents)
 {
     struct stat about;
     FILE *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "re") : NULL;
@@ -61,7 +61,7 @@ static bool read_file(const char *path, struct buf *contents)
 static bool read_config_file(struct launch *launch)
 {
     const char *path = command_value(&launch->command, launch->command.engine->config_flag, NULL);
-    if (path && !read_file(path, &launch->config_file))
+    if (path && !plan_read_file(path, &launch->config_file))
         return false;
     launch->command.config = buf_text(&launch->config_file);
     return true;
@@ -79,7 +79,7 @@ static void read_model_config(struct launch *launch)
             continue;
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%.*s/config.json", (int)folder.len, folder.data);
-        read_file(path, &launch->model_config);
+        plan_read_file(path, &launch->model_config);
     }
     command->model_config = buf_text(&launch->model_config);
 }
@@ -90,7 +90,7 @@ static void read_ini_file(struct launch *launch, const char *folder, const char 
     struct buf contents = BUF(MIB);
     const struct engine_defaults *defaults = &launch->command.engine->defaults;
     snprintf(path, sizeof(path), "%s%s/%s", folder, subfolder, defaults->ini_file);
-    if (read_file(path, &contents) && defaults->reads_ini(help_of(launch), path))
+    if (plan_read_file(path, &contents) && defaults->reads_ini(help_of(launch), path))
         defaults->read_ini(&launch->command, buf_text(&contents));
     buf_fini(&contents);
 }

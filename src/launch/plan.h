@@ -20,6 +20,9 @@ struct launch {
     bool wants_spans;
     bool wants_follower;
     bool sends_spans;
+    bool is_quiet; /* it has been told not to log tracecar's questions */
+    struct buf settings;
+    struct buf key;
     bool has_answered;
     struct child child;
 };
@@ -28,3 +31,5 @@ struct launch {
 int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *problem);
 /* Fills `launch->help`, unless that has been tried. False if tracecar is to stop. */
 bool plan_ask_for_help(struct launch *launch, const struct waiter *waiter);
+/* False unless it is a regular file that can be read whole. */
+bool plan_read_file(const char *path, struct buf *contents);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/buf.h"
+#include "base/version.h"
 #include "io/clock.h"
 #include "io/curl_setup.h"
 
@@ -40,6 +41,7 @@ struct readiness *readiness_new(const struct upstream_config *upstream, const ch
               curl_setup_handle(easy, upstream->ca_file) &&
               !curl_easy_setopt(easy, CURLOPT_URL, buf_string(&url)) &&
               !curl_easy_setopt(easy, CURLOPT_PROXY, "") &&
+              !curl_easy_setopt(easy, CURLOPT_USERAGENT, "tracecar/" TRACECAR_VERSION) &&
               !curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, upstream->unix_path) &&
               !curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)ATTEMPT_TIMEOUT_S) &&
               !curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L) &&

@@ -175,3 +175,15 @@ struct pinned_query reporting_pinned_level(const struct command *command)
     text_to_int(text_of(command_value(command, NULL, spans->level_variable)), &pinned.value);
     return pinned;
 }
+
+bool reporting_quiet_questions(struct command *command, struct text help)
+{
+    const struct engine_routes *routes = &command->engine->routes;
+    if (!routes->quiet_flag || !help_has(help, routes->quiet_flag) ||
+        command_find(command, routes->quiet_flag).data)
+        return false;
+    command_add(command, text_of(routes->quiet_flag));
+    for (struct text rest = text_of(routes->quiet_words); rest.data;)
+        command_add(command, text_split(&rest, ' '));
+    return true;
+}

@@ -22,3 +22,5 @@ bool reporting_uses_grpc(const struct command *command);
 void reporting_add_spans(struct command *command, const char *address, const char *token);
 /* After that: the route by which any caller could change how much is traced, if there is one. */
 struct pinned_query reporting_pinned_level(const struct command *command);
+/* Keeps tracecar's questions out of the engine's access log. False if that cannot be done. */
+bool reporting_quiet_questions(struct command *command, struct text help);

@@ -6,6 +6,7 @@
 #include "capture.h"
 #include "observe/body.h"
 #include "observe/dialects/dialect.h"
+#include "prompt_measure.h"
 #include "request.h"
 #include "usage_filter.h"
 
@@ -123,6 +124,8 @@ static void read_request_json(struct observer *observer, struct text json)
     reading->record->type = observer->route->type;
     reading->record->provider = observer->route->provider;
     observer->missed_request = !request_read(reading, observer->route, json);
+    if (atomic_load_explicit(&config->measures_prompts, memory_order_relaxed))
+        prompt_measure(reading->record, json);
     if (config->capture_content && reading->record->recorded)
         begin_capture(observer, json);
     identity_read_body(observer->reading.record, &observer->config->identity, json);
@@ -138,6 +141,7 @@ static bool can_hide_usage(const struct observer *observer)
 const struct route *observer_read_request(struct observer *observer, struct buf *body)
 {
     struct record *record = observer->reading.record;
+    record->demand.body_bytes = (int64_t)body->len;
     if (body_is_plain(&observer->request_format)) {
         read_request_json(observer, buf_text(body));
         if (observer->config->request_usage && record->left_usage_unasked &&
@@ -182,6 +186,8 @@ void observer_read_header(struct observer *observer, struct text name, struct te
         observer->declared_length = true;
     } else if (text_is_nocase(name, "content-encoding")) {
         observer->encoded = value.len && !text_is_nocase(value, "identity");
+    } else if (text_is_nocase(name, "server")) {
+        reading_note_sign(&observer->reading, SIGN_SERVER, value);
     } else if (observer->route->dialect->read_header) {
         observer->route->dialect->read_header(&observer->reading, name, value);
     }

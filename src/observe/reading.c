@@ -90,11 +90,19 @@ static struct text keep_string(struct record *record, struct text value, size_t 
     return len ? record_keep(record, (struct text){decoded, len}) : NO_TEXT;
 }
 
+void reading_note_sign(struct reading *reading, enum reply_sign sign, struct text value)
+{
+    if (!reading->record->resembled_engine)
+        reading->record->resembled_engine = engine_of_sign(sign, value);
+}
+
 void reading_identify(struct reading *reading, struct text id, struct text model)
 {
     struct record *record = reading->record;
-    if (!record->response_id.data)
+    if (!record->response_id.data && id.data) {
         record->response_id = keep_string(record, id, MAX_LABEL_BYTES);
+        reading_note_sign(reading, SIGN_ID, record->response_id);
+    }
     if (!record->response_model.data)
         record->response_model = keep_string(record, model, MAX_LABEL_BYTES);
 }

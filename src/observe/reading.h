@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/skim.h"
+#include "engines/engine.h"
 #include "pacing.h"
 #include "transcript.h"
 
@@ -50,6 +51,8 @@ bool reading_all_finished(const struct reading *reading);
 /* The count so far of the choice that gave the first output, or UNKNOWN. */
 int64_t reading_first_choices_tokens(const struct reading *reading);
 
+/* Notes the engine that this part of a reply is typical of, if any. `value` has no quotes. */
+void reading_note_sign(struct reading *reading, enum reply_sign sign, struct text value);
 void reading_identify(struct reading *reading, struct text id, struct text model);
 /* Notes an event that engines send once they have a token, even if it has no text. */
 void reading_opening(struct reading *reading);

@@ -104,6 +104,10 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
         reading->own_request_id = record_keep(record, (struct text){name, name_len});
     }
     record->stream = stream.data ? parses_as(stream, true) : route->streams_by_default;
+    record->demand.wants_stream = record->stream;
+    int64_t context_tokens = skim_count(skim_member(nested[2], "num_ctx"));
+    if (context_tokens > 0 && text_is(text_of(route->provider), "ollama"))
+        record->demand.context_tokens = context_tokens;
     record->left_usage_unasked = route->has_usage_option && record->stream &&
                                  !parses_as(skim_member(stream_options, "include_usage"), true);
     reading->has_plain_prompt =

@@ -152,7 +152,6 @@ static struct span_group *show(struct pipeline *pipeline, struct record *record,
                                struct content *content, bool may_be_amended)
 {
     struct span_group *spans = NULL;
-    record->engine = pipeline->config->engine;
     record->instance = pipeline->config->resource.instance;
     timeline_derive(&record->timeline, record);
     keep_decide(&pipeline->config->keep, &pipeline->config->slo, record);

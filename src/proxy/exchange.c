@@ -90,10 +90,13 @@ static void leave_slots(struct exchange *exchange)
 
 /* How long the engine may go on with a request whose call has been closed. Most notice at their
  * next write, and before the first one by polling. */
-static int64_t work_after_cancel_ns(const struct record *record)
+static int64_t work_after_cancel_ns(const struct exchange *exchange)
 {
-    const struct engine *engine = engine_of_record(record);
-    if (engine->works_after_cancel_ns)
+    const struct record *record = exchange->recording.record;
+    const struct engine *engine = exchange->host->config->observer.engine;
+    if (!engine)
+        engine = record->resembled_engine;
+    if (engine && engine->works_after_cancel_ns)
         return engine->works_after_cancel_ns;
     return record->first_output_ns ? 0 : 5 * SECOND_NS;
 }
@@ -108,8 +111,8 @@ static void remove_load(const struct exchange *exchange, bool was_cut)
         return;
     if (record->outcome == OUTCOME_OK && record->slot_was_doubtful)
         slots_note_served(slots);
-    else if (record->outcome != OUTCOME_OK && was_cut && work_after_cancel_ns(record))
-        slots_note_abandoned(slots, record->end_ns + work_after_cancel_ns(record));
+    else if (record->outcome != OUTCOME_OK && was_cut && work_after_cancel_ns(exchange))
+        slots_note_abandoned(slots, record->end_ns + work_after_cancel_ns(exchange));
     slots_add_load(slots, -exchange->unslotted_load);
 }
 

@@ -28,7 +28,10 @@ bool recording_open(struct recording *recording)
 {
     if (recording->record->type == REQUEST_OTHER)
         return true;
+    const struct record_sink *sink = &recording->recorder->sink;
     stash_enter(recording->recorder->stash, &recording->attempt);
+    if (recording->record->concurrency == 1 && sink->note_arrival)
+        sink->note_arrival(sink->context);
     recording->observer =
         observer_new(recording->route, &recording->recorder->config->observer, recording->record);
     return recording->observer != NULL;

@@ -70,6 +70,11 @@ static bool write_if_known(struct buf *out, const struct member *member, const v
             return false;
         emit_bool(emit_key(out, member->key), *(const bool *)field);
         return true;
+    case MEMBER_TRISTATE:
+        if (*(const enum tristate *)field == TRISTATE_UNKNOWN)
+            return false;
+        tristate_write(emit_key(out, member->key), *(const enum tristate *)field);
+        return true;
     case MEMBER_ID:
         if (memcmp(field, &(struct trace_id){0}, member->size) == 0)
             return false;
@@ -141,6 +146,9 @@ static bool read_scalar(const struct member *member, void *field, const struct r
         return skim_number(value, field);
     case MEMBER_BOOL:
         *(bool *)field = skim_is_true(value);
+        return skim_is_true(value) || text_is(value, "false");
+    case MEMBER_TRISTATE:
+        *(enum tristate *)field = tristate_of(skim_is_true(value));
         return skim_is_true(value) || text_is(value, "false");
     case MEMBER_ID:
         return skim_hex(value, field, member->size);

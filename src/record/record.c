@@ -24,6 +24,8 @@ static struct record *initialise(struct record *record, bool is_pooled)
         .choices_per_prompt = 1,
         .temperature = NAN,
         .top_p = NAN,
+        .demand.context_tokens = UNKNOWN,
+        .context_tokens = UNKNOWN,
         .concurrency = UNKNOWN,
         .queued_behind = UNKNOWN,
         .tokens = UNKNOWN_TOKENS,

@@ -370,6 +370,8 @@ static void fill_client_span(struct draft *draft, const struct span_group *group
     add_request(span, record);
     add_response(draft, record, plan);
     add_cache_miss(span, &record->cache_miss);
+    if (record->prompt_truncated == TRISTATE_TRUE)
+        add(span, "tracecar.prompt.truncated", VALUE_BOOL)->integer = true;
     const struct content *content = span_group_content(group);
     add_string(span, "gen_ai.tool.definitions", content->tool_definitions);
     add_string(span, "gen_ai.system_instructions", content->system_instructions);

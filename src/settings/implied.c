@@ -32,6 +32,7 @@ bool settings_follow_command(struct settings *settings)
 {
     struct launch_config *command = &settings->command;
     const struct launch_plan *plan = &settings->plan;
+    command->asks_state = settings->monitor.asks;
     command->has_upstream = settings->upstream != NULL;
     if (command->has_upstream)
         command->loopback_family = loopback_family_of(settings->upstream);
@@ -49,7 +50,7 @@ bool settings_follow_command(struct settings *settings)
     settings->proxy.upstream.shows_remote_callers = plan->is_public;
     settings->proxy.drops_remote_scheme = plan->drops_remote_scheme;
     settings->proxy.observer.engine = plan->engine;
-    settings->pipeline.engine.kind = plan->engine ? plan->engine->name : NULL;
+    settings->monitor.engine = plan->engine;
     if (!imply(settings, "listen", plan->listen))
         return false;
     if (!imply(settings, "preserve-host", plan->hides_host ? "" : "true"))

@@ -89,6 +89,8 @@ const struct option_spec option_specs[] = {
              "(over a bound of --slo)"},
     {SWITCH("capture-content", proxy.observer.capture_content, "false"),
      .help = "keep prompts and outputs on spans"},
+    {SWITCH("engine-state", monitor.asks, "true"),
+     .help = "ask the engine for its limits and its load; false asks it nothing"},
     {SWITCH("explain-cache", proxy.explain_cache, "true"),
      .help = "say why the prefix cache missed, from hashes of the prompts"},
     {SWITCH("span-usage", span_usage, "true"),

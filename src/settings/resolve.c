@@ -51,7 +51,7 @@ static bool refuse_export(struct settings *settings, const char *option, const c
 static bool resolve_unix_upstream(struct settings *settings, const char *path)
 {
     struct upstream_config *upstream = &settings->proxy.upstream;
-    struct engine_identity *engine = &settings->pipeline.engine;
+    struct engine_identity *engine = &settings->monitor.identity;
     if (strncmp(path, "///", 3) == 0)
         path += 2;
     if (!path[0] || strlen(path) >= sizeof(((struct sockaddr_un *)NULL)->sun_path))
@@ -62,6 +62,7 @@ static bool resolve_unix_upstream(struct settings *settings, const char *path)
     upstream->path_prefix = format("%s", "");
     engine->host = format("%s", path);
     engine->url = format("http://localhost");
+    settings->monitor.address = format("unix:%s", path);
     return true;
 }
 
@@ -81,7 +82,7 @@ static bool is_own_address(const struct settings *settings, const struct url *ur
 static bool use_upstream_url(struct settings *settings, const struct url *url)
 {
     struct upstream_config *upstream = &settings->proxy.upstream;
-    struct engine_identity *engine = &settings->pipeline.engine;
+    struct engine_identity *engine = &settings->monitor.identity;
     if (url->user || url->password || url->query)
         return refuse(settings, "upstream",
                       "leave out credentials and any query; each client's own are passed on");
@@ -94,6 +95,7 @@ static bool use_upstream_url(struct settings *settings, const struct url *url)
     engine->host = format("%.*s", (int)strlen(url->host) - 2 * brackets, url->host + brackets);
     engine->port = (int)strtol(url->port, NULL, 10);
     engine->url = format("%s%s", upstream->origin, url->path);
+    settings->monitor.address = engine->url;
     if (text_ends_with(text_of(url->path), TEXT("/v1")))
         log_line("warning: the upstream's path comes before every request's, so /v1/models goes to "
                  "%s/v1/models; you probably want it without /v1",
@@ -367,6 +369,9 @@ static void derive_configs(struct settings *settings)
     proxy->observer.content_allowance = &settings->content_allowance;
     proxy->observer.reading_allowance = &settings->reading_allowance;
     settings->admin.observer = &proxy->observer;
+    settings->monitor.upstream = &proxy->upstream;
+    settings->monitor.starts_engine = settings->launch != NULL;
+    settings->monitor.measures_prompts = &proxy->observer.measures_prompts;
     settings->admin.capture_content = proxy->observer.capture_content;
     settings->admin.explain_cache = proxy->explain_cache;
     settings->admin.proxy_listen = &proxy->listen;

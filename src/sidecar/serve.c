@@ -1,11 +1,12 @@
 /* Starts the sidecar and any engine, waits for a signal, and stops them in order. */
+#include "sidecar/serve.h"
+
 #include <curl/curl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
 #include "base/version.h"
-#include "commands/commands.h"
 #include "io/clock.h"
 #include "io/curl_memory.h"
 #include "io/log.h"
@@ -28,13 +29,11 @@ static void announce(const struct settings *settings)
 {
     const struct pipeline_config *pipeline = &settings->pipeline;
     const struct admin_config *admin = &settings->admin;
-    const char *unix_path = settings->proxy.upstream.unix_path;
     char address[ADDRESS_TEXT_BYTES];
 
     address_format(&settings->proxy.listen, address);
     log_line("version " TRACECAR_VERSION ", listening on http://%s", address);
-    log_line("forwarding to %s%s", unix_path ? "unix:" : "",
-             unix_path ? unix_path : pipeline->engine.url);
+    log_line("forwarding to %s", settings->monitor.address);
     if (admin->enabled) {
         address_format(&admin->listen, address);
         log_line("viewer, API and metrics on http://%s", address);
@@ -66,6 +65,7 @@ struct sidecar {
     struct pipeline *pipeline;
     struct amender *amender; /* this and the joiner are NULL unless spans may be joined */
     struct joiner *joiner;
+    struct monitor *monitor;
     struct proxy *proxy;
     struct admin *admin;
     struct grpc_server *grpc;
@@ -100,6 +100,33 @@ static void publish(void *context, struct record *record, struct content *conten
         pipeline_publish(sidecar->pipeline, record, content);
 }
 
+static void pass_to_monitor(void *monitor, struct record *record, struct content *content)
+{
+    monitor_publish(monitor, record, content);
+}
+
+static void wake_monitor(void *monitor)
+{
+    monitor_note_arrival(monitor);
+}
+
+/* Records go from the proxy to the monitor, and from there to `publish`. */
+static bool start_proxy(struct sidecar *sidecar)
+{
+    struct settings *settings = sidecar->settings;
+    settings->monitor.instance = settings->pipeline.resource.instance;
+    sidecar->monitor = monitor_start(&settings->monitor, sidecar->stash,
+                                     pipeline_engine_history(sidecar->pipeline),
+                                     (struct record_sink){.publish = publish, .context = sidecar});
+    if (!sidecar->monitor) {
+        log_line("cannot start: out of memory or threads");
+        return false;
+    }
+    struct record_sink sink = {pass_to_monitor, sidecar->monitor, wake_monitor};
+    sidecar->proxy = proxy_start(&settings->proxy, sidecar->stash, sink);
+    return sidecar->proxy != NULL;
+}
+
 /* The caller calls `stop` whether or not this succeeds. */
 static bool start(struct sidecar *sidecar)
 {
@@ -113,14 +140,13 @@ static bool start(struct sidecar *sidecar)
         return false;
     if (!start_joiner(sidecar))
         return false;
-    sidecar->proxy =
-        proxy_start(&settings->proxy, sidecar->stash, (struct record_sink){publish, sidecar});
-    if (!sidecar->proxy)
+    if (!start_proxy(sidecar))
         return false;
     admin->data_dir = pipeline_data_dir(sidecar->pipeline);
     if (admin->enabled) {
         sidecar->admin =
             admin_start(admin, (struct services){.proxy = sidecar->proxy,
+                                                 .monitor = sidecar->monitor,
                                                  .stash = sidecar->stash,
                                                  .pipeline = sidecar->pipeline,
                                                  .joiner = sidecar->joiner,
@@ -140,6 +166,7 @@ static void stop(struct sidecar *sidecar)
     grpc_server_stop(sidecar->grpc);
     admin_stop(sidecar->admin);
     proxy_free(sidecar->proxy);
+    monitor_stop(sidecar->monitor);
     joiner_free(sidecar->joiner);
     amender_free(sidecar->amender);
     pipeline_stop(sidecar->pipeline);
@@ -186,7 +213,10 @@ static int run_engine(struct sidecar *sidecar)
     sidecar->settings->proxy.observer.undo = additions.undo;
     sidecar->settings->proxy.pinned_query = additions.pinned_query;
     sidecar->settings->proxy.replaced_route = additions.replaced_route;
+    struct engine_start started = launch_describe(launch);
+    monitor_note_start(sidecar->monitor, &started);
     if (launch_await_answer(launch, &sidecar->settings->proxy.upstream, &waiter)) {
+        monitor_note_ready(sidecar->monitor);
         proxy_admit(sidecar->proxy);
         log_line("ready: the engine answers");
     }
@@ -195,6 +225,7 @@ static int run_engine(struct sidecar *sidecar)
         if (!wait_unless_stopped(sidecar, SECOND_NS))
             return EXIT_SUCCESS;
     }
+    monitor_note_end(sidecar->monitor, RUN_EXITED, status);
     log_line("the engine exited with status %d", status);
     return status;
 }
@@ -214,8 +245,10 @@ static int run(struct sidecar *sidecar)
     log_line("stopping: requests in flight (%zu) have %g s; a second signal exits at once",
              stash_stats(sidecar->stash).in_flight, seconds_of(settings->proxy.drain_timeout_ns));
     proxy_wait(sidecar->proxy);
-    if (settings->launch)
+    if (settings->launch) {
         launch_stop(settings->launch);
+        monitor_note_end(sidecar->monitor, RUN_STOPPED, UNKNOWN);
+    }
     return status;
 }
 

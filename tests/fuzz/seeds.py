@@ -182,8 +182,15 @@ def prompts():
         yield "\0".join(map(json.dumps, (chat, chat | change, {"prompt": "@a@b"}, chat)))
 
 
+def engine_state():
+    for path in sorted((Path(__file__).parent.parent / "fixtures/state").iterdir()):
+        yield path.read_text()
+    yield from (each["request"] for each in FIXTURES)
+
+
 TARGETS = {
     "dialects": dialects,
+    "engine_state": engine_state,
     "json": json_documents,
     "ndjson": ndjson,
     "otlp": otlp,

@@ -31,6 +31,9 @@ class Backend(Server):
     def __init__(self):
         super().__init__(self._take)
 
+    def unknown_status(self, call):
+        return self.health
+
     def _take(self, call):
         if call.method == "GET":
             call.respond(status=self.health)

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import json
 import queue
+import re
 import select
 import socket
 import threading
@@ -20,6 +21,8 @@ from .wire import (
     head_bytes,
     wait_until,
 )
+
+OWN_AGENT = re.compile(r"tracecar/\d\S*")
 
 
 class Call(Message):
@@ -66,13 +69,19 @@ class Call(Message):
 
 
 class Server:
-    """Hands each request to `handler`, or else keeps it for accept()."""
+    """Hands each request to `handler`, or else keeps it for accept().
+
+    tracecar's own questions are kept apart, in `asked`. `answers` has a body or a function for each
+    path that the engine has.
+    """
 
     def __init__(self, handler=None, port=0, unix_path=None, tls=None):
         self.handler = handler
         self.tls = tls
         self.calls = queue.Queue()
         self.received = []
+        self.asked = []
+        self.answers = {}
         self.peers = []
         if unix_path:
             self.listener = socket.create_server(str(unix_path), family=socket.AF_UNIX)
@@ -95,9 +104,26 @@ class Server:
             self.peers.append(peer)
             while True:
                 call = Call(peer)
-                self.received.append(call)
-                (self.handler or self.calls.put)(call)
+                if call.method == "GET" and OWN_AGENT.fullmatch(call.header("user-agent") or ""):
+                    self.asked.append(call)
+                    self.answer(call)
+                else:
+                    self.received.append(call)
+                    (self.handler or self.calls.put)(call)
                 call.answered.wait()
+
+    def answer(self, call):
+        answer = self.answers.get(call.target.partition("?")[0])
+        if callable(answer):
+            answer(call)
+        else:
+            call.respond(answer or b"{}", status=200 if answer else self.unknown_status(call))
+
+    def unknown_status(self, call):
+        return 404
+
+    def asked_paths(self):
+        return [call.target for call in self.asked]
 
     def accept(self):
         return self.calls.get(timeout=PATIENCE_S)

@@ -121,6 +121,23 @@ class Sidecar(Process):
         assert response.status == 200, response.body
         return response.json()
 
+    def engine_status(self):
+        response = self.admin("GET", "/api/status")
+        engine = response.json()["engine"]
+        assert response.status == (200 if engine["state"] == "serving" else 503)
+        return engine
+
+    def wait_for_engine(self, patience_s=None, **wanted):
+        """Waits until the status has these values, and returns it."""
+        found = {}
+
+        def matches():
+            found.update(self.engine_status())
+            return wanted.items() <= found.items()
+
+        self.wait_until(matches, f"the status {wanted}", patience_s)
+        return found
+
     def records(self, count=1, **filters):
         """Waits for exactly `count` records; oldest first."""
         target = "/api/requests?" + urlencode({"limit": 100000, **filters})

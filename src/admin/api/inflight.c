@@ -1,4 +1,4 @@
-/* /api/inflight. */
+/* /api/inflight and /api/status: how things are now. */
 #include <stdlib.h>
 
 #include "admin/handlers.h"
@@ -33,19 +33,37 @@ static void write_attempt(struct buf *out, const struct attempt_view *view, int6
     buf_putc(out, '}');
 }
 
-void api_inflight(const struct query *query, struct answer *answer)
+static void write_requests(const struct query *query, struct answer *answer)
 {
     struct stash *stash = query->services->stash;
     size_t count;
     struct attempt_view *views = stash ? stash_list(stash, &count) : NULL;
     int64_t now_ns = clock_now_ns();
-    buf_puts(&answer->body, "{\"requests\":[");
+    buf_putc(emit_key(&answer->body, "requests"), '[');
     for (size_t i = 0; views && i < count; i++) {
         write_attempt(emit_item(&answer->body), &views[i], now_ns);
         record_release(views[i].record);
     }
-    buf_puts(&answer->body, "]}\n");
+    buf_putc(&answer->body, ']');
     if (stash && !views)
-        answer_no_memory(answer);
+        buf_fail(&answer->body, ERROR_NO_MEMORY);
     free(views);
+}
+
+void api_inflight(const struct query *query, struct answer *answer)
+{
+    buf_putc(&answer->body, '{');
+    write_requests(query, answer);
+    buf_puts(&answer->body, "}\n");
+}
+
+void api_status(const struct query *query, struct answer *answer)
+{
+    buf_putc(&answer->body, '{');
+    enum engine_state state =
+        monitor_write_status(query->services->monitor, emit_key(&answer->body, "engine"));
+    if (state != ENGINE_SERVING)
+        answer->status = MHD_HTTP_SERVICE_UNAVAILABLE;
+    write_requests(query, answer);
+    buf_puts(&answer->body, "}\n");
 }

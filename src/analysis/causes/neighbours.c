@@ -81,6 +81,17 @@ static bool may_be_the_same(struct text a, struct text b)
     return !a.data || !b.data || text_equals(a, b);
 }
 
+/* Older records have no run. The `host` of an engine on a Unix socket is the socket's path. */
+static bool may_share_engine(const struct record *a, const struct record *b)
+{
+    const struct span_id *a_run = &a->engine.run_id, *b_run = &b->engine.run_id;
+    if (!span_id_is_zero(a_run) && !span_id_is_zero(b_run))
+        return memcmp(a_run, b_run, sizeof(*a_run)) == 0;
+    return may_be_the_same(a->instance, b->instance) &&
+           may_be_the_same(text_of(a->engine.url), text_of(b->engine.url)) &&
+           may_be_the_same(text_of(a->engine.host), text_of(b->engine.host));
+}
+
 static int compare_ids(const struct record *a, const struct record *b)
 {
     int order = memcmp(&a->engine_span_id, &b->engine_span_id, sizeof(a->engine_span_id));
@@ -128,8 +139,7 @@ bool neighbours_init(struct neighbours *neighbours, const struct record *subject
         return false;
     for (size_t i = 0; i < around->records->count; i++) {
         const struct record *record = queue_at(around->records, i);
-        if (may_be_the_same(record->instance, subject->instance) &&
-            may_be_the_same(text_of(record->engine.url), text_of(subject->engine.url)))
+        if (may_share_engine(record, subject))
             add_neighbour(neighbours, subject, neighbour_of_record(record));
     }
     for (size_t i = 0; i < around->in_flight_count; i++)

@@ -8,6 +8,8 @@ static void read_totals(struct reading *reading, struct text document)
         prompt_eval_duration, eval_duration;
     SKIM_FIELDS(document, SKIM(prompt_eval_count), SKIM(prompt_eval_cached_count), SKIM(eval_count),
                 SKIM(load_duration), SKIM(prompt_eval_duration), SKIM(eval_duration));
+    if (load_duration.data)
+        record->resembled_engine = &ollama_engine;
     reading_count(&record->tokens.input, prompt_eval_count);
     reading_count(&record->tokens.cached, prompt_eval_cached_count);
     reading_count(&record->tokens.output, eval_count);

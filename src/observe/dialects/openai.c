@@ -143,9 +143,10 @@ static void read_document(struct reading *reading, struct text document)
         return;
     }
     reading_identify(reading, id.data ? id : request_id, model);
-    if (text_starts_with(system_fingerprint, TEXT("\"vllm")))
-        reading->record->resembled_engine = &vllm_engine;
-    else if (metadata.data && skim_member(metadata, "weight_version").data)
+    if (skim_is_string(system_fingerprint))
+        reading_note_sign(reading, SIGN_FINGERPRINT,
+                          (struct text){system_fingerprint.data + 1, system_fingerprint.len - 2});
+    if (metadata.data && skim_member(metadata, "weight_version").data)
         reading->record->resembled_engine = &sglang_engine;
 
     int64_t choice_count = 0, index = 0;

@@ -256,7 +256,7 @@ def test_everything_is_503_until_the_engine_answers(wrap, backend):
     assert wrapper.admin("GET", "/healthz").status == 200
 
     os.kill(engine.pid, signal.SIGUSR1)
-    wait_until(lambda: len(backend.received) >= 2)
+    wait_until(lambda: len(backend.asked) >= 2)
     assert wrapper.admin("GET", "/readyz").status == 503
     backend.health = 401
     assert wrapper.wait_until_ready().admin("GET", "/readyz").status == 200
@@ -439,4 +439,4 @@ def test_the_record_names_the_engine(wrap, backend, command, kind):
     client = wrapper.request("POST", CHAT, ASK)
     backend.accept().respond(answer())
     assert client.whole_response().status == 200
-    assert wrapper.record()["detail"]["engine_kind"] == kind
+    assert wrapper.record()["engine"] == kind

@@ -1,0 +1,262 @@
+/* What the monitor learns from each record, and what it writes into it. */
+#include <stdlib.h>
+
+#include "asker.h"
+#include "io/clock.h"
+#include "monitor_parts.h"
+#include "record/span_group.h"
+
+enum {
+    MAX_HELD_RECORDS = 256
+};
+
+static const int64_t max_hold_ns = 1500 * MILLISECOND_NS;
+
+struct held_record {
+    struct record *record;
+    struct content content;
+};
+
+static const struct engine *shown_engine(const struct record *record)
+{
+    const struct engine *engine = record->resembled_engine;
+    return engine && !engine->shares_its_format ? engine : NULL;
+}
+
+static void learn_from(struct monitor *monitor, const struct record *record)
+{
+    struct known_engine *known = &monitor->known;
+    if (record->engine_status)
+        known_engine_note_contact(known, record->head_ns);
+    if (text_is(record->error_type, "engine_unreachable"))
+        known_engine_note_refusal(known, record->end_ns);
+    if (text_is(record->error_type, "engine_disconnected"))
+        known_engine_doubt(known, record->end_ns);
+    if (record->type == REQUEST_OTHER)
+        return;
+
+    if (shown_engine(record))
+        known_engine_note_sign(known, shown_engine(record), record->end_ns);
+    /* An engine that truncates shows itself in nearly every generation, so this one does not. */
+    bool is_generation = record->type == REQUEST_CHAT || record->type == REQUEST_TEXT_COMPLETION;
+    if (known->engine == &engine_unknown && record->prompt_size && is_generation &&
+        record->outcome == OUTCOME_OK)
+        *monitor->config->measures_prompts = false;
+    schedule_note_request(&known->schedule);
+    liveness_add_record(&monitor->liveness, record);
+    if (record->outcome == OUTCOME_OK)
+        monitor->evidence.is_asleep = false;
+}
+
+static bool needs_context(const struct monitor *monitor, const struct record *record)
+{
+    const struct schedule *schedule = &monitor->known.schedule;
+    return schedule->routes->models.path && record->type != REQUEST_OTHER &&
+           model_contexts_need_asking(&monitor->contexts, record);
+}
+
+static bool should_hold(const struct monitor *monitor, const struct record *record, int64_t now_ns)
+{
+    const struct known_engine *known = &monitor->known;
+    if (monitor->is_stopping || known->down_since_ns || !record->engine_status)
+        return false;
+    if (known->doubted_since_ns && now_ns - known->doubted_since_ns < max_hold_ns)
+        return true;
+    return needs_context(monitor, record) && now_ns >= known->schedule.models_after_ns &&
+           now_ns - record->end_ns < max_hold_ns;
+}
+
+static void describe_spell(const struct spell *spell, const struct record *record,
+                           struct engine_conditions *conditions)
+{
+    int64_t start_ns =
+        spell->start_ns > record->dispatch_ns ? spell->start_ns : record->dispatch_ns;
+    int64_t end_ns =
+        spell->end_ns && spell->end_ns < record->end_ns ? spell->end_ns : record->end_ns;
+    if (!spell->start_ns || end_ns <= start_ns)
+        return;
+    if (spell->state == ENGINE_HUNG)
+        conditions->hung_ns = end_ns - start_ns;
+    else
+        conditions->silent_ns = end_ns - start_ns;
+}
+
+static void describe_context(struct monitor *monitor, struct record *record,
+                             struct engine_conditions *conditions)
+{
+    const struct known_engine *known = &monitor->known;
+    if (!known->engine->routes.models.path) {
+        record->context_tokens = conditions->limits.context_tokens;
+        return;
+    }
+    const struct model_context *model = model_contexts_find(&monitor->contexts, record);
+    if (model && !needs_context(monitor, record)) {
+        record->context_tokens = model->context_tokens;
+        conditions->gpu_share = model->gpu_share;
+    }
+    /* The size that was asked for is the most that can apply. */
+    int64_t context_tokens =
+        record->context_tokens != UNKNOWN ? record->context_tokens : record->demand.context_tokens;
+    record->prompt_truncated =
+        truncation_judge(&monitor->conversations, known->engine, record, context_tokens);
+    truncation_remember(&monitor->conversations, record);
+}
+
+/* The conditions and their version share one allocation. */
+static void keep_conditions(struct record *record, struct engine_conditions conditions,
+                            const char *version)
+{
+    size_t version_bytes = strlen(version) + 1;
+    struct engine_conditions *kept = record_alloc(record, sizeof(*kept) + version_bytes);
+    if (!kept)
+        return;
+    *kept = conditions;
+    if (version[0])
+        kept->version = memcpy(kept + 1, version, version_bytes);
+    record->conditions = kept;
+}
+
+static void describe(struct monitor *monitor, struct record *record)
+{
+    const struct known_engine *known = &monitor->known;
+    record->engine = monitor->config->identity;
+    record->engine.run_id = known->run.id;
+    record->engine.kind = known->run.kind;
+    const struct engine *shown = shown_engine(record);
+    bool is_from_another = shown && shown != known->engine && !monitor->config->engine;
+    if (is_from_another)
+        record->engine.kind = shown->name;
+    if (record->type == REQUEST_OTHER || !record->dispatch_ns || is_from_another)
+        return;
+
+    struct engine_conditions conditions = engine_conditions_unknown();
+    describe_spell(&monitor->liveness.spell, record, &conditions);
+    bool was_in_spell = conditions.silent_ns != UNKNOWN || conditions.hung_ns != UNKNOWN;
+    if (!known->run.kind && !monitor->processes && !was_in_spell)
+        return;
+    bool is_sure = !known->doubted_since_ns || known->config->starts_engine;
+    if (is_sure)
+        conditions.limits = known->run.limits;
+    sample_ring_describe(&monitor->ring, record->dispatch_ns, record->end_ns, &conditions);
+    describe_context(monitor, record, &conditions);
+    keep_conditions(record, conditions, is_sure ? known->run.version : "");
+}
+
+/* Takes the content, unless it fails. */
+static bool hold(struct monitor *monitor, struct record *record, struct content *content)
+{
+    struct held_record *held =
+        monitor->held.count < MAX_HELD_RECORDS ? malloc(sizeof(*held)) : NULL;
+    if (!held || !queue_push(&monitor->held, held)) {
+        free(held);
+        return false;
+    }
+    *held = (struct held_record){record_retain(record), *content};
+    *content = (struct content){0};
+    monitor->ever_held++;
+    return true;
+}
+
+void monitor_publish(struct monitor *monitor, struct record *record, struct content *content)
+{
+    pthread_mutex_lock(&monitor->lock);
+    enum engine_state before = monitor->state;
+    learn_from(monitor, record);
+    monitor_update_state(monitor, record->end_ns);
+    /* Later records wait behind those that are held, so that the order is kept. */
+    bool is_behind = monitor->ever_held != monitor->ever_released;
+    bool is_held = record->type != REQUEST_OTHER &&
+                   (is_behind || should_hold(monitor, record, record->end_ns)) &&
+                   hold(monitor, record, content);
+    if (!is_held)
+        describe(monitor, record);
+    if (record->type != REQUEST_OTHER)
+        monitor->active_ns = record->end_ns;
+    bool has_news = is_held || monitor->state != before;
+    pthread_mutex_unlock(&monitor->lock);
+
+    if (has_news)
+        asker_wake(monitor->asker);
+    if (!is_held)
+        monitor->sink.publish(monitor->sink.context, record, content);
+}
+
+static const struct record *held_at(const struct monitor *monitor, size_t position)
+{
+    return ((const struct held_record *)queue_at(&monitor->held, position))->record;
+}
+
+bool monitor_wants_models(const struct monitor *monitor)
+{
+    for (size_t i = 0; i < monitor->held.count; i++) {
+        if (needs_context(monitor, held_at(monitor, i)))
+            return true;
+    }
+    return false;
+}
+
+static bool displaces(const struct record *later, const struct record *record)
+{
+    return text_equals(later->model, record->model) &&
+           later->demand.context_tokens != record->demand.context_tokens;
+}
+
+static bool was_displaced(const struct monitor *monitor, size_t position,
+                          const struct attempt_view *views, size_t count)
+{
+    const struct record *record = held_at(monitor, position);
+    for (size_t i = position + 1; i < monitor->held.count; i++) {
+        if (displaces(held_at(monitor, i), record))
+            return true;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (views[i].phase > PHASE_QUEUE && displaces(views[i].record, record))
+            return true;
+    }
+    return false;
+}
+
+void monitor_learn_contexts(struct monitor *monitor, const struct attempt_view *views, size_t count,
+                            int64_t asked_ns)
+{
+    struct known_engine *known = &monitor->known;
+    for (size_t i = 0; i < monitor->held.count; i++) {
+        const struct record *record = held_at(monitor, i);
+        if (record->head_ns > asked_ns || !needs_context(monitor, record))
+            continue;
+        model_contexts_learn(&monitor->contexts, record, &known->models, asked_ns,
+                             was_displaced(monitor, i, views, count));
+        /* Unless its command says, the engine's limit is what a request gets without asking. */
+        int64_t context_tokens = model_contexts_find(&monitor->contexts, record)->context_tokens;
+        bool is_stated =
+            known->config->starts_engine && monitor->start.limits.context_tokens != UNKNOWN;
+        if (record->demand.context_tokens == UNKNOWN && context_tokens != UNKNOWN && !is_stated &&
+            context_tokens != known->run.limits.context_tokens) {
+            known->run.limits.context_tokens = context_tokens;
+            known_engine_store(known);
+        }
+    }
+}
+
+void monitor_release_records(struct monitor *monitor, int64_t now_ns)
+{
+    while (monitor->held.count && !should_hold(monitor, held_at(monitor, 0), now_ns)) {
+        struct held_record *held = queue_pop(&monitor->held);
+        describe(monitor, held->record);
+        pthread_mutex_unlock(&monitor->lock);
+        monitor->sink.publish(monitor->sink.context, held->record, &held->content);
+        record_release(held->record);
+        free(held);
+        pthread_mutex_lock(&monitor->lock);
+        monitor->ever_released++;
+        pthread_cond_broadcast(&monitor->released);
+    }
+}
+
+void monitor_await_records(struct monitor *monitor)
+{
+    pthread_mutex_lock(&monitor->lock);
+    for (size_t count = monitor->ever_held; monitor->ever_released < count;)
+        pthread_cond_wait(&monitor->released, &monitor->lock);
+    pthread_mutex_unlock(&monitor->lock);
+}
