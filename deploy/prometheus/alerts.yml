@@ -5,6 +5,20 @@ groups:
         expr: up{job="tracecar"} == 0
         for: 2m
         annotations: {summary: "{{ $labels.instance }} cannot be scraped."}
+      - alert: TracecarEngineDown
+        expr: tracecar_engine_state{state="down"} == 1
+        for: 1m
+        annotations: {summary: "The engine behind {{ $labels.instance }} is down."}
+      - alert: TracecarEngineHung
+        expr: tracecar_engine_state{state="hung"} == 1
+        for: 30s
+        annotations: {summary: "The engine behind {{ $labels.instance }} is hung while requests wait."}
+      # Nothing shows that a silent engine is hung, so this waits longer.
+      - alert: TracecarEngineSilent
+        expr: tracecar_engine_state{state="silent"} == 1
+        for: 1m
+        annotations:
+          summary: The engine behind {{ $labels.instance }} has given no output for far longer than usual.
       - alert: TracecarRequestsFailing
         expr: >-
           sum by (instance) (rate(tracecar_requests_total{outcome="error"}[5m]))

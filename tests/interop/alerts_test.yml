@@ -42,6 +42,46 @@ tests:
       - {alertname: TracecarSloBurningFast, eval_time: 63m, exp_alerts: []}
       - {alertname: TracecarSloBurningSlowly, eval_time: 63m, exp_alerts: []}
 
+  - name: an engine in trouble is named by its state, until it has recovered
+    interval: 15s
+    input_series:
+      - {series: 'tracecar_engine_state{instance="killed",state="serving"}', values: 1x3 0x7 1x8}
+      - {series: 'tracecar_engine_state{instance="killed",state="down"}', values: 0x3 1x7 0x8}
+      - {series: 'tracecar_engine_state{instance="frozen",state="serving"}', values: 1x3 0x7 1x8}
+      - {series: 'tracecar_engine_state{instance="frozen",state="hung"}', values: 0x3 1x7 0x8}
+      - {series: 'tracecar_engine_state{instance="quiet",state="serving"}', values: 1x3 0x7 1x8}
+      - {series: 'tracecar_engine_state{instance="quiet",state="silent"}', values: 0x3 1x7 0x8}
+    alert_rule_test:
+      - alertname: TracecarEngineHung
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {instance: frozen, state: hung}
+            exp_annotations: {summary: The engine behind frozen is hung while requests wait.}
+      - alertname: TracecarEngineDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {instance: killed, state: down}
+            exp_annotations: {summary: The engine behind killed is down.}
+      - alertname: TracecarEngineSilent
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {instance: quiet, state: silent}
+            exp_annotations:
+              summary: The engine behind quiet has given no output for far longer than usual.
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 3m, exp_samples: []}
+
+  - name: a long start, a quick restart and a short pause wake nobody
+    interval: 15s
+    input_series:
+      - {series: 'tracecar_engine_state{instance="loading",state="starting"}', values: 1x80}
+      - {series: 'tracecar_engine_state{instance="loading",state="down"}', values: 0x80}
+      - {series: 'tracecar_engine_state{instance="restarted",state="down"}', values: 0x3 1x2 0x73}
+      - {series: 'tracecar_engine_state{instance="paused",state="hung"}', values: 0x3 1 0x75}
+      - {series: 'tracecar_engine_state{instance="paused",state="silent"}', values: 0x7 1x2 0x69}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
+
   - name: each other rule names the replica in trouble
     interval: 1m
     input_series:

@@ -47,12 +47,13 @@ class Fleet:
             stack.callback(process.stop)
             return process
 
-        self.collector, self.sidecars, self.turns = Collector(), {}, 0
+        self.collector, self.engines, self.sidecars, self.turns = Collector(), {}, {}, 0
         stack.callback(self.collector.close)
         for name, slo in SLOS.items():
             flags = ["--instance-name", name, "--slo", slo, "--request-usage", "--engine-slots", 1]
             flags += ["--otlp-endpoint", self.collector.url]
-            self.sidecars[name] = running(Sidecar(running(Simulator()).url, *flags))
+            self.engines[name] = running(Simulator())
+            self.sidecars[name] = running(Sidecar(self.engines[name].url, *flags))
         targets = [sidecar.admin_url.removeprefix("http://") for sidecar in self.sidecars.values()]
         self.addresses = dict(zip(SLOS, targets, strict=True))
         self.prometheus = stack.enter_context(Prometheus(folder, *targets))
@@ -116,6 +117,25 @@ def test_replicas_are_told_apart(fleet):
     assert hits["east"] > 0.5 and hits["west"] < 0.1
     for title in ("Cache misses by cause", "Prompt tokens computed again a second, by cause"):
         assert set(fleet.panel(title)) == {"system_changed"} and not fleet.panel(title, "east")
+
+
+def test_the_state_panel_shows_an_engine_that_has_gone(tmp_path):
+    (mapping,) = PANELS["Engine state"]["fieldConfig"]["defaults"]["mappings"]
+    names = {int(code): option["text"] for code, option in mapping["options"].items()}
+    (rule,) = [rule for rule in GROUP["rules"] if rule["alert"] == "TracecarEngineDown"]
+    with ExitStack() as stack:
+        fleet = Fleet(stack, tmp_path)
+
+        def states():
+            return {name: names[code] for name, code in fleet.panel("Engine state").items()}
+
+        assert set(fleet.values("tracecar_engine_state", by="state")) == set(names.values())
+        assert states() == {"east": "serving", "west": "serving"}
+        fleet.engines["west"].stop()
+        response = fleet.sidecars["west"].request("POST", CHAT, ASK_STREAM).whole_response()
+        assert response.status == 502
+        wait_until(lambda: states() == {"east": "serving", "west": "down"}, "west to be down")
+        assert set(fleet.values(rule["expr"], by="instance")) == {fleet.addresses["west"]}
 
 
 def test_the_manuals_query_names_the_replicas(fleet):
