@@ -6,6 +6,7 @@
 struct exposition {
     struct buf *out;
     bool openmetrics;
+    bool is_for_stranger; /* who may not read records, and so must learn nothing about a prompt */
 };
 
 /* A counter's `name` ends in _total. */

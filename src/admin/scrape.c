@@ -185,6 +185,7 @@ void scrape_serve(const struct query *query, struct answer *answer)
     double weight = accept_weight(accept, "application/openmetrics-text");
     struct exposition exposition = {
         .out = &answer->body,
+        .is_for_stranger = !query->may_read_records,
         .openmetrics = weight > 0 && weight >= accept_weight(accept, "text/plain"),
     };
     answer->content_type = exposition.openmetrics

@@ -182,7 +182,9 @@ void model_metrics_expose(struct exposition *exposition, const struct model_metr
                       "Inference requests, by how they ended and in which phase.");
     for (size_t i = 0; i < count; i++)
         expose_endings(exposition, &all[i]);
-    expose_cache_misses(exposition, all, count);
+    /* A miss is counted when a prompt resembles anyone's earlier one, whatever its cache_salt. */
+    if (!exposition->is_for_stranger)
+        expose_cache_misses(exposition, all, count);
     if (slo_is_set(slo))
         expose_slo(exposition, slo, all, count);
 }

@@ -85,6 +85,8 @@ def test_a_miss_shows_everywhere_and_no_text_does(start, ask, rng, talk, tmp_pat
     ]
     assert sidecar.metric("tracecar_cache_misses_total", reason="system_changed") == 1
     assert sidecar.metric("tracecar_cache_missed_tokens_total") == 2872
+    strangers = sidecar.admin("GET", "/metrics", None, {"Host": "not-listed.test"}).body
+    assert b"tracecar_requests_total" in strangers and b"tracecar_cache_miss" not in strangers
 
     cause = f"the system prompt changed {second['cache_miss_offset'] / 1000:.1f} KB in"
     told = sidecar.api(f"/api/cache/{second['span_id']}")
