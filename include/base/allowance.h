@@ -17,7 +17,7 @@ struct allowance {
 };
 
 /* Raises one holder's share from `held_bytes` to `wanted_bytes`. Returns false, and counts a
- * refusal, if that would leave less than `spared_bytes` for the others. */
+ * refusal, if that would leave less than `reserved_bytes` for the others. */
 MUST_CHECK bool allowance_grow(struct allowance *allowance, size_t held_bytes, size_t wanted_bytes,
-                               size_t spared_bytes);
+                               size_t reserved_bytes);
 void allowance_shrink(struct allowance *allowance, size_t held_bytes, size_t kept_bytes);

@@ -99,7 +99,8 @@ struct engine {
     const char *name;
     const char *spellings; /* of its command: a program or "-m MODULE", then any subcommand */
 
-    /* Where it listens. Of several flags, tracecar writes the first. */
+    /* Where it listens. Of several flags, tracecar writes the first. It must have flags for both
+     * the host and the port, or else `host_variable` and `parse_address`. */
     const char *host_flags;
     const char *port_flags;
     const char *host_variable;
@@ -115,7 +116,8 @@ struct engine {
     /* How it reads its settings. */
     const char *help_flags; /* tried in turn */
     const char *config_flag;
-    bool abbreviates; /* it takes the start of a flag for the whole flag */
+    const char *harmless_settings; /* whose values may be shown, beyond those of launch/display.c */
+    bool abbreviates;              /* it takes the start of a flag for the whole flag */
     struct engine_defaults defaults;
     struct engine_recipe recipe;
 

@@ -70,6 +70,6 @@ struct metric_line {
 };
 
 /* Takes the next line whose name has this prefix, and leaves the prefix off. */
-bool metric_next(struct text *rest, const char *prefix, struct metric_line *line);
+bool facts_next_metric(struct text *rest, const char *prefix, struct metric_line *line);
 /* Absent if there is no such label. Escapes stay as they are. */
-struct text metric_label(const struct metric_line *line, const char *name);
+struct text facts_metric_label(const struct metric_line *line, const char *name);

@@ -15,8 +15,8 @@ void amender_free(struct amender *amender);
 
 /* A record_sink's `publish`; `context` is the amender. */
 void amender_publish(void *context, struct record *record, struct content *content);
-/* `parent` is where the span hangs in the caller's trace. It borrows `undecided`, which is NULL or
- * the same span as it is to be passed on, should its request prove to be kept. */
+/* `parent` is where the span hangs in the caller's trace. `undecided` is the span to export if
+ * --keep later keeps its request, or NULL. It is borrowed. */
 void amender_add(struct amender *amender, const struct engine_span *span,
                  const struct span_link *parent, struct span_group *undecided, int64_t now_ns);
 

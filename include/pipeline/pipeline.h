@@ -37,16 +37,16 @@ void pipeline_stop(struct pipeline *pipeline);
 void pipeline_publish(void *context, struct record *record, struct content *content);
 /* The next three do the same in steps, for a request that may still be amended.
  *
- * pipeline_show puts it in the store and the recent list. It returns the request's spans if they
- * are kept, or may come to be. pipeline_settle takes those spans, and passes the record as it then
- * stands to the metrics, the log and the exporter. */
-MUST_CHECK struct span_group *pipeline_show(struct pipeline *pipeline, struct record *record,
-                                            struct content *content);
+ * pipeline_store puts it in the store and the recent list. It returns the request's spans if they
+ * are kept, or may come to be. pipeline_finalize takes those spans, and passes the record as it
+ * then stands to the metrics, the log and the exporter. */
+MUST_CHECK struct span_group *pipeline_store(struct pipeline *pipeline, struct record *record,
+                                             struct content *content);
 /* Borrows `spans`, which is NULL once they are settled. Until then, --keep may come to want them.
  */
 void pipeline_amend(struct pipeline *pipeline, const struct record *record, struct record *amended,
                     struct span_group *spans);
-void pipeline_settle(struct pipeline *pipeline, struct record *record, struct span_group *spans);
+void pipeline_finalize(struct pipeline *pipeline, struct record *record, struct span_group *spans);
 /* Borrows the group. */
 void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group);
 /* Takes the trace's content and engine spans from every holder, and keeps out any that come later.

@@ -21,6 +21,6 @@ struct gaps {
     struct stall longest[MAX_STALLS]; /* the longest first */
 };
 
-void gaps_add(struct gaps *gaps, struct stall gap);
+void stall_add_gap(struct gaps *gaps, struct stall gap);
 /* How many of `longest` are stalls. Each step of the engine gives every choice an output. */
-size_t gaps_count_stalls(const struct gaps *gaps, int64_t choices);
+size_t stall_count_in_gaps(const struct gaps *gaps, int64_t choices);

@@ -6,14 +6,14 @@ static size_t counted(const struct allowance *allowance, size_t bytes)
 }
 
 bool allowance_grow(struct allowance *allowance, size_t held_bytes, size_t wanted_bytes,
-                    size_t spared_bytes)
+                    size_t reserved_bytes)
 {
     size_t own = counted(allowance, held_bytes);
     size_t more = counted(allowance, wanted_bytes) - own;
     if (!more)
         return true;
     size_t used = allowance->used_bytes;
-    while (used + more + spared_bytes <= allowance->max_bytes ||
+    while (used + more + reserved_bytes <= allowance->max_bytes ||
            (allowance->lets_one_exceed && used == own)) {
         if (atomic_compare_exchange_weak(&allowance->used_bytes, &used, used + more))
             return true;

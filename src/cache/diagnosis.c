@@ -13,7 +13,7 @@
 static const int64_t batch_delay_ns = 5 * MILLISECOND_NS;
 
 /* The steps of all requests run in the order in which the workers added them. So a prompt is
- * remembered before the prompt of any request that was sent in answer to its output is read. */
+ * stored before the next turn of its conversation is looked up. */
 struct diagnosis_step {
     void (*take)(struct diagnosis *diagnosis);
     struct diagnosis *diagnosis;

@@ -51,7 +51,7 @@ void facts_read_max_model_len(struct text body, struct engine_facts *facts)
     facts->limits.context_tokens = facts_size(skim_member(model, "max_model_len"));
 }
 
-bool metric_next(struct text *rest, const char *prefix, struct metric_line *line)
+bool facts_next_metric(struct text *rest, const char *prefix, struct metric_line *line)
 {
     while (rest->data) {
         struct text text = text_trim(text_split(rest, '\n'));
@@ -75,7 +75,7 @@ bool metric_next(struct text *rest, const char *prefix, struct metric_line *line
     return false;
 }
 
-struct text metric_label(const struct metric_line *line, const char *name)
+struct text facts_metric_label(const struct metric_line *line, const char *name)
 {
     for (struct text rest = line->labels; rest.len;) {
         struct text found = text_trim(text_split(&rest, '='));

@@ -136,6 +136,7 @@ const struct engine llama_cpp_engine = {
     .tls = "--ssl-cert-file,--ssl-key-file,LLAMA_ARG_SSL_CERT_FILE,LLAMA_ARG_SSL_KEY_FILE",
     .immovable = "--reuse-port,LLAMA_ARG_REUSE_PORT",
     .find_immovable = find_immovable,
+    .harmless_settings = "-hf,-ctk,-ctv,--cache-type-k,--cache-type-v",
     .ready_path = "/health",
     .help_flags = "--help",
     .has_sign = has_sign,

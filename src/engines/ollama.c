@@ -102,6 +102,7 @@ const struct engine ollama_engine = {
     .parse_address = parse_address,
     .is_dual_stack = true,
     .checks_host_on_loopback = true,
+    .harmless_settings = "OLLAMA_KV_CACHE_TYPE",
     .ready_path = "/",
     .streams_need_usage = true,
     .has_sign = has_sign,

@@ -99,7 +99,7 @@ static void read_server_info(struct text body, struct engine_facts *facts)
 static void read_retractions(struct text body, struct engine_facts *facts)
 {
     struct metric_line line;
-    while (metric_next(&body, "sglang:", &line)) {
+    while (facts_next_metric(&body, "sglang:", &line)) {
         bool is_count = text_is(line.name, "num_retracted_requests_total");
         facts_add(&facts->load.preemptions, is_count ? skim_count(line.value) : 0);
     }

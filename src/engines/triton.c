@@ -60,6 +60,7 @@ const struct engine triton_engine = {
     .default_port = "8000",
     .follower_flag = "--metrics-address",
     .abbreviates = true,
+    .harmless_settings = "--trace-config",
     .ready_path = "/v2/health/live",
     .help_flags = "--help",
     .spans = {.words = "--trace-config mode=opentelemetry --trace-config level=TIMESTAMPS "

@@ -55,11 +55,11 @@ static void read_command(const struct command *command, struct engine_limits *li
 
 static void read_cache_config(const struct metric_line *line, struct engine_limits *limits)
 {
-    struct text caching = metric_label(line, "enable_prefix_caching");
+    struct text caching = facts_metric_label(line, "enable_prefix_caching");
     if (caching.data)
         limits->prefix_caching = tristate_of(text_is_nocase(caching, "true"));
-    limits->block_tokens = facts_size(metric_label(line, "block_size"));
-    facts_add(&limits->kv_tokens, facts_size(metric_label(line, "kv_cache_size_tokens")));
+    limits->block_tokens = facts_size(facts_metric_label(line, "block_size"));
+    facts_add(&limits->kv_tokens, facts_size(facts_metric_label(line, "kv_cache_size_tokens")));
 }
 
 /* Each data-parallel rank has series of its own. */
@@ -68,7 +68,7 @@ static void read_metrics(struct text body, struct engine_facts *facts)
     struct engine_load *load = &facts->load;
     struct metric_line line;
     int64_t tokens = UNKNOWN;
-    for (struct text rest = body; metric_next(&rest, "vllm:", &line);) {
+    for (struct text rest = body; facts_next_metric(&rest, "vllm:", &line);) {
         double fraction;
         if (text_is(line.name, "num_requests_running"))
             facts_add(&load->running, skim_count(line.value));
@@ -84,7 +84,7 @@ static void read_metrics(struct text body, struct engine_facts *facts)
         else if (text_is(line.name, "cache_config_info"))
             read_cache_config(&line, &facts->limits);
     }
-    if (metric_next(&body, "process_start_time_seconds", &line))
+    if (facts_next_metric(&body, "process_start_time_seconds", &line))
         skim_number(line.value, &facts->start_time);
     /* The cache fills during a long prefill, while the counts wait for its first token. */
     if (tokens != UNKNOWN)

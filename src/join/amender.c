@@ -120,7 +120,7 @@ static void decide_spans(struct amender *amender, struct held_request *request)
 
 static void settle(struct amender *amender, struct held_request *request, int64_t now_ns)
 {
-    pipeline_settle(amender->pipeline, request->record, request->spans);
+    pipeline_finalize(amender->pipeline, request->record, request->spans);
     request->spans = NULL;
     remove_from_list(amender, request);
     add_to_list(amender, request, STATE_SETTLED, now_ns + amender->config->hold_ns);
@@ -227,7 +227,7 @@ static bool await(struct amender *amender, struct record *record, struct span_gr
 void amender_publish(void *context, struct record *record, struct content *content)
 {
     struct amender *amender = context;
-    struct span_group *spans = pipeline_show(amender->pipeline, record, content);
+    struct span_group *spans = pipeline_store(amender->pipeline, record, content);
     bool is_awaited = false;
     if (reached_the_model(record) || (record->kept_for && record->dispatch_ns)) {
         pthread_mutex_lock(&amender->lock);
@@ -235,7 +235,7 @@ void amender_publish(void *context, struct record *record, struct content *conte
         pthread_mutex_unlock(&amender->lock);
     }
     if (!is_awaited)
-        pipeline_settle(amender->pipeline, record, spans);
+        pipeline_finalize(amender->pipeline, record, spans);
 }
 
 void amender_add(struct amender *amender, const struct engine_span *span,
@@ -290,7 +290,7 @@ void amender_free(struct amender *amender)
              request = next) {
             next = TAILQ_NEXT(request, order);
             if (state != STATE_SETTLED)
-                pipeline_settle(amender->pipeline, request->record, request->spans);
+                pipeline_finalize(amender->pipeline, request->record, request->spans);
             forget(amender, request);
         }
     }

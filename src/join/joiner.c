@@ -30,14 +30,14 @@ enum join_result {
 /* One of the engine's traces. */
 struct engine_trace {
     struct trace_id id;
-    struct tree_list *list;
+    struct trace_list *list;
     TAILQ_ENTRY(engine_trace) order;
     int64_t expires_ns;
 
     /* Until the root comes. */
     struct queue held;
-    struct queue linking;  /* other trees' spans that link to it */
-    uint64_t owners_below; /* any attempt that could own it has a lower serial */
+    struct queue linking;        /* other traces' spans that link to it */
+    uint64_t owner_serial_limit; /* any attempt that could own it has a lower serial */
 
     /* Once the root has come, for the spans that follow it. */
     enum join_result result;
@@ -45,7 +45,7 @@ struct engine_trace {
     UT_hash_handle hh;
 };
 
-TAILQ_HEAD(tree_list, engine_trace);
+TAILQ_HEAD(trace_list, engine_trace);
 
 struct joiner {
     const struct join_config *config;
@@ -60,9 +60,9 @@ struct joiner {
     bool stopping;
     struct engine_trace *by_id;
     /* Each oldest first. */
-    struct tree_list awaiting_owners; /* held while a possible owner is in flight */
-    struct tree_list running_out;     /* held for --hold-timeout after that */
-    struct tree_list decided;
+    struct trace_list awaiting_owners;  /* held while a possible owner is in flight */
+    struct trace_list awaiting_timeout; /* held for --hold-timeout after that */
+    struct trace_list decided;
     bool is_in_batch;
     struct queue linking; /* spans with links, until the end of their batch */
     size_t bytes;
@@ -80,16 +80,16 @@ struct joiner *joiner_new(const struct join_config *config, struct stash *stash,
     pthread_mutex_init(&joiner->lock, NULL);
     condition_init(&joiner->stop_asked);
     TAILQ_INIT(&joiner->awaiting_owners);
-    TAILQ_INIT(&joiner->running_out);
+    TAILQ_INIT(&joiner->awaiting_timeout);
     TAILQ_INIT(&joiner->decided);
     return joiner;
 }
 
 static struct engine_trace *find(struct joiner *joiner, const struct trace_id *id)
 {
-    struct engine_trace *tree;
-    HASH_FIND(hh, joiner->by_id, id, sizeof(*id), tree);
-    return tree;
+    struct engine_trace *trace;
+    HASH_FIND(hh, joiner->by_id, id, sizeof(*id), trace);
+    return trace;
 }
 
 static bool is_same_trace(const struct trace_id *a, const struct trace_id *b)
@@ -119,8 +119,9 @@ static struct span_group *take_held(struct joiner *joiner, struct queue *queue)
     return group;
 }
 
-/* Takes `group`, and returns it with links that follow the trees that have moved. If it `can_wait`
- * for a tree that yet may, that tree holds it, and the result is NULL. */
+/* Takes `group`, and returns it with its links rewritten to the traces that have moved. If
+ * `can_wait` and a linked trace is still undecided, the span is queued there and the result is
+ * NULL. */
 static struct span_group *follow_links(struct joiner *joiner, struct span_group *group,
                                        bool can_wait)
 {
@@ -129,13 +130,15 @@ static struct span_group *follow_links(struct joiner *joiner, struct span_group 
     struct engine_span span = *group->engine_span;
     span.relinks = moves;
     for (size_t i = 0, count = engine_span_links(&span, links, MAX_LINKS); i < count; i++) {
-        struct engine_trace *tree = find(joiner, &links[i].trace_id);
-        if (!tree)
+        struct engine_trace *trace = find(joiner, &links[i].trace_id);
+        if (!trace)
             continue;
-        if (can_wait && tree->list != &joiner->decided && hold(joiner, &tree->linking, group))
-            return NULL;
-        if (tree->result == JOIN_JOINED || is_same_trace(&tree->target.trace_id, &span.trace_id))
-            moves[span.relink_count++] = (struct trace_move){tree->id, tree->target.trace_id};
+        if (can_wait && trace->list != &joiner->decided) {
+            if (hold(joiner, &trace->linking, group))
+                return NULL;
+        }
+        if (trace->result == JOIN_JOINED || is_same_trace(&trace->target.trace_id, &span.trace_id))
+            moves[span.relink_count++] = (struct trace_move){trace->id, trace->target.trace_id};
     }
     struct span_group *relinked = span.relink_count ? span_group_of_engine_span(&span) : NULL;
     if (relinked)
@@ -158,8 +161,8 @@ static void relink_held(struct joiner *joiner, struct queue *queue)
         relink(joiner, group);
 }
 
-/* Takes `group`, which is NULL if there was no memory for it. `target` is where it belongs, if not
- * where it is. */
+/* Takes `group`, which is NULL if there was no memory for it. `target` is its new parent, or NULL
+ * to keep the one that it has. */
 static void pass_on(struct joiner *joiner, struct span_group *group, enum join_result result,
                     const struct stash_correlation *target, int64_t now_ns)
 {
@@ -182,63 +185,70 @@ static void pass_on(struct joiner *joiner, struct span_group *group, enum join_r
     if (joiner->amender && result != JOIN_UNMATCHED)
         amender_add(joiner->amender, group->engine_span, &parent, is_undecided ? group : NULL,
                     now_ns);
-    if (result == JOIN_DROPPED)
+    if (result == JOIN_DROPPED) {
         span_group_release(group);
-    else if (!joiner->is_in_batch || !engine_span_links(group->engine_span, &link, 1) ||
-             !hold(joiner, &joiner->linking, group))
-        relink(joiner, group);
+        return;
+    }
+    /* The trace that a link points to may come later in the same batch. */
+    bool should_wait = joiner->is_in_batch && engine_span_links(group->engine_span, &link, 1);
+    if (should_wait && hold(joiner, &joiner->linking, group))
+        return;
+    relink(joiner, group);
 }
 
-static void pass_on_from(struct joiner *joiner, const struct engine_trace *tree,
+static void pass_on_from(struct joiner *joiner, const struct engine_trace *trace,
                          struct span_group *group, int64_t now_ns)
 {
-    struct stash_correlation target = tree->target;
+    struct stash_correlation target = trace->target;
     if (group && !span_id_is_zero(&group->engine_span->parent_id))
         target.parent_id = group->engine_span->parent_id;
-    pass_on(joiner, group, tree->result, &target, now_ns);
+    pass_on(joiner, group, trace->result, &target, now_ns);
 }
 
-static void release_held(struct joiner *joiner, struct engine_trace *tree, int64_t now_ns)
+static void release_held(struct joiner *joiner, struct engine_trace *trace, int64_t now_ns)
 {
-    for (struct span_group *group; (group = take_held(joiner, &tree->held));)
-        pass_on_from(joiner, tree, group, now_ns);
-    relink_held(joiner, &tree->linking);
+    for (struct span_group *group; (group = take_held(joiner, &trace->held));)
+        pass_on_from(joiner, trace, group, now_ns);
+    relink_held(joiner, &trace->linking);
 }
 
-static void move_to(struct engine_trace *tree, struct tree_list *list, int64_t expires_ns)
+static void move_to(struct engine_trace *trace, struct trace_list *list, int64_t expires_ns)
 {
-    if (tree->list)
-        TAILQ_REMOVE(tree->list, tree, order);
-    TAILQ_INSERT_TAIL(list, tree, order);
-    tree->list = list;
-    tree->expires_ns = expires_ns;
+    if (trace->list)
+        TAILQ_REMOVE(trace->list, trace, order);
+    TAILQ_INSERT_TAIL(list, trace, order);
+    trace->list = list;
+    trace->expires_ns = expires_ns;
 }
 
-static void forget(struct joiner *joiner, struct engine_trace *tree, int64_t now_ns)
+static void forget(struct joiner *joiner, struct engine_trace *trace, int64_t now_ns)
 {
-    TAILQ_REMOVE(tree->list, tree, order);
-    MAP_DELETE(joiner->by_id, tree);
-    release_held(joiner, tree, now_ns);
-    joiner->bytes -= sizeof(*tree);
-    free(tree);
+    TAILQ_REMOVE(trace->list, trace, order);
+    MAP_DELETE(joiner->by_id, trace);
+    release_held(joiner, trace, now_ns);
+    joiner->bytes -= sizeof(*trace);
+    free(trace);
 }
 
 static struct engine_trace *find_or_add(struct joiner *joiner, const struct trace_id *id)
 {
-    struct engine_trace *tree = find(joiner, id);
-    if (tree || !(tree = calloc(1, sizeof(*tree))))
-        return tree;
-    tree->id = *id;
-    HASH_ADD(hh, joiner->by_id, id, sizeof(*id), tree);
-    if (!MAP_ADDED(tree->hh)) {
-        free(tree);
+    struct engine_trace *trace = find(joiner, id);
+    if (trace)
+        return trace;
+    trace = calloc(1, sizeof(*trace));
+    if (!trace)
+        return NULL;
+    trace->id = *id;
+    HASH_ADD(hh, joiner->by_id, id, sizeof(*id), trace);
+    if (!MAP_ADDED(trace->hh)) {
+        free(trace);
         return NULL;
     }
-    tree->result = JOIN_UNMATCHED;
-    tree->owners_below = stash_next_serial(joiner->stash);
-    move_to(tree, &joiner->awaiting_owners, INT64_MAX);
-    joiner->bytes += sizeof(*tree);
-    return tree;
+    trace->result = JOIN_UNMATCHED;
+    trace->owner_serial_limit = stash_next_serial(joiner->stash);
+    move_to(trace, &joiner->awaiting_owners, INT64_MAX);
+    joiner->bytes += sizeof(*trace);
+    return trace;
 }
 
 static bool find_named_request(struct joiner *joiner, const struct engine_span *span,
@@ -258,14 +268,14 @@ static bool find_named_request(struct joiner *joiner, const struct engine_span *
     return found;
 }
 
-/* Forgets a list's oldest trees while they have expired, or while the joiner holds too much. */
-static void trim(struct joiner *joiner, struct tree_list *list, int64_t now_ns)
+/* Forgets a list's oldest traces while they have expired, or while the joiner holds too much. */
+static void trim(struct joiner *joiner, struct trace_list *list, int64_t now_ns)
 {
-    for (struct engine_trace *tree = TAILQ_FIRST(list), *next;
-         tree && (tree->expires_ns <= now_ns || joiner->bytes > joiner->config->max_held_bytes);
-         tree = next) {
-        next = TAILQ_NEXT(tree, order);
-        forget(joiner, tree, now_ns);
+    for (struct engine_trace *trace = TAILQ_FIRST(list), *next;
+         trace && (trace->expires_ns <= now_ns || joiner->bytes > joiner->config->max_held_bytes);
+         trace = next) {
+        next = TAILQ_NEXT(trace, order);
+        forget(joiner, trace, now_ns);
     }
 }
 
@@ -275,7 +285,7 @@ static void trim_all(struct joiner *joiner, int64_t now_ns)
     if (joiner->bytes > joiner->config->max_held_bytes)
         relink_held(joiner, &joiner->linking);
     trim(joiner, &joiner->decided, now_ns);
-    trim(joiner, &joiner->running_out, now_ns);
+    trim(joiner, &joiner->awaiting_timeout, now_ns);
     trim(joiner, &joiner->awaiting_owners, now_ns);
 }
 
@@ -292,27 +302,29 @@ static void add_in_place(struct joiner *joiner, const struct engine_span *span, 
             is_named ? &named : NULL, now_ns);
 }
 
-static void add_to_tree(struct joiner *joiner, const struct engine_span *span, int64_t now_ns)
+static void add_to_trace(struct joiner *joiner, const struct engine_span *span, int64_t now_ns)
 {
     struct span_group *group = span_group_of_engine_span(span);
-    struct engine_trace *tree = find_or_add(joiner, &span->trace_id);
-    if (!tree) {
+    struct engine_trace *trace = find_or_add(joiner, &span->trace_id);
+    if (!trace) {
         pass_on(joiner, group, JOIN_UNMATCHED, NULL, now_ns);
         return;
     }
     if (span_id_is_zero(&span->parent_id)) {
-        bool found = find_named_request(joiner, span, now_ns, &tree->target);
+        bool found = find_named_request(joiner, span, now_ns, &trace->target);
         if (found)
             stash_note_traceparent(joiner->stash, false);
         if (!found)
-            tree->result = JOIN_UNMATCHED;
+            trace->result = JOIN_UNMATCHED;
         else
-            tree->result = tree->target.sampled ? JOIN_JOINED : JOIN_DROPPED;
-        move_to(tree, &joiner->decided, now_ns + joiner->config->hold_ns);
-        release_held(joiner, tree, now_ns);
+            trace->result = trace->target.sampled ? JOIN_JOINED : JOIN_DROPPED;
+        move_to(trace, &joiner->decided, now_ns + joiner->config->hold_ns);
+        release_held(joiner, trace, now_ns);
     }
-    if (tree->list == &joiner->decided || !hold(joiner, &tree->held, group))
-        pass_on_from(joiner, tree, group, now_ns);
+    bool awaits_root = trace->list != &joiner->decided;
+    if (awaits_root && hold(joiner, &trace->held, group))
+        return;
+    pass_on_from(joiner, trace, group, now_ns);
 }
 
 void joiner_add(struct joiner *joiner, const struct engine_span *span, int64_t now_ns)
@@ -323,7 +335,7 @@ void joiner_add(struct joiner *joiner, const struct engine_span *span, int64_t n
     if (stash_find_trace(joiner->stash, &span->trace_id, &sampled))
         add_in_place(joiner, span, sampled, now_ns);
     else
-        add_to_tree(joiner, span, now_ns);
+        add_to_trace(joiner, span, now_ns);
     trim_all(joiner, now_ns);
     pthread_mutex_unlock(&joiner->lock);
 }
@@ -340,9 +352,10 @@ void joiner_end_batch(struct joiner *joiner, size_t rejected_spans)
 static void tick(struct joiner *joiner, int64_t now_ns)
 {
     uint64_t ended_below = stash_oldest_live_serial(joiner->stash);
-    struct engine_trace *tree;
-    while ((tree = TAILQ_FIRST(&joiner->awaiting_owners)) && tree->owners_below <= ended_below)
-        move_to(tree, &joiner->running_out, now_ns + joiner->config->hold_ns);
+    struct engine_trace *trace;
+    while ((trace = TAILQ_FIRST(&joiner->awaiting_owners)) &&
+           trace->owner_serial_limit <= ended_below)
+        move_to(trace, &joiner->awaiting_timeout, now_ns + joiner->config->hold_ns);
     trim_all(joiner, now_ns);
     stash_expire(joiner->stash, now_ns);
     if (joiner->amender)

@@ -15,8 +15,6 @@ static const char harmless_numbers[] =
 static const char harmless_texts[] = "model,path,dir,repository,repo,host,hostname,address,dtype,"
                                      "parser,backend,name,endpoint,sampler,ips,proxy,device,"
                                      "quantization,alive,policy";
-static const char harmless_flags[] =
-    "-m,-hf,--config,--trace-config,-ctk,-ctv,--cache-type-k,--cache-type-v,OLLAMA_KV_CACHE_TYPE";
 
 static bool consists_of(struct text text, const char *characters)
 {
@@ -48,7 +46,7 @@ static bool is_flag(struct text name)
                                    consists_of(name, "abcdefghijklmnopqrstuvwxyz0123456789-_."));
 }
 
-static bool may_show(struct text name, struct text value)
+static bool may_show(const struct engine *engine, struct text name, struct text value)
 {
     struct text last_word = name;
     for (size_t i = 0; i < name.len; i++) {
@@ -59,7 +57,8 @@ static bool may_show(struct text name, struct text value)
         (is_short_flag(name) || text_list_has(text_of(harmless_numbers), last_word)))
         return true;
     return is_plain(value) && (text_list_has(text_of(harmless_texts), last_word) ||
-                               text_list_has(text_of(harmless_flags), name));
+                               text_list_has(text_of(engine->harmless_settings), name) ||
+                               text_is(name, "--config") || text_is(name, "-m"));
 }
 
 static void add_value(struct buf *line, struct text value, bool is_shown)
@@ -68,19 +67,21 @@ static void add_value(struct buf *line, struct text value, bool is_shown)
 }
 
 /* `value` is absent for a flag that has none in the same word. */
-static void add_setting(struct buf *line, struct text name, struct text value)
+static void add_setting(struct buf *line, const struct engine *engine, struct text name,
+                        struct text value)
 {
     buf_putc(line, ' ');
     buf_add(line, name);
     if (value.data) {
         buf_putc(line, '=');
-        add_value(line, value, may_show(name, value));
+        add_value(line, value, may_show(engine, name, value));
     }
 }
 
-static void add_environment(struct buf *line, const struct string_list *now,
+static void add_environment(struct buf *line, const struct command *command,
                             const struct string_list *original)
 {
+    const struct string_list *now = &command->variables;
     bool has_env = false;
     for (size_t i = 0; i < original->count; i++) {
         struct text name = {original->items[i], strcspn(original->items[i], "=")};
@@ -93,7 +94,7 @@ static void add_environment(struct buf *line, const struct string_list *now,
         struct text value = text_of(now->items[i]), name = text_split(&value, '=');
         const char *before = string_list_lookup(original, name);
         if (value.data && (!before || !text_is(value, before)))
-            add_setting(line, name, value);
+            add_setting(line, command->engine, name, value);
     }
 }
 
@@ -109,28 +110,30 @@ void display_command(struct buf *line, const struct command *command,
                      const struct string_list *original)
 {
     struct text flag = NO_TEXT; /* the latest, which may take several values */
-    add_environment(line, &command->variables, original);
+    add_environment(line, command, original);
     for (size_t at = 0; at < command->words.count; at++) {
         struct text word = text_of(command->words.items[at]);
         struct text value = word, name = text_split(&value, '=');
         if (is_flag(name)) {
-            add_setting(line, name, value);
+            add_setting(line, command->engine, name, value);
             flag = name;
             continue;
         }
         buf_putc(line, ' ');
         add_value(line, word,
-                  names_what_runs(command, at, flag.data != NULL) ? is_plain(word)
-                                                                  : may_show(flag, word));
+                  names_what_runs(command, at, flag.data != NULL)
+                      ? is_plain(word)
+                      : may_show(command->engine, flag, word));
     }
 }
 
 /* A switch is true, and a value that may not be shown is null. */
-static void set_setting(json_t *settings, struct text name, struct text value)
+static void set_setting(json_t *settings, const struct engine *engine, struct text name,
+                        struct text value)
 {
     json_t *shown = json_true();
     if (value.data)
-        shown = may_show(name, value) ? json_stringn(value.data, value.len) : json_null();
+        shown = may_show(engine, name, value) ? json_stringn(value.data, value.len) : json_null();
     char *key = strndup(name.data, name.len);
     json_object_set_new(settings, key, shown);
     free(key);
@@ -145,7 +148,7 @@ static void set_flags(json_t *settings, const struct command *command)
         struct text next = text_of(command->words.items[at + 1]), next_value = next;
         if (!value.data && next.data && !is_flag(text_split(&next_value, '=')))
             value = next;
-        set_setting(settings, name, value);
+        set_setting(settings, command->engine, name, value);
     }
 }
 
@@ -156,7 +159,7 @@ void display_settings(struct buf *json, const struct command *command)
     for (size_t i = 0; prefix.data && i < command->variables.count; i++) {
         struct text value = text_of(command->variables.items[i]), name = text_split(&value, '=');
         if (text_starts_with(name, prefix) && value.data)
-            set_setting(settings, name, value);
+            set_setting(settings, command->engine, name, value);
     }
     set_flags(settings, command);
     char *written = json_dumps(settings, JSON_COMPACT);

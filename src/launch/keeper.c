@@ -54,7 +54,7 @@ static bool listing_next(struct proc_listing *listing, int *number)
     return false;
 }
 
-void inherited_state_note(struct inherited_state *inherited)
+void keeper_save_inherited(struct inherited_state *inherited)
 {
     struct proc_listing open_now;
     *inherited = (struct inherited_state){0};

@@ -37,7 +37,7 @@ struct child_spec {
 };
 
 /* Call it before tracecar changes any of that. */
-void inherited_state_note(struct inherited_state *inherited);
+void keeper_save_inherited(struct inherited_state *inherited);
 
 /* Call it in a new child of `parent`, with every signal blocked. It exits with the command's
  * status, as a shell gives it, once no descendant is left. */

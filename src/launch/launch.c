@@ -28,7 +28,7 @@ struct launch *launch_new(const struct launch_config *config, struct launch_plan
                               .settings = BUF(16 * KIB),
                               .key = BUF(16 * KIB)};
     *plan = (struct launch_plan){0};
-    inherited_state_note(&launch->inherited);
+    keeper_save_inherited(&launch->inherited);
     command_init(&launch->command, config->argv, environ);
 
     struct buf problem = BUF(MIB);
@@ -67,11 +67,11 @@ bool launch_probe(struct launch *launch, const struct waiter *waiter, bool *can_
         return false;
 
     struct text help = buf_text(&launch->help);
-    if (launch->wants_follower && help_has(help, engine->follower_flag)) {
+    if (launch->wants_follower && reporting_help_has(help, engine->follower_flag)) {
         command_add(command, text_of(engine->follower_flag));
         command_add(command, text_of(launch->place.host));
     }
-    *can_send_spans = launch->wants_spans && help_has(help, engine->spans.help_has);
+    *can_send_spans = launch->wants_spans && reporting_help_has(help, engine->spans.help_has);
     if (*can_send_spans && engine->spans.uses_python_sdk)
         *can_send_spans = probe_python_sdk(&probe);
     return !probe.interrupted;
@@ -91,7 +91,7 @@ static struct launch_additions add_reporting(struct launch *launch,
         additions.replaced_route = command->engine->spans.settings_route;
     }
     if (launch->config->asks_state && launch->config->reporting)
-        launch->is_quiet = reporting_quiet_questions(command, buf_text(&launch->help));
+        launch->is_quiet = reporting_disable_poll_logging(command, buf_text(&launch->help));
     return additions;
 }
 

@@ -44,7 +44,7 @@ static struct text help_of(struct launch *launch)
     return buf_text(&launch->help);
 }
 
-/* False if it cannot be read, as a pipe cannot without emptying it. */
+/* Reads only regular files, since reading a pipe would consume the engine's input. */
 bool plan_read_file(const char *path, struct buf *contents)
 {
     struct stat about;
@@ -121,7 +121,7 @@ static bool follow_recipe(struct launch *launch, struct buf *problem)
         return true;
     const char *print_flag = command->engine->recipe.print_flag;
     struct text help = help_of(launch);
-    if (help.len && !help_has(help, print_flag))
+    if (help.len && !reporting_help_has(help, print_flag))
         return true; /* a version without recipes */
     struct probe probe = {command, &launch->inherited, &sleeper, false};
     struct buf output = BUF(MIB);
@@ -136,7 +136,7 @@ static bool follow_recipe(struct launch *launch, struct buf *problem)
     return is_applied;
 }
 
-static bool take_place(struct launch *launch, struct launch_plan *plan, struct buf *problem)
+static bool use_engine_address(struct launch *launch, struct launch_plan *plan, struct buf *problem)
 {
     const struct engine *engine = launch->command.engine;
     const struct listen_place *place = &launch->place;
@@ -185,8 +185,11 @@ static bool move_engine(struct launch *launch, struct launch_plan *plan, struct 
                    command->words.items[0]);
         return false;
     }
-    if (!relocation_check(command, problem) ||
-        (!take_place(launch, plan, problem) && !stated_listen))
+    if (!relocation_check(command, problem))
+        return false;
+    /* With --listen, the engine's own address is not needed, so it may stay unknown. */
+    bool has_address = use_engine_address(launch, plan, problem);
+    if (!has_address && !stated_listen)
         return false;
     buf_clear(problem);
     int port = ports_claim(&launch->claim_fd);
@@ -224,7 +227,7 @@ static bool is_made_public(const struct launch *launch)
 
 /* For an engine that is not moved. Another program on its port would be taken for the engine, and
  * get its traffic. */
-static bool is_place_taken(const struct command *command, struct buf *problem)
+static bool is_port_in_use(const struct command *command, struct buf *problem)
 {
     struct listen_place place;
     bool is_taken = command->engine != &engine_unknown && relocation_check(command, problem) &&
@@ -255,7 +258,7 @@ int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *probl
     bool knows_settings = read_config_file(launch);
     if (!config->has_upstream && !move_engine(launch, plan, problem))
         return EXIT_WRONG_USAGE;
-    if (config->has_upstream && is_place_taken(command, problem))
+    if (config->has_upstream && is_port_in_use(command, problem))
         return EXIT_FAILURE;
     if (config->has_upstream)
         plan->is_public = is_made_public(launch);
@@ -270,7 +273,12 @@ int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *probl
     if (plan->engine)
         read_model_config(launch);
     launch->wants_flags = knows_settings && reporting_wants_flags(command);
-    launch->wants_spans = knows_settings && reporting_claim_spans(command) && config->takes_spans;
+    if (knows_settings) {
+        /* This also withholds tracecar's own OTEL_* from the engine, whether or not spans are
+         * taken. */
+        bool may_set_up_spans = reporting_claim_spans(command);
+        launch->wants_spans = may_set_up_spans && config->takes_spans;
+    }
     plan->needs_usage = command->engine->streams_need_usage &&
                         !command_find(command, command->engine->forces_usage).data;
     plan->may_send_spans = launch->wants_spans;

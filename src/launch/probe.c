@@ -87,7 +87,7 @@ bool probe_help(struct probe *probe, struct buf *help)
         int status = run(probe, &words, help, false);
         string_list_fini(&words);
         /* The status says little: Triton's is 1 after its help. */
-        if (help_has(buf_text(help), engine->port_flags) || (status == 0 && !flags.data))
+        if (reporting_help_has(buf_text(help), engine->port_flags) || (status == 0 && !flags.data))
             return true;
         buf_clear(help);
         if (status < 0)

@@ -21,7 +21,7 @@ static bool has_word(struct text help, struct text word)
     return false;
 }
 
-bool help_has(struct text help, const char *words)
+bool reporting_help_has(struct text help, const char *words)
 {
     for (struct text rest = text_of(words); rest.data;) {
         if (!has_word(help, text_split(&rest, ',')))
@@ -73,7 +73,7 @@ struct undo_list reporting_add_flags(struct command *command, struct text help, 
     struct undo_list undo = {0};
     for (size_t i = 0; i < ARRAY_COUNT(command->engine->reporting); i++) {
         const struct reporting_flag *addition = &command->engine->reporting[i];
-        if (!is_wanted(command, addition) || !help_has(help, addition->flag) ||
+        if (!is_wanted(command, addition) || !reporting_help_has(help, addition->flag) ||
             (has_spans && addition->spans_give_the_same))
             continue;
         command_add(command, text_of(addition->flag));
@@ -176,10 +176,10 @@ struct pinned_query reporting_pinned_level(const struct command *command)
     return pinned;
 }
 
-bool reporting_quiet_questions(struct command *command, struct text help)
+bool reporting_disable_poll_logging(struct command *command, struct text help)
 {
     const struct engine_routes *routes = &command->engine->routes;
-    if (!routes->quiet_flag || !help_has(help, routes->quiet_flag) ||
+    if (!routes->quiet_flag || !reporting_help_has(help, routes->quiet_flag) ||
         command_find(command, routes->quiet_flag).data)
         return false;
     command_add(command, text_of(routes->quiet_flag));

@@ -5,7 +5,7 @@
 #include "http/pinned_query.h"
 
 /* Whether a program's help has every word of the list. */
-bool help_has(struct text help, const char *words);
+bool reporting_help_has(struct text help, const char *words);
 
 /* Whether the user has left any of the engine's flags to be added. */
 bool reporting_wants_flags(const struct command *command);
@@ -23,4 +23,4 @@ void reporting_add_spans(struct command *command, const char *address, const cha
 /* After that: the route by which any caller could change how much is traced, if there is one. */
 struct pinned_query reporting_pinned_level(const struct command *command);
 /* Keeps tracecar's questions out of the engine's access log. False if that cannot be done. */
-bool reporting_quiet_questions(struct command *command, struct text help);
+bool reporting_disable_poll_logging(struct command *command, struct text help);

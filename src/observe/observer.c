@@ -281,7 +281,7 @@ static void note_gap(struct observer *observer, int64_t now_ns, int64_t blocked_
         now_ns - record->last_output_ns - (blocked_ns - observer->blocked_before_output_ns);
     if (gap_ns < 0)
         return;
-    gaps_add(&observer->gaps, (struct stall){record->last_output_ns, gap_ns});
+    stall_add_gap(&observer->gaps, (struct stall){record->last_output_ns, gap_ns});
     if (gap_ns > record->max_stall_ns) {
         record->max_stall_ns = gap_ns;
         record->max_stall_start_ns = record->last_output_ns;
@@ -401,7 +401,7 @@ struct text observer_error_detail(const struct observer *observer)
 
 static void keep_stalls(struct record *record, const struct gaps *gaps)
 {
-    size_t count = gaps_count_stalls(gaps, record->choice_count);
+    size_t count = stall_count_in_gaps(gaps, record->choice_count);
     if (!count)
         return;
     record->stalls = record_alloc(record, count * sizeof(struct stall));

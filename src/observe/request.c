@@ -1,5 +1,7 @@
 #include "request.h"
 
+#include "observe/dialects/dialect.h"
+
 enum {
     MAX_BATCH_FACTOR =
         1 << 24 /* of prompts and of choices, so that their product cannot overflow */
@@ -106,7 +108,7 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
     record->stream = stream.data ? parses_as(stream, true) : route->streams_by_default;
     record->demand.wants_stream = record->stream;
     int64_t context_tokens = skim_count(skim_member(nested[2], "num_ctx"));
-    if (context_tokens > 0 && text_is(text_of(route->provider), "ollama"))
+    if (context_tokens > 0 && route->dialect == &ollama_dialect)
         record->demand.context_tokens = context_tokens;
     record->left_usage_unasked = route->has_usage_option && record->stream &&
                                  !parses_as(skim_member(stream_options, "include_usage"), true);

@@ -62,7 +62,7 @@ static void note_engines_figures(struct hints *hints, const struct record *recor
         return;
     if (engine->hints.cached_flag)
         note(hints, HINT_CACHED, record->tokens.cached != UNKNOWN);
-    if (!native_format)
+    if (!native_format && engine->hints.timings_flag)
         note(hints, HINT_TIMINGS, knows_queue);
 }
 
@@ -79,7 +79,7 @@ void hints_add(struct hints *hints, const struct record *record)
         note(hints, HINT_USAGE, has_usage);
 
     const struct engine *engine = engine_of_record(record);
-    if (engine->hints.timings_flag)
+    if (engine->hints.timings_flag || engine->hints.cached_flag)
         note_engines_figures(hints, record, engine, knows_queue);
     /* --engine-slots is not suggested for an engine that can time itself, which does it better. */
     note(hints, HINT_SLOTS, knows_queue || engine->hints.timings_flag);

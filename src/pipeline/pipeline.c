@@ -148,8 +148,8 @@ void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group)
     deletions_unlock(pipeline->deletions);
 }
 
-static struct span_group *show(struct pipeline *pipeline, struct record *record,
-                               struct content *content, bool may_be_amended)
+static struct span_group *store_request(struct pipeline *pipeline, struct record *record,
+                                        struct content *content, bool may_be_amended)
 {
     struct span_group *spans = NULL;
     record->instance = pipeline->config->resource.instance;
@@ -174,15 +174,15 @@ static struct span_group *show(struct pipeline *pipeline, struct record *record,
 /* An amendment can change the number of phase spans, so only the server span is counted as queued
  * while the request waits. */
 enum {
-    SURE_SPANS = 1
+    MIN_SPANS_PER_REQUEST = 1
 };
 
-struct span_group *pipeline_show(struct pipeline *pipeline, struct record *record,
-                                 struct content *content)
+struct span_group *pipeline_store(struct pipeline *pipeline, struct record *record,
+                                  struct content *content)
 {
-    struct span_group *spans = show(pipeline, record, content, true);
+    struct span_group *spans = store_request(pipeline, record, content, true);
     if (record->kept && pipeline->exporter)
-        backlog_expect(pipeline->backlog, SURE_SPANS);
+        backlog_expect(pipeline->backlog, MIN_SPANS_PER_REQUEST);
     return spans;
 }
 
@@ -194,7 +194,7 @@ static void store_newly_kept(struct pipeline *pipeline, struct record *amended,
         store_add(pipeline->store, group);
     span_group_release(group);
     if (pipeline->exporter)
-        backlog_expect(pipeline->backlog, SURE_SPANS);
+        backlog_expect(pipeline->backlog, MIN_SPANS_PER_REQUEST);
 }
 
 void pipeline_amend(struct pipeline *pipeline, const struct record *record, struct record *amended,
@@ -228,8 +228,8 @@ static void export_spans(struct backlog *backlog, struct record *record, struct 
     span_group_release(amended);
 }
 
-static void settle(struct pipeline *pipeline, struct record *record, struct span_group *spans,
-                   size_t expected_spans)
+static void finalize(struct pipeline *pipeline, struct record *record, struct span_group *spans,
+                     size_t expected_spans)
 {
     if (record->kept && pipeline->exporter) {
         deletions_lock_and_check(pipeline->deletions, spans);
@@ -245,14 +245,14 @@ static void settle(struct pipeline *pipeline, struct record *record, struct span
         request_log_add(pipeline->request_log, record);
 }
 
-void pipeline_settle(struct pipeline *pipeline, struct record *record, struct span_group *spans)
+void pipeline_finalize(struct pipeline *pipeline, struct record *record, struct span_group *spans)
 {
-    settle(pipeline, record, spans, SURE_SPANS);
+    finalize(pipeline, record, spans, MIN_SPANS_PER_REQUEST);
 }
 
 void pipeline_publish(void *context, struct record *record, struct content *content)
 {
-    settle(context, record, show(context, record, content, false), 0);
+    finalize(context, record, store_request(context, record, content, false), 0);
 }
 
 bool pipeline_delete_trace(struct pipeline *pipeline, const struct trace_id *id)

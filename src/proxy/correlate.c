@@ -189,7 +189,7 @@ void correlate_request(struct recording *recording, const struct request_head *h
         read_session(record, head, &recording->recorder->config->observer.identity);
 }
 
-void correlate_take_turn(struct recording *recording)
+void correlate_count_session_turn(struct recording *recording)
 {
     struct record *record = recording->record;
     if (record->session_id.len && record->type != REQUEST_OTHER)

@@ -96,7 +96,7 @@ static void ask_for_slot(struct exchange *exchange)
     enum slots_admission admission = slots_enter(exchange->host->traffic->slots, &exchange->ticket);
     record->waited_for_slot = admission != SLOTS_QUEUE_FULL;
     if (admission != SLOTS_QUEUE_FULL)
-        correlate_take_turn(&exchange->recording);
+        correlate_count_session_turn(&exchange->recording);
     if (admission == SLOTS_ADMITTED)
         dispatch(exchange, record->received_ns);
     else if (admission == SLOTS_QUEUED)
@@ -117,7 +117,7 @@ void dispatch_request(struct exchange *exchange)
     } else if (exchange->host->traffic->slots && route_is_generation(recording->route)) {
         ask_for_slot(exchange);
     } else {
-        correlate_take_turn(recording);
+        correlate_count_session_turn(recording);
         dispatch(exchange, recording->record->received_ns);
     }
 }

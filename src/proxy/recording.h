@@ -58,7 +58,7 @@ void correlate_turn(struct recording *recording, const struct recording *connect
                     const struct route *route, bool is_first);
 /* Counts the request as its session's next turn. Call it once tracecar can no longer refuse the
  * request. */
-void correlate_take_turn(struct recording *recording);
+void correlate_count_session_turn(struct recording *recording);
 /* At dispatch: appends the X-Request-Id that the engine is to get, if any. `body` is as much of
  * the request's as is in memory. */
 void correlate_for_engine(struct recording *recording, struct text body, struct buf *fields);

@@ -127,7 +127,7 @@ static struct websocket_turn *open_turn(struct turns *turns, const struct decode
     if (!recording_open(recording))
         return NULL;
     observer_read_request(recording->observer, request);
-    correlate_take_turn(recording);
+    correlate_count_session_turn(recording);
     recording_enter_phase(recording, PHASE_WAITING, received_ns);
     observer_read_header(recording->observer, TEXT("content-type"), TEXT("application/x-ndjson"));
     observer_begin_reply(recording->observer, 200);

@@ -10,7 +10,7 @@ static const int64_t min_pause_ns = MILLISECOND_NS;
 static const int64_t min_stall_ns = 50 * MILLISECOND_NS;
 static const int64_t min_lone_stall_ns = SECOND_NS; /* where no usual gap is known */
 
-void gaps_add(struct gaps *gaps, struct stall gap)
+void stall_add_gap(struct gaps *gaps, struct stall gap)
 {
     gaps->count++;
     gaps->pauses += gap.length_ns >= min_pause_ns;
@@ -18,7 +18,8 @@ void gaps_add(struct gaps *gaps, struct stall gap)
     if (gap.length_ns < min_stall_ns)
         return;
     size_t place = gaps->kept;
-    gaps->kept += gaps->kept < MAX_STALLS;
+    if (gaps->kept < MAX_STALLS)
+        gaps->kept++;
     for (; place && gaps->longest[place - 1].length_ns < gap.length_ns; place--) {
         if (place < MAX_STALLS)
             gaps->longest[place] = gaps->longest[place - 1];
@@ -27,7 +28,7 @@ void gaps_add(struct gaps *gaps, struct stall gap)
         gaps->longest[place] = gap;
 }
 
-size_t gaps_count_stalls(const struct gaps *gaps, int64_t choices)
+size_t stall_count_in_gaps(const struct gaps *gaps, int64_t choices)
 {
     int64_t steps = choices > 1 ? gaps->count / choices : gaps->count;
     if (steps <= 1)
@@ -36,7 +37,8 @@ size_t gaps_count_stalls(const struct gaps *gaps, int64_t choices)
     int64_t others = gaps->pauses > MAX_STALLS && gaps->pauses < steps ? gaps->pauses : steps;
     int64_t others_ns = gaps->total_ns;
     size_t stalls = 0;
-    for (size_t i = 0; i < gaps->kept && --others > 0; i++) {
+    for (size_t i = 0; i < gaps->kept && others > 1; i++) {
+        others--;
         int64_t length_ns = gaps->longest[i].length_ns;
         others_ns -= length_ns;
         /* A few outputs that happened to come together do not show what a usual gap is. */

@@ -105,8 +105,9 @@ static json_t *agent_instructions(const struct caller *caller, int turn)
 }
 
 /* An agent that puts the time in its system prompt, and so misses the prefix cache at every turn.
- * Its messages name its run, or a turn would have more in common with the last round's. */
-static void act_with_a_clock(struct caller *caller)
+ * Its messages include the run's id, so that a turn matches this run's previous turn, and not
+ * an earlier run's. */
+static void run_agent_with_timestamp(struct caller *caller)
 {
     snprintf(caller->session_id, sizeof(caller->session_id), "agent-%.6s", caller->trace_id);
     char question[192], stock[64];
@@ -156,7 +157,7 @@ static void embed(struct caller *caller)
                                "a field guide to the mosses of northern coasts")));
 }
 
-static void lose_patience(struct caller *caller)
+static void disconnect_mid_stream(struct caller *caller)
 {
     caller->hang_up_after_events = 12;
     ask(caller, SIM_MODEL, "Retell every novel in the catalogue.", 2000);
@@ -177,9 +178,9 @@ const struct scene scenes[SCENE_COUNT] = {
     {550, ask_briefly},
     {700, complete_without_streaming},
     {900, misspell_the_model},
-    {1500, lose_patience},
+    {1500, disconnect_mid_stream},
     {2200, embed},
     {2600, sample_two_choices},
     {3400, ask_briefly},
-    {3800, act_with_a_clock},
+    {3800, run_agent_with_timestamp},
 };

@@ -12,7 +12,7 @@ enum {
     MAX_STEMS = 2,
 };
 
-/* A registered key without an ending that looks like one that engines add, such as "-0". A new key
+/* A registered key, less any ending of the kind that engines add, such as "-0". A new key
  * that equals a stem needs a suffix, or the engine's name for it could equal the registered key. */
 struct stem {
     size_t entries;

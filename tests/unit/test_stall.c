@@ -4,7 +4,7 @@
 static void add(struct gaps *gaps, size_t count, int64_t length_ms)
 {
     while (count--)
-        gaps_add(gaps, (struct stall){gaps->total_ns + 1, length_ms * MILLISECOND_NS});
+        stall_add_gap(gaps, (struct stall){gaps->total_ns + 1, length_ms * MILLISECOND_NS});
 }
 
 static size_t stalls_among(size_t usual, int64_t usual_ms, size_t longer, int64_t longer_ms)
@@ -12,7 +12,7 @@ static size_t stalls_among(size_t usual, int64_t usual_ms, size_t longer, int64_
     struct gaps gaps = {0};
     add(&gaps, usual, usual_ms);
     add(&gaps, longer, longer_ms);
-    return gaps_count_stalls(&gaps, 1);
+    return stall_count_in_gaps(&gaps, 1);
 }
 
 TEST(a_stall_stands_out_from_the_streams_own_pace)
@@ -40,7 +40,7 @@ TEST(steady_bursts_are_no_stalls)
     struct gaps of_eight_choices = {0};
     add(&of_eight_choices, 42, 0);
     add(&of_eight_choices, 5, 300);
-    assert_int_equal(gaps_count_stalls(&of_eight_choices, 8), 0);
+    assert_int_equal(stall_count_in_gaps(&of_eight_choices, 8), 0);
 }
 
 TEST(the_longest_are_kept_in_order)
