@@ -12,6 +12,7 @@
 #include "commands/text/report.h"
 #include "file_rows.h"
 #include "flags.h"
+#include "io/clock.h"
 #include "io/temp_file.h"
 #include "settings/usage.h"
 
@@ -120,6 +121,9 @@ static bool check_periods(const struct breakdown *breakdown)
     if (breakdown->undated)
         log_line("left out %zu of %zu requests, which have no time of arrival", breakdown->undated,
                  breakdown->requests);
+    if (breakdown->dated_ahead)
+        log_line("left out %zu of %zu requests, which are dated in the future",
+                 breakdown->dated_ahead, breakdown->requests);
     return true;
 }
 
@@ -213,5 +217,7 @@ int summary_main(int argc, char **argv)
         log_line("summary needs a request log to read, or - for standard input");
         return EXIT_USAGE;
     }
+    arguments.options.horizon_s =
+        breakdown_horizon_s(&arguments.filter, seconds_of(clock_unix_ns()));
     return run(&arguments, argv + optind, (size_t)(argc - optind));
 }

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "analysis/summary/filter.h"
 #include "analysis/summary/groups.h"
 #include "analysis/summary/periods.h"
 #include "analysis/summary/summary_builder.h"
@@ -26,6 +27,7 @@ struct breakdown_options {
     enum grouping by;
     struct periods periods;
     size_t max_periods; /* of all groups together */
+    double horizon_s;   /* of periods; from breakdown_horizon_s */
     struct slo slo;
 };
 
@@ -38,6 +40,7 @@ struct breakdown {
     struct period_rows by_period;
     size_t requests;
     size_t undated;         /* those that are left out, since they can be put in no period */
+    size_t dated_ahead;     /* those that are left out, since they arrived past the horizon */
     bool has_range;         /* which the rest describe */
     double first_s, last_s; /* arrivals */
     double end_s;
@@ -46,6 +49,10 @@ struct breakdown {
 
 /* In any letter case. */
 MUST_CHECK bool grouping_parse(enum grouping *by, struct text name);
+
+/* A range that the filter leaves open is not stretched by a wrong date: requests that arrived from
+ * this time on are left out of the periods, unless all did. */
+double breakdown_horizon_s(const struct filter *filter, double now_s);
 
 /* Borrows the spill. */
 void breakdown_init(struct breakdown *breakdown, const struct breakdown_options *options,

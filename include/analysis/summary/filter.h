@@ -45,6 +45,13 @@ struct filter {
                      .outcome = OUTCOME_COUNT,   \
                      .miss_reason = MISS_UNKNOWN})
 
+/* The time from which an arrival counts as dated in the future by a wrong clock. A request log may
+ * come from a machine whose clock is a little ahead of ours. */
+static inline double filter_horizon_s(double now_s)
+{
+    return now_s + 300;
+}
+
 /* Whether it allows everything that arrived in its times. */
 bool filter_is_only_times(const struct filter *filter);
 bool filter_needs_record(const struct filter *filter);

@@ -2,12 +2,9 @@
 
 #include "io/clock.h"
 
-/* A request log may come from a machine whose clock is a little ahead of ours. */
-static const double max_skew_s = 300;
-
 double dates_horizon_s(void)
 {
-    return seconds_of(clock_unix_ns()) + max_skew_s;
+    return filter_horizon_s(seconds_of(clock_unix_ns()));
 }
 
 static bool note_arrival(void *last_s, const struct summary_row *row)

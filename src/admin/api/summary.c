@@ -225,6 +225,8 @@ static void end_by_now(struct filter *filter, const struct extent *extent)
 
 static const char *series_warning(const struct breakdown *breakdown, const struct extent *extent)
 {
+    if (breakdown->dated_ahead)
+        return "requests that are dated in the future are left out";
     if (breakdown->undated)
         return "requests with no time of arrival are left out";
     if (extent->has_times && breakdown->has_range && breakdown->first_s < extent->first_s - 0.001)
@@ -233,17 +235,11 @@ static const char *series_warning(const struct breakdown *breakdown, const struc
     return NULL;
 }
 
-/* A range that the caller left open is not stretched by a wrong date. `*warning` says what was left
- * out for that, and otherwise stays as it is. */
+/* A range that the caller left open is cut to fit. `*warning` says what was left out for that, and
+ * otherwise stays as it is. */
 static bool read_series_rows(struct breakdown *breakdown, struct filter filter,
-                             bool has_dates_ahead, const struct query *query, struct answer *answer,
-                             const char **warning)
+                             const struct query *query, struct answer *answer, const char **warning)
 {
-    double horizon_s = dates_horizon_s();
-    if (has_dates_ahead && filter.until_s == INFINITY && filter.since_s < horizon_s) {
-        filter.until_s = horizon_s;
-        *warning = "requests that are dated in the future are left out";
-    }
     if (!read_rows(breakdown, &filter, query, answer))
         return false;
     if (filter.since_s != -INFINITY || !breakdown_has_too_many_periods(breakdown))
@@ -274,7 +270,7 @@ static void answer_series(struct breakdown *breakdown, struct filter *filter,
     end_by_now(filter, &extent);
     if (!cover_range(breakdown, filter, answer))
         return;
-    if (!read_series_rows(breakdown, *filter, has_dates_ahead, query, answer, &warning))
+    if (!read_series_rows(breakdown, *filter, query, answer, &warning))
         return;
     if (!cover_range(breakdown, filter, answer))
         return;
@@ -309,6 +305,7 @@ void api_series(const struct query *query, struct answer *answer)
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "every must be " EVERY_EXAMPLES);
         return;
     }
+    options.horizon_s = breakdown_horizon_s(&filter, seconds_of(clock_unix_ns()));
     struct workspace space;
     workspace_init(&space, &options, query);
     answer_series(&space.breakdown, &filter, query, answer);

@@ -15,6 +15,12 @@ bool grouping_parse(enum grouping *by, struct text name)
     return false;
 }
 
+double breakdown_horizon_s(const struct filter *filter, double now_s)
+{
+    double horizon_s = filter_horizon_s(now_s);
+    return filter->until_s == INFINITY && filter->since_s < horizon_s ? horizon_s : INFINITY;
+}
+
 void breakdown_init(struct breakdown *breakdown, const struct breakdown_options *options,
                     struct spill *spill)
 {
@@ -90,6 +96,18 @@ static bool add_to_group(struct breakdown *breakdown, const struct summary_row *
     return groups_add(&breakdown->groups, group_name_of(row, breakdown->options.by, band), row);
 }
 
+/* The rows can be read only once, so those that are dated ahead are kept until any other comes. */
+static void drop_rows_dated_ahead(struct breakdown *breakdown)
+{
+    struct breakdown_options options = breakdown->options;
+    size_t requests = breakdown->requests, undated = breakdown->undated;
+    breakdown_fini(breakdown);
+    breakdown_init(breakdown, &options, breakdown->spill);
+    breakdown->requests = requests;
+    breakdown->undated = undated;
+    breakdown->dated_ahead = requests - undated - 1;
+}
+
 bool breakdown_add(void *context, const struct summary_row *row)
 {
     struct breakdown *breakdown = context;
@@ -101,6 +119,13 @@ bool breakdown_add(void *context, const struct summary_row *row)
         breakdown->undated++;
         return options->by == BY_NOTHING ? true : add_to_group(breakdown, row);
     }
+    bool is_ahead = row->arrival_s >= options->horizon_s;
+    if (breakdown->has_range && is_ahead && breakdown->first_s < options->horizon_s) {
+        breakdown->dated_ahead++;
+        return true;
+    }
+    if (breakdown->has_range && !is_ahead && breakdown->first_s >= options->horizon_s)
+        drop_rows_dated_ahead(breakdown);
     int64_t period = period_number(&options->periods, row->arrival_s);
     widen_range(breakdown, row, period);
     if (breakdown_has_too_many_periods(breakdown))

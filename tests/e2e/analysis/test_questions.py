@@ -237,6 +237,18 @@ def test_periods_need_times_and_have_a_limit():
     assert result.returncode == 1 and "from 1970-01-01" in result.stderr
 
 
+@pytest.mark.parametrize("grouping", [[], ["--by", "model"]])
+@pytest.mark.parametrize("place", [0, 2, len(MIXED)])
+def test_a_request_dated_ahead_does_not_stretch_the_periods(place, grouping):
+    ahead = row(time.time() - START + 365 * 86400, model="misdated")
+    flags = ["--every", "1m", *grouping]
+    result = ask([*MIXED[:place], ahead, ahead, *MIXED[place:]], *flags)
+    assert (result.returncode, result.stdout) == (0, text_of(MIXED, *flags))
+    assert "left out 2 of 8 requests, which are dated in the future" in result.stderr
+    alone = json_of([ahead], *flags)
+    assert (alone["misdated"] if grouping else alone)[0]["request_count"] == 1
+
+
 @pytest.mark.parametrize("every", ["1M", "1min", "1 minute", "60 seconds"])
 def test_lengths_of_time_as_people_type_them(every):
     assert json_of(MIXED, "--every", every) == json_of(MIXED, "--every", "1m")
