@@ -7,6 +7,8 @@ enum {
     MAX_STALLS = 16
 };
 
+#define MIN_STALL_NS (50 * MILLISECOND_NS)
+
 struct stall {
     int64_t start_ns;
     int64_t length_ns;

@@ -274,12 +274,12 @@ void observer_note_backlog(struct observer *observer, bool has_backlog)
 }
 
 /* `blocked_ns` is all the time for which the client has held the engine back so far. */
-static void note_gap(struct observer *observer, int64_t now_ns, int64_t blocked_ns)
+static void note_gap(struct observer *observer, int64_t now_ns, int64_t blocked_ns, int64_t min_ns)
 {
     struct record *record = observer->reading.record;
     int64_t gap_ns =
         now_ns - record->last_output_ns - (blocked_ns - observer->blocked_before_output_ns);
-    if (gap_ns < 0)
+    if (gap_ns < min_ns)
         return;
     stall_add_gap(&observer->gaps, (struct stall){record->last_output_ns, gap_ns});
     if (gap_ns > record->max_stall_ns) {
@@ -296,7 +296,7 @@ static void count_output(struct observer *observer, int64_t now_ns)
     if (record->output_chunks == 1)
         record->first_output_ns = now_ns;
     else
-        note_gap(observer, now_ns, observer->blocked_ns);
+        note_gap(observer, now_ns, observer->blocked_ns, 0);
     record->last_output_ns = now_ns;
     observer->blocked_before_output_ns = observer->blocked_ns;
     if (reading->has_first_choices_output)
@@ -426,15 +426,23 @@ static void drop_wire_times(struct observer *observer)
         record->choices[i].first_output_ns = record->choices[i].last_output_ns = 0;
 }
 
+/* The silence after a stream's last output is a gap too. If the stream finished, a short one is
+ * only the time that its closing events took. */
+static void note_last_gap(struct observer *observer)
+{
+    const struct record *record = observer->reading.record;
+    int64_t blocked_ns = record->client_blocked_ns == UNKNOWN ? 0 : record->client_blocked_ns;
+    bool has_finished = record->outcome == OUTCOME_OK || reading_all_finished(&observer->reading);
+    if (record->first_output_ns)
+        note_gap(observer, record->end_ns, blocked_ns, has_finished ? MIN_STALL_NS : 0);
+}
+
 void observer_conclude(struct observer *observer, struct content *content)
 {
     struct reading *reading = &observer->reading;
     struct record *record = reading->record;
     observer->concluded = true;
-    /* The silence at the end of a stream that never finished is a stall too. */
-    if (record->first_output_ns && record->outcome != OUTCOME_OK && !reading_all_finished(reading))
-        note_gap(observer, record->end_ns,
-                 record->client_blocked_ns == UNKNOWN ? 0 : record->client_blocked_ns);
+    note_last_gap(observer);
     if (observer->lost_message)
         drop_wire_times(observer);
     reading_settle(reading);

@@ -7,7 +7,6 @@ enum {
 };
 
 static const int64_t min_pause_ns = MILLISECOND_NS;
-static const int64_t min_stall_ns = 50 * MILLISECOND_NS;
 static const int64_t min_lone_stall_ns = SECOND_NS; /* where no usual gap is known */
 
 void stall_add_gap(struct gaps *gaps, struct stall gap)
@@ -15,7 +14,7 @@ void stall_add_gap(struct gaps *gaps, struct stall gap)
     gaps->count++;
     gaps->pauses += gap.length_ns >= min_pause_ns;
     gaps->total_ns += gap.length_ns;
-    if (gap.length_ns < min_stall_ns)
+    if (gap.length_ns < MIN_STALL_NS)
         return;
     size_t place = gaps->kept;
     if (gaps->kept < MAX_STALLS)

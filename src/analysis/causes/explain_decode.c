@@ -71,8 +71,11 @@ static void explain_decode(struct inquiry *inquiry, const struct finding *stalls
                            double slow_reader_s)
 {
     const struct record *record = inquiry->record;
-    double whole_s = interval_length(stage_interval(record, STAGE_DECODE));
-    double own_s = stalls ? whole_s - stalls->seconds : whole_s;
+    struct interval decode = stage_interval(record, STAGE_DECODE);
+    double whole_s = interval_length(decode), own_s = whole_s;
+    /* A stall before the stream's finish can lie after the decode. */
+    for (size_t i = 0; stalls && i < stalls->interval_count; i++)
+        own_s -= interval_overlap(stalls->intervals[i], decode);
     /* The slow reader's time is not simply subtracted: an engine that timed its own decode may have
      * finished it while the client held up the stream. */
     if (slow_reader_s > 0)

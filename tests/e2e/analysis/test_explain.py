@@ -177,6 +177,12 @@ def test_several_stalls_add_up_and_each_culprit_is_named():
     assert [each["start_s"] for each in found["intervals"]] == [0.5, 2, 3]
 
 
+def test_stall_after_the_last_token_is_not_taken_out_of_the_decode():
+    it = row("it", 0, ("decode", 8), stalls=[(8, 20)], latency_s=28)
+    seconds = {each["kind"]: each["seconds"] for each in explain(it)["findings"]}
+    assert (seconds["stall"], seconds["decode"]) == (20, 8)
+
+
 def test_gap_that_held_tokens_would_fill_says_so():
     assert (
         "held output back" in largest(STALLED | {"output_length": 60, "output_chunks": 25})["text"]

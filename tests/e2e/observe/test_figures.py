@@ -102,6 +102,22 @@ def test_last_silence_is_a_stall(start, engine, ender):
     assert record["phase"] == "decode" and record["max_stall_s"] >= 0.05
 
 
+@pytest.mark.parametrize(
+    ("before", "rest"),
+    [(TOK * 8, STOP + DONE), (TOK * 8 + STOP, USE + DONE), (TOK * 8 + STOP, b"")],
+    ids=["finish", "usage", "end of the body"],
+)
+def test_silence_before_a_proper_end_is_a_stall(sidecar, engine, before, rest):
+    client = sidecar.request("POST", CHAT, ASK_STREAM)
+    call = engine.accept().start().send(before)
+    client.response().read_exactly(len(before))
+    time.sleep(0.1)
+    (call.send(rest) if rest else call).end()
+    record = sidecar.record()
+    assert record["outcome"] == "ok" and record["max_stall_s"] >= 0.1
+    assert [stall["length_s"] for stall in record["detail"]["stalls"]] == [record["max_stall_s"]]
+
+
 def aborted(tokens, **metrics):
     choice = {"index": 0, "message": {"content": "a" * tokens}, "finish_reason": "abort"}
     return {"choices": [choice], "usage": usage(3, tokens), "metrics": metrics}
