@@ -16,7 +16,8 @@ function finding(bands) {
   return [
     "By how many were in flight on arrival.",
     knee && `Latency turns up at ${knee.name}.`,
-    highest && `The SLO holds up to ${highest.name}.`,
+    highest?.slo_limit_reached && `The SLO holds up to ${highest.name}.`,
+    highest?.slo_limit_reached === false && "The load did not reach the limit for the SLO.",
   ]
     .filter(Boolean)
     .join(" ");

@@ -63,6 +63,7 @@ declare namespace Wire {
     name: string | null;
     latency_turns_up?: boolean;
     highest_meeting_slo?: boolean;
+    slo_limit_reached?: boolean;
   }
 
   interface Groups {

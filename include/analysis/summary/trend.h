@@ -46,6 +46,10 @@ struct point point_of_summary(const struct summary *summary);
 /* After a false, spill_problem says why. */
 MUST_CHECK bool point_of_rows(struct point *point, struct rows *rows, const struct slo *slo);
 double point_met_ratio(const struct point *point);
+/* A single miss among a few requests says nothing, and does not count. */
+bool point_missed_slo(const struct point *point);
+/* The last of them that has enough requests for a rise to show, or `count`. */
+size_t points_last_with_enough(const struct point *points, size_t count);
 /* Whether two of them have enough requests for a rise to show. */
 bool points_can_differ(const struct point *points, size_t count);
 
@@ -53,6 +57,8 @@ bool points_can_differ(const struct point *points, size_t count);
  * it either way. */
 MUST_CHECK bool capacity_init(struct capacity *capacity, struct breakdown *breakdown);
 void capacity_fini(struct capacity *capacity);
+/* Whether any load above the highest that met the SLO missed it. If not, that load is no limit. */
+bool capacity_reached_limit(const struct capacity *capacity);
 bool capacity_turns_up_at(const struct capacity *capacity, const struct group *group);
 bool capacity_is_highest_met(const struct capacity *capacity, const struct group *group);
 /* Its summary and a band's findings, into an open JSON object. False as above. */

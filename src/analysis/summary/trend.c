@@ -39,8 +39,7 @@ static bool is_judged(const struct point *point)
     return point->met + point->missed >= MIN_JUDGED_REQUESTS;
 }
 
-/* A single miss among a few requests says nothing. */
-static bool point_missed_slo(const struct point *point)
+bool point_missed_slo(const struct point *point)
 {
     return (is_judged(point) || point->missed > 1) &&
            slo_judge_counts(point->met, point->missed) == SLO_MISSED;
@@ -51,12 +50,19 @@ static bool has_enough(const struct point *point, enum slo_figure figure)
     return !isnan(point->times[figure].floor);
 }
 
+size_t points_last_with_enough(const struct point *points, size_t count)
+{
+    for (size_t i = count; i-- > 0;) {
+        if (has_enough(&points[i], SLO_LATENCY) || has_enough(&points[i], SLO_TTFT))
+            return i;
+    }
+    return count;
+}
+
 bool points_can_differ(const struct point *points, size_t count)
 {
-    size_t enough = 0;
-    for (size_t i = 0; i < count; i++)
-        enough += has_enough(&points[i], SLO_LATENCY) || has_enough(&points[i], SLO_TTFT);
-    return enough > 1;
+    size_t last = points_last_with_enough(points, count);
+    return last < count && points_last_with_enough(points, last) < last;
 }
 
 static bool is_up(const struct point *point, enum slo_figure figure, double usual_s)
@@ -130,6 +136,16 @@ void capacity_fini(struct capacity *capacity)
         summary_fini(&capacity->summaries[i]);
 }
 
+bool capacity_reached_limit(const struct capacity *capacity)
+{
+    size_t above = capacity->highest_met < capacity->count ? capacity->highest_met + 1 : 0;
+    for (size_t i = above; i < capacity->count; i++) {
+        if (point_missed_slo(&capacity->points[i]))
+            return true;
+    }
+    return false;
+}
+
 bool capacity_turns_up_at(const struct capacity *capacity, const struct group *group)
 {
     return capacity->rise.found && capacity->rise.first == group->index;
@@ -160,6 +176,7 @@ bool group_write_members(struct buf *out, const struct breakdown *breakdown, str
     if (breakdown->options.by == BY_CONCURRENCY) {
         emit_bool(emit_key(out, "latency_turns_up"), capacity_turns_up_at(capacity, group));
         emit_bool(emit_key(out, "highest_meeting_slo"), capacity_is_highest_met(capacity, group));
+        emit_bool(emit_key(out, "slo_limit_reached"), capacity_reached_limit(capacity));
     }
     return true;
 }

@@ -22,25 +22,55 @@ static const enum table_column load_columns[] = {
     COLUMN_REQUESTS, COLUMN_FAILED,   COLUMN_SLO,         COLUMN_QUEUE_P50,   COLUMN_TTFT_P50,
     COLUMN_TTFT_P99, COLUMN_TPOT_P50, COLUMN_LATENCY_P50, COLUMN_LATENCY_P99, COLUMN_END};
 
+static struct cell highest_load_cell(const struct capacity *capacity, size_t band)
+{
+    return cell_count(capacity->points[band].max_concurrency);
+}
+
+static struct cell met_cell(const struct capacity *capacity, size_t band)
+{
+    return cell_percent(point_met_ratio(&capacity->points[band]));
+}
+
+/* Of the bands above the highest that met the SLO, those before any that missed it. */
+static void print_unjudged_loads(const struct capacity *capacity)
+{
+    size_t first = capacity->highest_met + 1, end = first, met = 0, judged = 0;
+    for (; end < capacity->count && !point_missed_slo(&capacity->points[end]); end++) {
+        met += capacity->points[end].met;
+        judged += capacity->points[end].met + capacity->points[end].missed;
+    }
+    if (end > first)
+        printf("Above that and up to %s in flight, %zu of %zu met it, which is too few to judge: a "
+               "band takes %d.\n",
+               highest_load_cell(capacity, end - 1).text, met, judged, MIN_JUDGED_REQUESTS);
+}
+
 static void print_highest_met(const struct capacity *capacity)
 {
     size_t met = capacity->highest_met, missed = capacity->first_missed, none = capacity->count;
-    if (met < none)
-        printf("The highest load that met the SLO was %s in flight (%s of requests; the mark is "
-               "%.0f%%).\n",
-               cell_count(capacity->points[met].max_concurrency).text,
-               cell_percent(point_met_ratio(&capacity->points[met])).text, 100 * SLO_TARGET);
-    else if (missed == 0)
+    if (met < none) {
+        printf("%s %s in flight (%s of requests; the mark is %.0f%%).\n",
+               capacity_reached_limit(capacity)
+                   ? "The highest load that met the SLO was"
+                   : "The limit was not reached, so the engine may take more. The SLO was met at",
+               highest_load_cell(capacity, met).text, met_cell(capacity, met).text,
+               100 * SLO_TARGET);
+        print_unjudged_loads(capacity);
+    } else if (missed == none) {
+        printf("No load is shown to meet the SLO or to miss it: that takes %d judged requests in a "
+               "band.\n",
+               MIN_JUDGED_REQUESTS);
+    } else if (missed == 0) {
         printf("No load met the SLO for %.0f%% of requests.\n", 100 * SLO_TARGET);
-    else
+    } else {
         printf("No load is shown to meet the SLO: that takes %d judged requests in a band.\n",
                MIN_JUDGED_REQUESTS);
+    }
     if (missed < none)
         printf("It was %s missed at %s in flight, where %s met it.\n",
-               missed < met && met < none ? "also" : "first", capacity->names[missed],
-               cell_percent(point_met_ratio(&capacity->points[missed])).text);
-    else if (met < none)
-        puts("No load missed it, so the engine may take more.");
+               missed < met && met < none ? "nevertheless" : "first", capacity->names[missed],
+               met_cell(capacity, missed).text);
 }
 
 static void print_capacity(const struct capacity *capacity, bool has_slo)
@@ -54,8 +84,11 @@ static void print_capacity(const struct capacity *capacity, bool has_slo)
                cell_seconds(capacity->points[rise->first].times[rise->figure].p50).text,
                cell_seconds(rise->usual_s).text, capacity->names[rise->base]);
     else if (points_can_differ(capacity->points, capacity->count))
-        printf("Latency does not clearly turn up at any load seen, up to %s in flight.\n",
-               cell_count(capacity->points[capacity->count - 1].max_concurrency).text);
+        printf(
+            "Latency does not clearly turn up at any load with enough requests, up to %s in "
+            "flight.\n",
+            highest_load_cell(capacity, points_last_with_enough(capacity->points, capacity->count))
+                .text);
     else
         puts("Where latency turns up is unknown: that takes two loads of 10 requests or more.");
 }
@@ -163,7 +196,7 @@ static bool measure_names(struct breakdown *breakdown, int *width)
 
 static void add_marks(struct buf *line, const struct capacity *capacity, const struct group *group)
 {
-    if (capacity_is_highest_met(capacity, group))
+    if (capacity_is_highest_met(capacity, group) && capacity_reached_limit(capacity))
         buf_puts(line, " < highest to meet the SLO");
     if (capacity_turns_up_at(capacity, group))
         buf_puts(line, " < turns up");

@@ -274,6 +274,30 @@ def test_concurrency_shows_the_knee_and_the_highest_load_that_met_the_slo():
     assert text[2].startswith("Latency turns up at 7-8 in flight: median TTFT is 300.0 ms")
 
 
+def test_a_limit_that_was_not_reached_is_said_to_be_so():
+    rows = [row(i, concurrency=load) for load, n in ((1, 20), (2, 8), (3, 6)) for i in range(n)]
+    flags = ("--by", "concurrency", "--slo", SLO)
+    text = text_of(rows, *flags)
+    assert text.startswith("The limit was not reached") and "highest" not in text
+    assert "up to 3 in flight, 14 of 14 met it, which is too few to judge" in text
+    assert not json_of(rows, *flags)["1"]["slo_limit_reached"]
+
+    rows += [row(i, concurrency=4, ttft_s=1) for i in range(20)]
+    text = text_of(rows, *flags).splitlines()
+    assert text[0].startswith("The highest load that met the SLO was 1 in flight")
+    assert "up to 3 in flight, 14 of 14 met it" in text[1] and "first missed at 4" in text[2]
+    assert json_of(rows, *flags)["1"]["slo_limit_reached"]
+
+    rows += [row(i, concurrency=8) for i in range(20)]
+    assert text_of(rows, *flags).startswith("The limit was not reached")
+
+
+def test_a_load_with_too_few_requests_is_not_called_fast():
+    rows = [row(i, concurrency=load) for load in (1, 2) for i in range(20)]
+    text = text_of([*rows, row(0, concurrency=64, ttft_s=1.9)], "--by", "concurrency")
+    assert text.splitlines()[0].endswith("with enough requests, up to 2 in flight.")
+
+
 def test_callers_instances_and_files(tmp_path):
     rows = [row(0, caller="a", instance="x"), row(1, caller="b\x1b"), row(2, caller="b\x1b")]
     assert text_of(rows, "--by", "caller").startswith("The busiest caller is b?, with 66.7% of 3")
