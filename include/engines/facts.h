@@ -18,13 +18,14 @@ struct engine_facts {
     double progress; /* a figure that changes only when the engine computes something */
     struct loaded_models models;
     bool is_asleep;                    /* so the next request has to wait for a load */
+    bool is_paused;                    /* on purpose, so its probe's failure is no hang */
     bool offers_load[MAX_LOAD_ROUTES]; /* that route exists, and is safe to ask */
 };
 
 /* Only a route that is known to change nothing in the engine belongs here. */
 struct engine_route {
     const char *path;
-    void (*read)(struct text body, struct engine_facts *facts); /* of a 200 */
+    void (*read)(struct text body, struct engine_facts *facts); /* of a 200, or a probe's 503 */
     bool needs_key;
 };
 

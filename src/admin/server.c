@@ -151,10 +151,12 @@ static enum MHD_Result begin_request(struct admin *admin, struct admin_request *
 
 static void run_handler(struct admin_request *request)
 {
-    if (request->lane && request->query.services->proxy) {
-        proxy_await_records(request->query.services->proxy);
-        monitor_await_records(request->query.services->monitor);
-    }
+    const struct services *services = request->query.services;
+    if (request->lane && services->proxy)
+        proxy_await_records(services->proxy);
+    /* This can take as long as the engine does to answer, which a health check cannot spare. */
+    if (request->lane && services->proxy && request->route->lane != LANE_LIVE)
+        monitor_await_records(services->monitor);
     request->route->handle(&request->query, &request->answer);
     refuse_if_unwritten(&request->answer);
 }

@@ -92,6 +92,12 @@ static void read_metrics(struct text body, struct engine_facts *facts)
     facts->offers_load[0] = load->running != UNKNOWN;
 }
 
+/* /pause and /sleep, as for an update of the weights, make the probe fail too. */
+static void read_failed_probe(struct text body, struct engine_facts *facts)
+{
+    facts->is_paused = text_is(skim_member(body, "reason"), "\"sleeping\"");
+}
+
 const struct engine vllm_engine = {
     .name = "vLLM",
     .spellings = "vllm serve,-m vllm.entrypoints.cli.main serve,"
@@ -143,7 +149,7 @@ const struct engine vllm_engine = {
                           {"/v1/models", facts_read_max_model_len, .needs_key = true}},
                .load = {{"/metrics", read_metrics}},
                /* /health stays 200 while the engine's core is frozen. */
-               .probe = {"/health_generate?timeout_s=3"},
+               .probe = {"/health_generate?timeout_s=3", read_failed_probe},
                .key_flags = "--api-key",
                .key_variable = "VLLM_API_KEY",
                .logs_requests = true,

@@ -2,6 +2,7 @@
 
 enum {
     PATIENCE_FACTOR = 3,      /* times the estimated wait, which is already that of the slowest */
+    STEP_FACTOR = 2,          /* the same for a step, whose estimate allows for more */
     WORKING_FACTOR = 6,       /* a hung engine can spin, so using a CPU only earns it more time */
     MAX_JUDGED_REQUESTS = 64, /* the oldest, which are those that the engine is working on */
 };
@@ -45,8 +46,27 @@ void liveness_note_output(struct liveness *liveness, int64_t at_ns)
     end_silence(liveness, at_ns);
 }
 
+void liveness_note_probe(struct liveness *liveness, enum probe_result result, int64_t asked_ns)
+{
+    struct silence *silence = &liveness->silence;
+    if (!silence->length_ns || asked_ns < silence->start_ns)
+        return;
+    silence->probe = result;
+    if (result == PROBE_ANSWERED)
+        silence->step_ns = 0;
+}
+
+/* Outputs are seen only at ticks, so the step that was under way at the last one may have lasted
+ * until `to_ns`. */
+static void note_step(struct liveness *liveness, int64_t from_ns, int64_t to_ns)
+{
+    int64_t unseen_ns = larger(0, to_ns - larger(from_ns, liveness->tick_ns));
+    usual_waits_note_step(&liveness->waits, to_ns, liveness->ticked_step_ns + unseen_ns);
+}
+
 static void add_success(struct liveness *liveness, const struct record *record)
 {
+    note_step(liveness, record->dispatch_ns, record->end_ns);
     liveness_note_output(liveness, record->end_ns);
     const struct spell *spell = &liveness->spell;
     bool was_in_spell = record->dispatch_ns < spell->end_ns;
@@ -100,8 +120,8 @@ static void allow_for_first_output(struct liveness *liveness, const struct wait_
     struct wait_estimate wait = usual_waits_estimate(&liveness->waits, shape);
     struct patience patience = {unknown_patience_ns, unknown_patience_ns, 0};
     if (wait.is_known)
-        patience = (struct patience){PATIENCE_FACTOR * wait.prefill_ns,
-                                     PATIENCE_FACTOR * wait.output_ns, wait.longest_ns};
+        patience = (struct patience){STEP_FACTOR * wait.step_ns, PATIENCE_FACTOR * wait.output_ns,
+                                     wait.longest_ns};
     bool may_be_unloaded = shape->model != liveness->last_model ||
                            liveness->silence.start_ns - liveness->last_output_ns > unload_after_ns;
     if (evidence->is_asleep || (evidence->loads_on_demand && may_be_unloaded))
@@ -149,27 +169,39 @@ static void lengthen_silence(struct liveness *liveness, int64_t from_ns, int64_t
     if (!silence->length_ns)
         silence->start_ns = from_ns;
     silence->length_ns += to_ns - from_ns;
+    silence->step_ns += to_ns - from_ns;
     liveness->last_waiting_ns = to_ns;
 }
 
-static enum engine_state judge(const struct silence *silence, size_t waiting,
-                               const struct liveness_evidence *evidence)
+static bool shows_a_hang(const struct silence *silence, int64_t patience_ns,
+                         const struct process_evidence *processes)
 {
-    int64_t factor = evidence->is_computing || evidence->probe_answered ? WORKING_FACTOR : 1;
+    if (processes->is_stopped && silence->length_ns >= min_stopped_ns)
+        return true;
+    if (processes->is_computing || silence->probe == PROBE_PAUSED)
+        return false;
+    if (silence->probe == PROBE_FAILED && silence->step_ns >= silence->patience.probe_ns)
+        return true;
+    bool is_idle = processes->is_idle_sure && processes->idle_ns >= min_idle_ns;
+    return is_idle && silence->length_ns >= larger(min_idle_ns, patience_ns);
+}
+
+static enum engine_state judge(const struct silence *silence, size_t waiting,
+                               const struct process_evidence *processes)
+{
     int64_t patience_ns = silence->patience.usual_ns;
     if (waiting + silence->abandoned_requests <= 1)
         patience_ns = larger(patience_ns, silence->patience.lone_ns);
+    if (shows_a_hang(silence, patience_ns, processes))
+        return ENGINE_HUNG;
 
-    if (evidence->is_stopped && silence->length_ns >= min_stopped_ns)
-        return ENGINE_HUNG;
-    if (evidence->probe_failed && !evidence->is_computing &&
-        silence->length_ns >= silence->patience.probe_ns)
-        return ENGINE_HUNG;
-    if (evidence->idle_ns >= min_idle_ns && silence->length_ns >= larger(min_idle_ns, patience_ns))
-        return ENGINE_HUNG;
-    if (silence->length_ns < factor * larger(min_silence_ns, patience_ns))
+    bool seems_to_work = processes->is_computing || silence->probe == PROBE_ANSWERED;
+    int64_t allowed_ns = (seems_to_work ? WORKING_FACTOR : 1) * larger(min_silence_ns, patience_ns);
+    /* A probe that has only just failed takes nothing from the time that earlier ones earned. */
+    bool has_probe_failed = silence->probe == PROBE_FAILED;
+    if ((has_probe_failed ? silence->step_ns : silence->length_ns) < allowed_ns)
         return ENGINE_SERVING;
-    return evidence->probe_failed ? ENGINE_HUNG : ENGINE_SILENT;
+    return has_probe_failed ? ENGINE_HUNG : ENGINE_SILENT;
 }
 
 static void enter(struct liveness *liveness, enum engine_state state)
@@ -195,6 +227,8 @@ size_t liveness_tick(struct liveness *liveness, const struct attempt_view *views
         if (since_ns && since_ns < from_ns)
             from_ns = since_ns;
     }
+    if (waiting)
+        note_step(liveness, from_ns, now_ns);
     if (waiting || unanswered->count)
         lengthen_silence(liveness, from_ns, waiting ? now_ns : unanswered->end_ns);
     if (unanswered->end_ns > liveness->last_output_ns) {
@@ -204,14 +238,15 @@ size_t liveness_tick(struct liveness *liveness, const struct attempt_view *views
     }
     allow_for_requests(liveness, views, count, evidence);
 
-    bool has_evidence_of_hang = evidence->is_stopped || evidence->probe_failed;
+    bool has_evidence_of_hang =
+        evidence->processes.is_stopped || liveness->silence.probe == PROBE_FAILED;
     bool has_recovered = liveness->had_evidence_of_hang && !has_evidence_of_hang;
     bool has_lapsed = !has_evidence_of_hang && now_ns - liveness->last_waiting_ns > lapse_ns;
     bool has_only_refused =
         liveness->has_refused && !waiting && !liveness->silence.abandoned_requests;
     if (has_recovered || has_lapsed || has_only_refused)
         end_silence(liveness, now_ns);
-    enum engine_state state = judge(&liveness->silence, waiting, evidence);
+    enum engine_state state = judge(&liveness->silence, waiting, &evidence->processes);
     if (liveness->silence.length_ns && state != ENGINE_SERVING)
         enter(liveness, state);
 
@@ -219,5 +254,6 @@ size_t liveness_tick(struct liveness *liveness, const struct attempt_view *views
     liveness->unanswered = (struct unanswered){0};
     liveness->has_refused = false;
     liveness->tick_ns = now_ns;
+    liveness->ticked_step_ns = liveness->silence.step_ns;
     return with_engine;
 }

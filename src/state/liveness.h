@@ -4,18 +4,22 @@
  * clients that give up, and it does not count time in which nobody was waiting. */
 #pragma once
 
+#include "process_evidence.h"
 #include "record/attempt_view.h"
 #include "usual_wait.h"
 
 /* What is known apart from the traffic. */
 struct liveness_evidence {
-    bool is_stopped;     /* its processes are, by a signal or the freezer */
-    int64_t idle_ns;     /* for how long they have neither used a CPU nor waited for a disk */
-    bool is_computing;   /* they are using a CPU, or waiting for one or for a disk */
-    bool probe_answered; /* during this silence; these two are of its latest probe */
-    bool probe_failed;
+    struct process_evidence processes;
     bool loads_on_demand;
     bool is_asleep;
+};
+
+enum probe_result {
+    PROBE_UNKNOWN,
+    PROBE_ANSWERED,
+    PROBE_PAUSED, /* somebody has told the engine not to work */
+    PROBE_FAILED,
 };
 
 /* How long the present silence may last. */
@@ -41,6 +45,7 @@ struct liveness {
     int64_t last_output_ns;
     uint64_t last_model; /* of the latest request that succeeded */
     int64_t tick_ns;
+    int64_t ticked_step_ns; /* the silence's `step_ns` at that tick */
     int64_t last_waiting_ns;
     bool had_evidence_of_hang;
 
@@ -56,6 +61,8 @@ struct liveness {
     struct silence {
         int64_t start_ns;
         int64_t length_ns;
+        int64_t step_ns;         /* the part since a probe last showed that a step had ended */
+        enum probe_result probe; /* of its latest */
         size_t abandoned_requests;
         struct patience patience;
     } silence;
@@ -66,6 +73,8 @@ void liveness_init(struct liveness *liveness);
 void liveness_add_record(struct liveness *liveness, const struct record *record);
 /* The engine has shown that it computed something, though no client may have seen it yet. */
 void liveness_note_output(struct liveness *liveness, int64_t at_ns);
+/* One that was asked before the present silence began is ignored. */
+void liveness_note_probe(struct liveness *liveness, enum probe_result result, int64_t asked_ns);
 /* Returns how many of the requests in flight are with the engine. */
 size_t liveness_tick(struct liveness *liveness, const struct attempt_view *views, size_t count,
                      const struct liveness_evidence *evidence, int64_t now_ns);

@@ -1,5 +1,4 @@
-/* What the monitor's files share. monitor.c has its thread, monitor_records.c what it does with
- * each record, and monitor_status.c what it shows. */
+/* What the monitor's files share. */
 #pragma once
 
 #include <pthread.h>
@@ -35,9 +34,6 @@ struct monitor {
     struct process_reading reading;
     int64_t read_ns;
     struct liveness_evidence evidence;
-    double progress;
-    int64_t progress_ns;
-    int64_t probed_ns;
 
     struct queue held; /* of struct held_record, oldest first */
     size_t ever_held;
@@ -49,10 +45,41 @@ struct monitor {
     struct sample_ring ring;
 };
 
-/* All of these are called with the lock. */
+/* The thread's own, so it needs no lock. */
+struct watch {
+    struct attempt_view *views;
+    size_t view_count;
+    bool is_busy; /* some request is with the engine */
+
+    struct engine_question question; /* the one that is under way, if any */
+    struct span_id asked_run;
+    int64_t asked_ns;
+    int64_t probed_ns;
+    double progress; /* from the latest answer that had it */
+    int64_t progress_ns;
+};
+
+struct asker_answer;
+
+/* These three are called without the lock, and all the others with it. */
+void *monitor_run(void *context);
+struct process_reading monitor_read_processes(struct monitor *monitor);
+struct engine_facts monitor_read_answer(struct engine_question question,
+                                        const struct asker_answer *answer);
 
 /* monitor.c */
+void monitor_add_sample(struct monitor *monitor, struct engine_load load,
+                        struct process_usage usage, int64_t now_ns);
 void monitor_update_state(struct monitor *monitor, int64_t now_ns);
+
+/* monitor_questions.c */
+/* True if it has put a new question in `watch`, which the caller then asks. */
+bool monitor_choose_question(struct monitor *monitor, struct watch *watch, int64_t now_ns);
+/* Whether a question may become due though no request arrives. */
+bool monitor_has_more_to_ask(const struct monitor *monitor, int64_t now_ns);
+void monitor_note_answer(struct monitor *monitor, struct watch *watch,
+                         const struct asker_answer *answer, const struct engine_facts *facts,
+                         int64_t now_ns);
 
 /* monitor_records.c */
 bool monitor_wants_models(const struct monitor *monitor);

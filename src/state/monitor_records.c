@@ -60,10 +60,11 @@ static bool should_hold(const struct monitor *monitor, const struct record *reco
     const struct known_engine *known = &monitor->known;
     if (monitor->is_stopping || known->down_since_ns || !record->engine_status)
         return false;
+    if (now_ns - record->end_ns >= max_hold_ns)
+        return false;
     if (known->doubted_since_ns && now_ns - known->doubted_since_ns < max_hold_ns)
         return true;
-    return needs_context(monitor, record) && now_ns >= known->schedule.models_after_ns &&
-           now_ns - record->end_ns < max_hold_ns;
+    return needs_context(monitor, record) && now_ns >= known->schedule.models_after_ns;
 }
 
 static void describe_spell(const struct spell *spell, const struct record *record,

@@ -356,20 +356,29 @@ static bool waits_for_io(struct processes *processes)
     return false;
 }
 
+/* NULL if there is none. */
+static const struct engine_process *busiest_process(const struct processes *processes)
+{
+    const struct engine_process *busiest = NULL;
+    for (size_t i = 0; i < processes->count; i++) {
+        if (!busiest || processes->items[i].stat.own_ticks > busiest->stat.own_ticks)
+            busiest = &processes->items[i];
+    }
+    return busiest;
+}
+
 static struct process_reading summarize(struct processes *processes)
 {
     struct process_reading reading = {.usage = process_usage_unknown};
     memcpy(reading.last_exit, processes->last_exit, sizeof(reading.last_exit));
     if (processes->is_incomplete)
         return reading;
-    int64_t all_ticks = 0;
-    for (size_t i = 0; i < processes->count; i++)
-        all_ticks += processes->items[i].stat.own_ticks;
+    const struct engine_process *busiest = busiest_process(processes);
     reading.usage.stopped = 0;
     for (size_t i = 0; i < processes->count; i++) {
         const struct engine_process *process = &processes->items[i];
         reading.usage.stopped += is_stopped(process);
-        if (is_stopped(process) && BUSY_SHARE * process->stat.own_ticks >= all_ticks)
+        if (is_stopped(process) && BUSY_SHARE * process->stat.own_ticks >= busiest->stat.own_ticks)
             reading.is_busiest_stopped = true;
     }
     reading.usage.processes = (int64_t)processes->count;
@@ -379,18 +388,8 @@ static struct process_reading summarize(struct processes *processes)
     if (processes->knows_waits && processes->thread_count < MAX_THREADS)
         reading.usage.cpu_wait_ns = processes->wait_ns;
     reading.waits_for_io = waits_for_io(processes);
+    reading.sweep_ns = (int64_t)processes->thread_count * SECOND_NS / THREAD_FILES_PER_SECOND;
     return reading;
-}
-
-/* 0 if there is none. */
-static pid_t busiest_process(const struct processes *processes)
-{
-    const struct engine_process *busiest = NULL;
-    for (size_t i = 0; i < processes->count; i++) {
-        if (!busiest || processes->items[i].stat.own_ticks > busiest->stat.own_ticks)
-            busiest = &processes->items[i];
-    }
-    return busiest ? busiest->pid : 0;
 }
 
 struct processes *processes_new(pid_t keeper)
@@ -442,6 +441,7 @@ struct process_reading processes_read(struct processes *processes)
 
     struct process_reading reading = summarize(processes);
     /* A command such as `systemd-run --scope` moves the engine out of the keeper's cgroups. */
-    cgroup_read(processes->cgroup, busiest_process(processes), &reading.usage);
+    const struct engine_process *busiest = busiest_process(processes);
+    cgroup_read(processes->cgroup, busiest ? busiest->pid : 0, &reading.usage);
     return reading;
 }

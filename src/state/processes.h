@@ -8,10 +8,11 @@
 
 struct process_reading {
     struct process_usage usage; /* UNKNOWN for whatever cannot be read */
-    /* A stopped process has used at least a tenth of all their CPU time, so it is no mere helper.
-     */
+    /* A stopped process has used at least a tenth as much CPU time as the busiest, so it is no mere
+     * helper. */
     bool is_busiest_stopped;
     bool waits_for_io;  /* some thread is in uninterruptible sleep, and not because it is frozen */
+    int64_t sweep_ns;   /* how long it takes until every sleeping thread has been read again */
     char last_exit[16]; /* the name of the process that was last seen to have gone, or "" */
 };
 

@@ -14,6 +14,9 @@ enum {
     SAMPLES_TO_DROP_ONE = 16,
 };
 
+/* Attention makes a prefill grow faster than its prompt. */
+static const double step_exponent = 1.25;
+
 struct wait_shape wait_shape_of(const struct record *record)
 {
     uint64_t seed =
@@ -24,6 +27,30 @@ struct wait_shape wait_shape_of(const struct record *record)
         .max_tokens = record->max_tokens,
         .wants_stream = record->demand.wants_stream,
     };
+}
+
+void usual_waits_note_step(struct usual_waits *waits, int64_t at_ns, int64_t step_ns)
+{
+    int64_t second = at_ns / SECOND_NS;
+    struct longest_step *longest = &waits->steps[second % STEP_SECONDS];
+    if (longest->second != second || longest->ns < step_ns)
+        *longest = (struct longest_step){second, step_ns};
+}
+
+/* A wait in the engine's queue, or for a whole reply, is many steps and not one long one. */
+static int64_t longest_step_ns(const struct usual_waits *waits, int64_t from_ns, int64_t to_ns,
+                               int64_t end_ns)
+{
+    int64_t wait_ns = to_ns - from_ns, longest_ns = 0;
+    if (end_ns - from_ns >= (STEP_SECONDS - 2) * SECOND_NS)
+        return wait_ns;
+    /* A step is noted at the tick after its end, which may be in the next second. */
+    for (int64_t second = from_ns / SECOND_NS; second <= to_ns / SECOND_NS + 1; second++) {
+        const struct longest_step *step = &waits->steps[second % STEP_SECONDS];
+        if (step->second == second && step->ns > longest_ns)
+            longest_ns = step->ns;
+    }
+    return longest_ns < wait_ns ? longest_ns : wait_ns;
 }
 
 void usual_waits_add(struct usual_waits *waits, const struct record *record, bool was_called_silent)
@@ -38,6 +65,7 @@ void usual_waits_add(struct usual_waits *waits, const struct record *record, boo
         .shape = shape,
         .output_tokens = tokens->output != UNKNOWN ? tokens->output : record->output_chunks,
         .first_ns = first_output_ns - record->dispatch_ns,
+        .step_ns = longest_step_ns(waits, record->dispatch_ns, first_output_ns, record->end_ns),
         .total_ns = record->end_ns - record->dispatch_ns,
         .stall_ns = record->max_stall_ns,
         .was_called_silent = was_called_silent,
@@ -59,7 +87,8 @@ static struct wait_estimate estimate_from(const struct wait_sample *sample,
 {
     double prompt_growth = growth(shape->body_bytes, sample->shape.body_bytes, MIN_RATE_BYTES);
     int64_t prefill_ns = scaled(sample->first_ns, prompt_growth);
-    struct wait_estimate estimate = {true, prefill_ns, prefill_ns, prefill_ns, sample->stall_ns};
+    int64_t step_ns = scaled(sample->step_ns, pow(prompt_growth, step_exponent));
+    struct wait_estimate estimate = {true, step_ns, prefill_ns, prefill_ns, sample->stall_ns};
     if (shape->wants_stream)
         return estimate;
 
@@ -96,7 +125,7 @@ struct wait_estimate usual_waits_estimate(const struct usual_waits *waits,
             (sample->was_called_silent && !waits->trusts_silent_samples))
             continue;
         struct wait_estimate one = estimate_from(sample, shape);
-        rank(&slowest.prefill_ns, &next.prefill_ns, one.prefill_ns);
+        rank(&slowest.step_ns, &next.step_ns, one.step_ns);
         rank(&slowest.output_ns, &next.output_ns, one.output_ns);
         rank(&slowest.longest_ns, &next.longest_ns, one.longest_ns);
         rank(&slowest.stall_ns, &next.stall_ns, one.stall_ns);

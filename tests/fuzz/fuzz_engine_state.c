@@ -35,6 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (size_t i = 0; i < MAX_LOAD_ROUTES; i++)
             check_route(&routes->load[i], body);
         check_route(&routes->models, body);
+        check_route(&routes->probe, body);
     }
 
     struct record *record = record_new();

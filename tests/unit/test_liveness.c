@@ -77,6 +77,11 @@ static enum engine_state pass(struct scene *scene, int64_t ns)
     return scene->liveness.state;
 }
 
+static void probe(struct scene *scene, enum probe_result result)
+{
+    liveness_note_probe(&scene->liveness, result, scene->now_ns);
+}
+
 static void serve(struct scene *scene, struct ask ask, int64_t each_ns, int count)
 {
     while (count--) {
@@ -193,13 +198,13 @@ TEST(one_freeze_does_not_hide_the_next)
 TEST(a_stopped_process_is_hung_with_no_past_at_all)
 {
     struct scene *scene = scene_new();
-    scene->evidence.is_stopped = true;
+    scene->evidence.processes.is_stopped = true;
     assert_int_equal(pass(scene, 5 * SECOND_NS), ENGINE_SERVING);
     send_request(scene, small_whole);
     assert_int_equal(pass(scene, 2100 * MS), ENGINE_HUNG);
     end_request(scene, OUTCOME_CANCELLED);
     assert_int_equal(pass(scene, 100 * SECOND_NS), ENGINE_HUNG);
-    scene->evidence.is_stopped = false;
+    scene->evidence.processes.is_stopped = false;
     assert_int_equal(pass(scene, 100 * MS), ENGINE_SERVING);
     scene_free(scene);
 }
@@ -209,28 +214,89 @@ TEST(a_failed_probe_is_no_hang_during_one_long_step)
     struct scene *scene = warm_scene(small_stream);
     send_request(scene, (struct ask){200000, UNKNOWN, true, "m"});
     pass(scene, 6 * SECOND_NS);
-    scene->evidence.probe_failed = true;
+    probe(scene, PROBE_FAILED);
     assert_int_equal(pass(scene, 60 * SECOND_NS), ENGINE_SERVING);
     end_request(scene, OUTCOME_OK);
-    scene->evidence.probe_failed = false;
     scene_free(scene);
 
     scene = warm_scene(small_stream);
     send_request(scene, small_stream);
     pass(scene, 6 * SECOND_NS);
-    scene->evidence.probe_failed = true;
+    probe(scene, PROBE_FAILED);
     assert_int_equal(pass(scene, 100 * MS), ENGINE_HUNG);
     scene_free(scene);
+}
+
+static void answer_probes(struct scene *scene, int count)
+{
+    while (count--) {
+        assert_int_equal(pass(scene, 4 * SECOND_NS), ENGINE_SERVING);
+        probe(scene, PROBE_ANSWERED);
+    }
+}
+
+TEST(long_whole_replies_do_not_delay_what_a_failed_probe_shows)
+{
+    struct scene *scene = scene_new();
+    send_request(scene, small_whole);
+    answer_probes(scene, 15);
+    end_request(scene, OUTCOME_OK);
+    send_request(scene, small_whole);
+    pass(scene, 6 * SECOND_NS);
+    probe(scene, PROBE_FAILED);
+    assert_int_equal(pass(scene, 3 * SECOND_NS), ENGINE_HUNG);
+    scene_free(scene);
+}
+
+TEST(a_long_step_is_counted_from_the_last_probe_that_answered)
+{
+    struct scene *scene = scene_new();
+    serve(scene, small_stream, 5 * SECOND_NS, 1);
+    send_request(scene, small_stream);
+    answer_probes(scene, 10);
+    pass(scene, 7 * SECOND_NS);
+    probe(scene, PROBE_FAILED);
+    assert_int_equal(pass(scene, 2 * SECOND_NS), ENGINE_SERVING);
+    assert_int_equal(pass(scene, 2 * SECOND_NS), ENGINE_HUNG);
+    scene_free(scene);
+}
+
+TEST(an_engine_that_was_paused_on_purpose_is_not_hung)
+{
+    struct scene *scene = warm_scene(small_stream);
+    send_request(scene, small_stream);
+    pass(scene, 3 * SECOND_NS);
+    probe(scene, PROBE_PAUSED);
+    scene->evidence.processes =
+        (struct process_evidence){.idle_ns = 8 * SECOND_NS, .is_idle_sure = true};
+    assert_int_equal(pass(scene, 100 * SECOND_NS), ENGINE_SILENT);
+    scene_free(scene);
+}
+
+TEST(idleness_is_not_sure_until_every_thread_has_been_read)
+{
+    struct process_evidence evidence = {0};
+    struct process_reading reading = {.sweep_ns = 20 * SECOND_NS};
+    for (int second = 1; second <= 20; second++) {
+        assert_false(evidence.is_idle_sure);
+        process_evidence_update(&evidence, &reading.usage, &reading, SECOND_NS);
+    }
+    assert_true(evidence.is_idle_sure);
+    reading.waits_for_io = true;
+    process_evidence_update(&evidence, &reading.usage, &reading, SECOND_NS);
+    assert_true(evidence.is_computing && !evidence.idle_ns);
 }
 
 TEST(using_a_cpu_earns_time_and_using_none_shows_a_hang)
 {
     struct scene *scene = warm_scene(small_stream);
-    scene->evidence.is_computing = true;
+    scene->evidence.processes.is_computing = true;
     send_request(scene, small_stream);
     assert_int_equal(pass(scene, 59 * SECOND_NS), ENGINE_SERVING);
     assert_int_equal(pass(scene, 2 * SECOND_NS), ENGINE_SILENT);
-    scene->evidence = (struct liveness_evidence){.idle_ns = 8 * SECOND_NS};
+    scene->evidence.processes = (struct process_evidence){.idle_ns = 8 * SECOND_NS};
+    assert_int_equal(pass(scene, 100 * MS), ENGINE_SILENT);
+    scene->evidence.processes.is_idle_sure = true;
     assert_int_equal(pass(scene, 100 * MS), ENGINE_HUNG);
     scene_free(scene);
 }
@@ -275,6 +341,10 @@ int main(void)
         cmocka_unit_test(one_freeze_does_not_hide_the_next),
         cmocka_unit_test(a_stopped_process_is_hung_with_no_past_at_all),
         cmocka_unit_test(a_failed_probe_is_no_hang_during_one_long_step),
+        cmocka_unit_test(long_whole_replies_do_not_delay_what_a_failed_probe_shows),
+        cmocka_unit_test(a_long_step_is_counted_from_the_last_probe_that_answered),
+        cmocka_unit_test(an_engine_that_was_paused_on_purpose_is_not_hung),
+        cmocka_unit_test(idleness_is_not_sure_until_every_thread_has_been_read),
         cmocka_unit_test(using_a_cpu_earns_time_and_using_none_shows_a_hang),
         cmocka_unit_test(an_idle_engine_is_asked_nothing_and_a_busy_one_once_a_second),
     };

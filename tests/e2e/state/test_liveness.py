@@ -53,6 +53,7 @@ def test_a_wrapped_engine_starts_freezes_and_recovers(wrap, backend):
     assert wrapper.engine_status()["state"] == "starting"
     os.kill(pid, signal.SIGUSR1)
     assert wrapper.wait_until_ready().engine_status()["state"] == "serving"
+    wrapper.wait_until(lambda: wrapper.engine_status()["processes"], "read the processes")
 
     os.kill(pid, signal.SIGSTOP)
     client = wrapper.request("POST", CHAT, ASK)
@@ -78,6 +79,17 @@ def test_vllms_own_probe_shows_a_frozen_core(engine):
         client.whole_response()
         sidecar.records(2)
         assert sidecar.engine_status()["state"] == "serving"
+
+
+def test_a_paused_vllm_is_not_hung(engine):
+    engine.answers = state.vllm_answers()
+    engine.answers["/health_generate"] = lambda call: call.respond({"reason": "sleeping"}, 503)
+    with Sidecar(engine.url) as sidecar:
+        ask(sidecar, engine, state.as_vllm)
+        sidecar.request("POST", CHAT, ASK)
+        engine.accept()
+        sidecar.wait_for_engine(60, state="silent")
+        assert any(call.target.startswith("/health_generate") for call in engine.asked)
 
 
 def test_without_evidence_it_is_silent_though_clients_give_up(engine):
