@@ -15,7 +15,8 @@ struct otlp_writer {
 };
 
 void otlp_begin(struct otlp_writer *writer);
-/* Writes `count` of the group's spans, from `first`. The group must outlive the writer. */
+/* Writes `count` of the group's spans, from `first`. The group must live until the next has been
+ * added, or the writer has ended. */
 void otlp_add(struct otlp_writer *writer, const struct span_group *group, size_t first,
               size_t count);
 void otlp_end(struct otlp_writer *writer);

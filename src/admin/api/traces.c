@@ -1,6 +1,10 @@
 /* /api/traces/ID and /api/traces/ID/messages. */
+#include <malloc.h>
+
 #include "admin/handlers.h"
 #include "analysis/conversation/conversation.h"
+
+#define TRIM_INTERVAL_BYTES (16 * MIB)
 
 static bool read_id(const struct query *query, struct trace_id *id, struct answer *answer)
 {
@@ -26,19 +30,31 @@ static bool load_trace(const struct query *query, struct kept_trace *trace, stru
     return trace->groups.count > 0;
 }
 
+/* Releases each group once it is written, so that a large trace is not in memory twice. */
+static void write_trace(struct buf *out, const struct resource *resource, struct queue *groups)
+{
+    struct otlp_writer writer = {.out = out, .resource = resource};
+    struct span_group *previous = NULL; /* which the writer still needs */
+    size_t trimmed_at = 0;
+    otlp_begin(&writer);
+    for (struct span_group *group; (group = queue_pop(groups)); previous = group) {
+        otlp_add(&writer, group, 0, group->span_count);
+        span_group_release(previous);
+        if (out->len - trimmed_at >= TRIM_INTERVAL_BYTES) {
+            malloc_trim(0);
+            trimmed_at = out->len;
+        }
+    }
+    otlp_end(&writer);
+    span_group_release(previous);
+    buf_putc(out, '\n');
+}
+
 void api_get_trace(const struct query *query, struct answer *answer)
 {
     struct kept_trace trace = {0};
-    if (load_trace(query, &trace, answer)) {
-        struct otlp_writer writer = {.out = &answer->body, .resource = query->services->resource};
-        otlp_begin(&writer);
-        for (size_t i = 0; i < trace.groups.count; i++) {
-            const struct span_group *group = queue_at(&trace.groups, i);
-            otlp_add(&writer, group, 0, group->span_count);
-        }
-        otlp_end(&writer);
-        buf_putc(&answer->body, '\n');
-    }
+    if (load_trace(query, &trace, answer))
+        write_trace(&answer->body, query->services->resource, &trace.groups);
     span_groups_release(&trace.groups);
 }
 

@@ -14,18 +14,39 @@ enum {
     KEY_BYTES = 2 * sizeof(uint64_t) + 1,
 };
 
+/* Turns that resend their history add little. Thousands of unrelated ones in one trace would take
+ * many times their size as JSON values, so the conversation is cut off at this much. */
+#define MAX_HELD_BYTES (64 * MIB)
+
 struct merged_turn {
     const struct span_group *group;
     struct thread thread; /* without the instructions; shares messages with earlier turns */
     json_t *new_messages; /* those that no earlier turn had */
     json_t *unused_reply; /* a failed turn's reply, hidden until a later turn sends it back */
+    size_t edit_bytes;    /* the memory of its edits to earlier turns' messages */
 };
 
 struct conversation {
     struct merged_turn *turns;
     size_t count;            /* of the turns added so far */
     json_t *turn_by_message; /* maps a message's hash to the index of the latest turn that had it */
+    size_t held_bytes;
 };
+
+/* About how much memory jansson takes for it. */
+static size_t bytes_of(json_t *value)
+{
+    size_t bytes = 64 + json_string_length(value), index;
+    const char *key;
+    json_t *member;
+    json_array_foreach(value, index, member) {
+        bytes += 8 + bytes_of(member);
+    }
+    json_object_foreach(value, key, member) {
+        bytes += 96 + strlen(key) + bytes_of(member);
+    }
+    return bytes + (json_is_object(value) ? 192 : 0);
+}
 
 static const char *key_of(char key[KEY_BYTES], uint64_t hash)
 {
@@ -103,7 +124,7 @@ static bool has_version(const json_t *versions, uint64_t hash)
     return false;
 }
 
-static void note_edit(const struct merged_turn *turn, json_t *shown, struct sent_message edit)
+static void note_edit(struct merged_turn *turn, json_t *shown, struct sent_message edit)
 {
     if (message_hash(shown) == edit.hash ||
         has_version(json_object_get(shown, "other_choices"), edit.hash))
@@ -112,6 +133,7 @@ static void note_edit(const struct merged_turn *turn, json_t *shown, struct sent
         json_object_set_new(shown, "edits", json_array());
     json_object_set_new(edit.message, "request_id", request_id_of(turn));
     json_array_append(json_object_get(shown, "edits"), edit.message);
+    turn->edit_bytes += bytes_of(edit.message);
 }
 
 static void show_message(struct merged_turn *turn, json_t *message, const char *change)
@@ -218,6 +240,8 @@ static bool add_next_turn(struct conversation *conversation, struct turn_order *
     bool has_memory = input && matches && turn->thread.messages && turn->new_messages;
     if (has_memory)
         fill_turn(conversation, turn, input, matches, conversation->count + 1 == order->count);
+    conversation->held_bytes += turn->edit_bytes + bytes_of(turn->new_messages) +
+                                bytes_of(turn->unused_reply) + room * sizeof(struct sent_message);
     conversation->count++;
     free(matches);
     json_decref(input);
@@ -269,8 +293,10 @@ bool conversation_write(struct buf *out, const struct queue *groups, bool lost_t
                                             calloc(order.count + 1, sizeof(struct merged_turn)),
                                         .turn_by_message = json_object()};
     bool has_memory = conversation.turns != NULL;
-    while (has_memory && conversation.count < order.count)
+    while (has_memory && conversation.count < order.count &&
+           conversation.held_bytes < MAX_HELD_BYTES)
         has_memory = add_next_turn(&conversation, &order);
+    lost_turns |= conversation.count < order.count;
     json_t *root = has_memory ? to_json(&conversation, lost_turns) : NULL;
     bool written = root && json_dump_callback(root, append, out, JSON_COMPACT) == 0;
     buf_putc(out, '\n');

@@ -226,6 +226,15 @@ def test_the_text_that_met_the_size_limit_says_so(start, play):
     assert [m.get("truncated") for m in talk.messages()] == [True, True, None, True]
 
 
+def test_a_conversation_too_large_to_hold_keeps_its_first_turns_and_says_so(talk):
+    for turn in range(70):
+        talk.turn([said("user", f"{turn}.{n}") for n in range(2000)], said("assistant", "r"))
+    found = talk.read()
+    assert found["truncated"] and 30 < len(found["turns"]) < 70
+    assert [turn["request_id"] for turn in found["turns"][:2]] == ["r0", "r1"]
+    assert len(found["messages"]) == 2001 * len(found["turns"])
+
+
 def test_results_with_no_ids_are_named_by_their_order(talk):
     calls = [{"function": {"name": name, "arguments": {}}} for name in ("first", "second")]
     history = [said("assistant", "", tool_calls=calls), said("tool", "1"), said("tool", "2")]
