@@ -11,6 +11,7 @@
 /* History may be on the same disk, and begins to remove requests when less than 64 MiB is free. */
 #define SPARED_BYTES (128 * MIB)
 #define CHECK_INTERVAL_BYTES (4 * MIB)
+#define MAX_UNWRITTEN_BYTES (64 * MIB)
 
 static const char *fail(struct temp_file *temp, const char *cause)
 {
@@ -29,6 +30,16 @@ static bool create(struct temp_file *temp)
     return temp->fd >= 0 && unlink(path) == 0;
 }
 
+/* Pages that are not yet on the disk count towards a container's memory, and cannot be dropped. If
+ * they fill it, the kernel stalls every thread that allocates, and so the traffic. */
+static void write_back_older_part(const struct temp_file *temp, uint64_t size)
+{
+    if (size <= MAX_UNWRITTEN_BYTES)
+        return;
+    sync_file_range(temp->fd, 0, (off_t)(size - MAX_UNWRITTEN_BYTES),
+                    SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+}
+
 static const char *write_at(struct spill_file *file, uint64_t offset, struct text bytes)
 {
     struct temp_file *temp = (struct temp_file *)file;
@@ -40,6 +51,7 @@ static const char *write_at(struct spill_file *file, uint64_t offset, struct tex
             (uint64_t)disk.f_bavail * disk.f_frsize < SPARED_BYTES + CHECK_INTERVAL_BYTES)
             return fail(temp, "its disk has too little room");
         temp->checked_bytes = offset + CHECK_INTERVAL_BYTES;
+        write_back_older_part(temp, offset);
     }
     while (bytes.len) {
         ssize_t written = pwrite(temp->fd, bytes.data, bytes.len, (off_t)offset);
