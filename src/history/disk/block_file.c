@@ -107,8 +107,12 @@ bool block_file_read(struct block_file *file, int64_t id, unsigned columns, stru
     return database_finish(&file->database, statement) && ok;
 }
 
-static void compress(ZSTD_CCtx *compressor, struct text plain, struct buf *out)
+static void compress(ZSTD_CCtx *compressor, enum block_column column, struct text plain,
+                     struct buf *out)
 {
+    /* Every summary reads the rows. At -1 they take a tenth more room, and half the time to read.
+     */
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, column == BLOCK_ROWS ? -1 : 1);
     size_t room = ZSTD_compressBound(plain.len);
     if (!buf_reserve(out, room))
         return;
@@ -136,7 +140,6 @@ static bool make_compressor(struct block_file *file)
     file->compressor = ZSTD_createCCtx();
     if (!file->compressor)
         return check_memory(file, ERROR_NO_MEMORY);
-    ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_compressionLevel, 1);
     ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_checksumFlag, 1);
     return true;
 }
@@ -156,7 +159,7 @@ bool block_file_pack(struct block_file *file, const struct block *block, size_t 
         if (column == BLOCK_KEYS)
             buf_add(out, plain);
         else
-            compress(file->compressor, plain, out);
+            compress(file->compressor, column, plain, out);
         if (column == BLOCK_SEARCHED)
             add_padding(file);
         if (!check_memory(file, out->error))
