@@ -14,10 +14,11 @@ EXPLAIN = "tracecar explain --json"
 DIAGNOSIS = "The cache diagnosis"
 KEEPING = "Keeping history"
 HISTORY = "Asking a data directory"
+QUESTIONS = "Questions about all of a data directory"
 SPOOL = "The spool, at 2,000 small requests a second"
 
 TABLES = [CPU, LATENCY, HOLD_UP, MEMORY, DIAGNOSIS, WORKERS, LLAMA, SUMMARY, EXPLAIN]
-TABLES += [KEEPING, HISTORY, SPOOL, HARNESS]
+TABLES += [KEEPING, HISTORY, QUESTIONS, SPOOL, HARNESS]
 
 EVENT_CPU = {n: Figure(CPU, f"streamed event, {n:,} streams (µs)") for n in (100, 1000, 9000)}
 SMALL_CPU = Figure(CPU, "small request, 64 connections (µs)")
@@ -69,6 +70,19 @@ BY_TRACE = Figure(HISTORY, "a trace by its id (ms)")
 HOUR_SUMMARY = Figure(HISTORY, "a summary of one hour in 24 (s)")
 HISTORY_MEMORY = Figure(HISTORY, "peak RSS by then (MB)")
 WHOLE_SUMMARY = Figure(HISTORY, "a summary of all (s)")
+
+GROUPINGS = ("model", "session", "route", "caller", "instance", "file", "outcome", "concurrency")
+SUMMARIES_OF_ALL = {
+    Figure(QUESTIONS, "a summary (s)"): "/api/summary",
+    **{Figure(QUESTIONS, f"by periods of {e} (s)"): f"/api/series?every={e}" for e in ("1h", "1m")},
+    **{Figure(QUESTIONS, f"by {by} (s)"): f"/api/summary?by={by}" for by in GROUPINGS},
+}
+FIRST_SCREEN = Figure(QUESTIONS, "the questions of the viewer's first screen (s)")
+FRUITLESS_SEARCH = Figure(QUESTIONS, "a search that finds nothing (s)")
+QUESTION_MEMORY = Figure(QUESTIONS, "peak memory over idle (MiB)")
+MEMORY_AFTER = Figure(QUESTIONS, "memory over idle, 15 s later (MiB)")
+USUAL_P99 = Figure(QUESTIONS, "added latency with no question, p99 (µs)")
+P99_MEANWHILE = Figure(QUESTIONS, "added latency during summaries by session, p99 (µs)")
 
 SPOOL_IDLE_CPU = Figure(SPOOL, "its CPU for each, with a healthy collector (µs)")
 SPOOL_CPU = Figure(SPOOL, "its CPU for each, in an outage (µs)")

@@ -159,7 +159,8 @@ def machine(settings: Settings, results: Results) -> Iterator[str]:
 def sections(settings: Settings, results: Results) -> Iterator[str]:
     yield (
         f"Median (lowest–highest) of {settings.rounds} interleaved rounds; fewer for hold-ups, "
-        "memory and summary. Ratios are taken round by round, and nginx-again shows their noise."
+        "memory, summary and questions. Ratios are taken round by round, and nginx-again shows "
+        "their noise."
     )
     yield from target_table(results)
     yield from release_table(results)

@@ -20,6 +20,7 @@ import explain_rows
 import figures
 import history_rows
 import proxy_rows
+import question_rows
 import report
 import spool_rows
 import summary_rows
@@ -39,6 +40,7 @@ TRACECAR_ROWS: dict[str, Row] = {
     "history-cost": history_rows.cost,
     "history-trickle": history_rows.trickle,
     "history-size": history_rows.size,
+    "questions": question_rows.questions,
     "spool": spool_rows.spool,
     "summary": summary_rows.summary,
 }
@@ -83,6 +85,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, default=Path("build"), metavar="DIR", help="default: build")
     add("--tools", type=Path, metavar="DIR", help="default: $TOOLS, else tools in the build folder")
     add("--released", type=Path, default=Path(), metavar="FILE", help="the released binary")
+    add("--keep-history", type=Path, metavar="DIR", help="keep the 4 GB of `questions` there")
     add("--tracecar-flags", type=shlex.split, default=[], metavar="'FLAGS'", help="passed on")
     arguments = parser.parse_args()
 
@@ -106,7 +109,7 @@ def skip_what_is_unavailable(settings: Settings, only: list[str] | None) -> list
 
 
 def check_installed(settings: Settings) -> None:
-    needed = [settings.program(name) for name in ("engine", "load", "peak")]
+    needed = [settings.program(name) for name in ("engine", "load", "peak", "fill")]
     needed += [PROXIES[name].executable(settings) for name in settings.proxies]
     if missing := sorted({str(path) for path in needed if not path.exists()}):
         sys.exit(
@@ -141,6 +144,7 @@ def main() -> int:
             tools=arguments.tools.resolve(),
             released=arguments.released.resolve(),
             scratch=Path(scratch),
+            history_folder=(arguments.keep_history or Path(scratch)).resolve(),
             proxies=arguments.proxies,
             rounds=arguments.rounds,
             tracecar_flags=arguments.tracecar_flags,

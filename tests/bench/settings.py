@@ -25,6 +25,7 @@ class Settings:
     tools: Path
     released: Path
     scratch: Path
+    history_folder: Path  # the large data directories, which are made if they are not there
     proxies: list[str]
     rounds: int
     tracecar_flags: list[str]

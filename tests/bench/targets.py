@@ -1,10 +1,12 @@
 """What tracecar must reach, and what it measured."""
 
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import explain_rows
 import figures
+import question_rows
 import summary_rows
 from history_rows import KEPT, NOT_KEPT, SIZES, size_name
 from results import Figure, Results
@@ -17,6 +19,8 @@ from tracecar_rows import (
 
 # Flat is judged against nginx, since the kernel's own cost for an event grows with the sockets.
 FLAT_WITHIN = 1.15
+# The pages of the program and its libraries that a question touches stay resident.
+IDLE_WITHIN_MIB = 3
 # The defaults of --store-size and --max-fingerprint-size.
 STORES_MB = round(2 * 32 * 2**20 / 1e6)
 
@@ -32,6 +36,25 @@ class Target:
 
 def quotient(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top is not None and bottom else None
+
+
+def question_targets(results: Results) -> Iterator[Target]:
+    small, large = map(size_name, question_rows.SIZES)
+    for figure in (*figures.SUMMARIES_OF_ALL, figures.FIRST_SCREEN, figures.FRUITLESS_SEARCH):
+        label = figure.label.removesuffix(" (s)")
+        seconds = results.median(figure, small)
+        growth = quotient(results.median(figure, large), seconds)
+        yield Target(f"all of {small}: {label}", 1, " s", seconds)
+        yield Target(f"all of {large} ÷ {small}: {label}", 11, "×", growth)
+    for size in (small, large):
+        peak = results.median(figures.QUESTION_MEMORY, size)
+        after = results.median(figures.MEMORY_AFTER, size)
+        slowdown = quotient(
+            results.median(figures.P99_MEANWHILE, size), results.median(figures.USUAL_P99, size)
+        )
+        yield Target(f"all of {size}: peak memory over idle", 64, " MiB", peak)
+        yield Target(f"all of {size}: memory over idle, 15 s later", IDLE_WITHIN_MIB, " MiB", after)
+        yield Target(f"all of {size}: added p99 meanwhile ÷ its usual", 2, "×", slowdown)
 
 
 def evaluate(results: Results) -> list[Target]:
@@ -68,7 +91,8 @@ def evaluate(results: Results) -> list[Target]:
     diagnosis = ratio(figures.DIAGNOSIS_CPU, DIAGNOSIS_OFF, DIAGNOSIS_ON)
     lookup_growth = ratio(figures.LOOKUP_CPU, *map(lookup_name, CONVERSATIONS))
     seconds, seconds_growth = summary(figures.SUMMARY_TIME)
-    megabytes, megabytes_growth = summary(figures.SUMMARY_MEMORY)
+    megabytes, _ = summary(figures.SUMMARY_MEMORY)
+    tenfold_megabytes = results.median(figures.SUMMARY_MEMORY, summary_rows.TENFOLD)
     return [
         *(relative(figure, 1.2, "nginx", goal=1) for figure in event.values()),
         *(relative(figure, 0.8, "traefik") for figure in event.values()),
@@ -112,8 +136,9 @@ def evaluate(results: Results) -> list[Target]:
         *(kept(f, 50, " ms") for f in (figures.LATEST_PAGE, figures.BY_ID, figures.BY_TRACE)),
         kept(figures.HOUR_SUMMARY, 0.5, " s"),
         kept(figures.HISTORY_MEMORY, 100, " MB"),
+        *question_targets(results),
         Target("any question about 1,000,000 rows: time", 3, " s", seconds),
         Target("any question about 1,000,000 rows: peak RSS", 100, " MB", megabytes),
         Target("summary time: 10,000,000 rows ÷ 1,000,000", 11, "×", seconds_growth),
-        Target("summary peak RSS: 10,000,000 rows ÷ 1,000,000", 11, "×", megabytes_growth),
+        Target("summary peak RSS: 10,000,000 rows", 100, " MB", tenfold_megabytes),
     ]
