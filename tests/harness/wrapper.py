@@ -31,12 +31,17 @@ class Wrapper(Sidecar):
         return SimpleNamespace(url=self.wait_for_log(r"forwarding to (\S+)\n")[1])
 
     def descendants(self):
-        found = [self.process.pid]
-        for pid in found:
-            for path in Path(f"/proc/{pid}").glob("task/*/children"):
-                with contextlib.suppress(OSError):
-                    found += map(int, path.read_text().split())
-        return found[1:]
+        return descendants_of(self.process.pid)
+
+
+def descendants_of(ancestor):
+    """Parents come before their children."""
+    found = [ancestor]
+    for pid in found:
+        for path in Path(f"/proc/{pid}").glob("task/*/children"):
+            with contextlib.suppress(OSError):
+                found += map(int, path.read_text().split())
+    return found[1:]
 
 
 def is_gone(*pids):
