@@ -46,7 +46,7 @@ struct monitor {
 };
 
 /* The thread's own, so it needs no lock. */
-struct watch {
+struct monitor_watch {
     struct attempt_view *views;
     size_t view_count;
     bool is_busy; /* some request is with the engine */
@@ -67,17 +67,17 @@ struct process_reading monitor_read_processes(struct monitor *monitor);
 struct engine_facts monitor_read_answer(struct engine_question question,
                                         const struct asker_answer *answer);
 
-/* monitor.c */
+/* monitor_state.c */
 void monitor_add_sample(struct monitor *monitor, struct engine_load load,
                         struct process_usage usage, int64_t now_ns);
 void monitor_update_state(struct monitor *monitor, int64_t now_ns);
 
 /* monitor_questions.c */
 /* True if it has put a new question in `watch`, which the caller then asks. */
-bool monitor_choose_question(struct monitor *monitor, struct watch *watch, int64_t now_ns);
+bool monitor_choose_question(struct monitor *monitor, struct monitor_watch *watch, int64_t now_ns);
 /* Whether a question may become due though no request arrives. */
 bool monitor_has_more_to_ask(const struct monitor *monitor, int64_t now_ns);
-void monitor_note_answer(struct monitor *monitor, struct watch *watch,
+void monitor_note_answer(struct monitor *monitor, struct monitor_watch *watch,
                          const struct asker_answer *answer, const struct engine_facts *facts,
                          int64_t now_ns);
 

@@ -27,7 +27,8 @@ static bool may_ask(const struct monitor *monitor)
 }
 
 /* A hung engine is probed even with no requests, since nothing else would show that it is back. */
-static bool wants_probe(const struct monitor *monitor, const struct watch *watch, int64_t now_ns)
+static bool wants_probe(const struct monitor *monitor, const struct monitor_watch *watch,
+                        int64_t now_ns)
 {
     const struct liveness *liveness = &monitor->liveness;
     if (!watch->is_busy && liveness->state != ENGINE_HUNG)
@@ -36,7 +37,7 @@ static bool wants_probe(const struct monitor *monitor, const struct watch *watch
            now_ns - watch->probed_ns >= probe_interval_ns;
 }
 
-bool monitor_choose_question(struct monitor *monitor, struct watch *watch, int64_t now_ns)
+bool monitor_choose_question(struct monitor *monitor, struct monitor_watch *watch, int64_t now_ns)
 {
     struct known_engine *known = &monitor->known;
     if (watch->question.topic || !may_ask(monitor))
@@ -85,7 +86,7 @@ static enum probe_result probe_result_of(long status, const struct engine_facts 
     return !status || status == SERVICE_UNAVAILABLE ? PROBE_FAILED : PROBE_UNKNOWN;
 }
 
-static void note_progress(struct liveness *liveness, struct watch *watch, double progress,
+static void note_progress(struct liveness *liveness, struct monitor_watch *watch, double progress,
                           int64_t now_ns)
 {
     /* What it computed before this silence began says nothing about the silence. */
@@ -97,7 +98,7 @@ static void note_progress(struct liveness *liveness, struct watch *watch, double
     watch->progress_ns = now_ns;
 }
 
-static void note_facts(struct monitor *monitor, struct watch *watch,
+static void note_facts(struct monitor *monitor, struct monitor_watch *watch,
                        const struct engine_facts *facts, int64_t now_ns)
 {
     if (facts->models.is_known)
@@ -110,7 +111,7 @@ static void note_facts(struct monitor *monitor, struct watch *watch,
         note_progress(&monitor->liveness, watch, facts->progress, now_ns);
 }
 
-void monitor_note_answer(struct monitor *monitor, struct watch *watch,
+void monitor_note_answer(struct monitor *monitor, struct monitor_watch *watch,
                          const struct asker_answer *answer, const struct engine_facts *facts,
                          int64_t now_ns)
 {

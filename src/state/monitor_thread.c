@@ -12,14 +12,14 @@ static const int64_t reading_interval_ns = SECOND_NS;
 static const int64_t sleep_after_ns = SECOND_NS;
 static const int64_t sleep_ns = 3600 * SECOND_NS;
 
-static void forget_requests(struct watch *watch)
+static void forget_requests(struct monitor_watch *watch)
 {
     for (size_t i = 0; i < watch->view_count; i++)
         record_release(watch->views[i].record);
     free(watch->views);
 }
 
-static void list_requests(struct stash *stash, struct watch *watch)
+static void list_requests(struct stash *stash, struct monitor_watch *watch)
 {
     forget_requests(watch);
     watch->views = stash_list(stash, &watch->view_count);
@@ -27,7 +27,7 @@ static void list_requests(struct stash *stash, struct watch *watch)
         watch->view_count = 0;
 }
 
-static void judge(struct monitor *monitor, struct watch *watch, int64_t now_ns)
+static void judge(struct monitor *monitor, struct monitor_watch *watch, int64_t now_ns)
 {
     monitor->evidence.loads_on_demand = monitor->known.engine->routes.models.path != NULL;
     size_t with_engine = liveness_tick(&monitor->liveness, watch->views, watch->view_count,
@@ -38,7 +38,8 @@ static void judge(struct monitor *monitor, struct watch *watch, int64_t now_ns)
     monitor_update_state(monitor, now_ns);
 }
 
-static bool is_reading_due(const struct monitor *monitor, const struct watch *watch, int64_t now_ns)
+static bool is_reading_due(const struct monitor *monitor, const struct monitor_watch *watch,
+                           int64_t now_ns)
 {
     if (!monitor->processes || monitor->known.run.ending)
         return false;
@@ -47,6 +48,14 @@ static bool is_reading_due(const struct monitor *monitor, const struct watch *wa
         return !monitor->known.is_starting;
     bool is_needed = watch->is_busy || monitor->liveness.state != ENGINE_SERVING;
     return is_needed && now_ns - monitor->read_ns >= reading_interval_ns;
+}
+
+struct process_reading monitor_read_processes(struct monitor *monitor)
+{
+    pthread_mutex_lock(&monitor->reading_lock);
+    struct process_reading reading = processes_read(monitor->processes);
+    pthread_mutex_unlock(&monitor->reading_lock);
+    return reading;
 }
 
 /* Gives up the lock while it reads. */
@@ -65,7 +74,8 @@ static void read_processes(struct monitor *monitor, int64_t now_ns)
     monitor_add_sample(monitor, engine_load_unknown, reading.usage, now_ns);
 }
 
-static bool has_work(const struct monitor *monitor, const struct watch *watch, int64_t now_ns)
+static bool has_work(const struct monitor *monitor, const struct monitor_watch *watch,
+                     int64_t now_ns)
 {
     if (watch->question.topic || monitor_has_more_to_ask(monitor, now_ns))
         return true;
@@ -74,7 +84,7 @@ static bool has_work(const struct monitor *monitor, const struct watch *watch, i
     return now_ns - monitor->active_ns < sleep_after_ns;
 }
 
-static void ask(struct asker *asker, struct watch *watch, const char *key)
+static void ask(struct asker *asker, struct monitor_watch *watch, const char *key)
 {
     const struct engine_route *route = watch->question.route;
     const char *path = route ? route->path : NULL;
@@ -95,7 +105,7 @@ static bool try_to_sleep(struct monitor *monitor)
 void *monitor_run(void *context)
 {
     struct monitor *monitor = context;
-    struct watch watch = {0};
+    struct monitor_watch watch = {0};
     pthread_setname_np(pthread_self(), "monitor");
     for (int64_t wait_ns = 0;;) {
         struct asker_answer answer;
