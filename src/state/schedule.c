@@ -132,7 +132,9 @@ void schedule_note_answer(struct schedule *schedule, struct engine_question ques
     if (question.topic == TOPIC_MODELS && !facts->models.is_known)
         schedule->models_after_ns = now_ns + pause_after_failure_ns;
     if (question.topic == TOPIC_LOAD) {
-        int64_t for_size_ns = (int64_t)(body_bytes / BYTES_FOR_A_SECOND) * SECOND_NS;
-        schedule->load_after_ns = now_ns + routes->load_interval_ns + for_size_ns;
+        int64_t for_size_ns = (int64_t)body_bytes * SECOND_NS / BYTES_FOR_A_SECOND;
+        int64_t pause_ns =
+            for_size_ns > routes->load_interval_ns ? for_size_ns : routes->load_interval_ns;
+        schedule->load_after_ns = now_ns + pause_ns;
     }
 }

@@ -328,6 +328,20 @@ TEST(an_idle_engine_is_asked_nothing_and_a_busy_one_once_a_second)
     assert_in_range(count_questions("vLLM", busy, false), 19, 20);
 }
 
+TEST(a_large_answer_is_asked_for_less_often)
+{
+    const struct needs busy = {.is_busy = true};
+    struct engine_facts facts = facts_unknown();
+    struct schedule schedule;
+    schedule_init(&schedule, &vllm_engine.routes, true);
+    schedule.next_limit = MAX_LIMIT_ROUTES;
+    schedule.offers_load[0] = true;
+    struct engine_question question = schedule_next(&schedule, busy, SECOND_NS);
+    schedule_note_answer(&schedule, question, 200, &facts, 96 * KIB, SECOND_NS);
+    assert_int_equal(schedule_next(&schedule, busy, 2400 * MS).topic, TOPIC_NONE);
+    assert_int_equal(schedule_next(&schedule, busy, 2500 * MS).topic, TOPIC_LOAD);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -347,6 +361,7 @@ int main(void)
         cmocka_unit_test(idleness_is_not_sure_until_every_thread_has_been_read),
         cmocka_unit_test(using_a_cpu_earns_time_and_using_none_shows_a_hang),
         cmocka_unit_test(an_idle_engine_is_asked_nothing_and_a_busy_one_once_a_second),
+        cmocka_unit_test(a_large_answer_is_asked_for_less_often),
     };
     return cmocka_run_group_tests_name("liveness", tests, NULL, NULL);
 }
