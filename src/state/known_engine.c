@@ -149,6 +149,8 @@ void known_engine_doubt(struct known_engine *known, int64_t at_ns)
     const struct engine_routes *routes = known->schedule.routes;
     if (known->config->starts_engine || !routes->limits[0].path || routes->models.path)
         return;
+    if (known->schedule.lacks_recheck)
+        return;
     if (!schedule_is_unsure(&known->schedule))
         known->schedule.wants_recheck = true;
     known->doubted_since_ns = at_ns;

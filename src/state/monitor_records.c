@@ -42,7 +42,7 @@ static void learn_from(struct monitor *monitor, const struct record *record)
     if (known->engine == &engine_unknown && record->prompt_size && is_generation &&
         record->outcome == OUTCOME_OK)
         *monitor->config->measures_prompts = false;
-    schedule_note_request(&known->schedule);
+    schedule_note_request(&known->schedule, record->outcome == OUTCOME_OK);
     liveness_add_record(&monitor->liveness, record);
     if (record->outcome == OUTCOME_OK)
         monitor->evidence.is_asleep = false;

@@ -39,8 +39,12 @@ bool schedule_is_unsure(const struct schedule *schedule)
     return next_limit(schedule) || schedule->wants_recheck;
 }
 
-void schedule_note_request(struct schedule *schedule)
+void schedule_note_request(struct schedule *schedule, bool was_served)
 {
+    if (was_served) {
+        schedule->has_served = true;
+        schedule->is_loading = false;
+    }
     if (schedule->spare_lines < MAX_SPARE_LINES)
         schedule->spare_lines++;
 }
@@ -95,6 +99,9 @@ struct engine_question schedule_next(struct schedule *schedule, struct needs nee
         question = choose(schedule, needs, now_ns);
     if (question.topic != TOPIC_NONE)
         schedule->asked_ns = now_ns;
+    /* It is asked in any case, but in place of a sample. */
+    if (question.topic == TOPIC_RECHECK)
+        take_line(schedule, now_ns);
     return question;
 }
 
@@ -104,8 +111,11 @@ static void note_limits(struct schedule *schedule, long status)
     enum {
         MAX_ATTEMPTS = 3
     };
-    schedule->is_loading = status == SERVICE_UNAVAILABLE;
-    if (schedule->is_loading || (!status && ++schedule->failed_attempts < MAX_ATTEMPTS))
+    schedule->is_loading = status == SERVICE_UNAVAILABLE && !schedule->has_served;
+    if (schedule->is_loading)
+        return;
+    bool may_pass = !status || status == SERVICE_UNAVAILABLE;
+    if (may_pass && ++schedule->failed_attempts < MAX_ATTEMPTS)
         return;
     schedule->next_limit++;
     schedule->failed_attempts = 0;
@@ -123,6 +133,8 @@ void schedule_note_answer(struct schedule *schedule, struct engine_question ques
         if (question.route == &routes->load[i] && is_refused)
             schedule->offers_load[i] = false;
     }
+    if (question.route == &routes->limits[0])
+        schedule->lacks_recheck = is_refused;
     if (question.topic == TOPIC_LIMITS)
         note_limits(schedule, status);
     if (question.topic == TOPIC_RECHECK)

@@ -27,8 +27,10 @@ struct schedule {
 
     size_t next_limit;
     int failed_attempts;
-    bool is_loading; /* it answers 503 about its limits */
+    bool has_served;
+    bool is_loading; /* it answers 503 about its limits, and has not yet served a request */
     bool wants_recheck;
+    bool lacks_recheck; /* that route is refused, for want of a key, say */
     bool lacks_probe;
     bool offers_load[MAX_LOAD_ROUTES];
     size_t next_load;
@@ -54,7 +56,7 @@ bool schedule_is_learning(const struct schedule *schedule);
 /* Whether the limits are still to be learnt, or to be confirmed. */
 bool schedule_is_unsure(const struct schedule *schedule);
 /* A request has ended. */
-void schedule_note_request(struct schedule *schedule);
+void schedule_note_request(struct schedule *schedule, bool was_served);
 struct engine_question schedule_next(struct schedule *schedule, struct needs needs, int64_t now_ns);
 /* `status` is 0 if no answer came. */
 void schedule_note_answer(struct schedule *schedule, struct engine_question question, long status,

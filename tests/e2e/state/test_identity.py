@@ -141,6 +141,16 @@ def test_a_restart_that_no_request_met_is_a_new_run(sidecar, engine, play):
     assert first["detail"]["engine_run_id"] != last["detail"]["engine_run_id"]
 
 
+def test_a_route_that_wants_a_key_is_asked_only_once(sidecar, engine, play):
+    engine.answers = dict.fromkeys(state.sglang_answers(), lambda call: call.respond({}, 401))
+    play(sidecar, CHAT, ASK, state.as_sglang)
+    sidecar.record()
+    play(sidecar, CHAT, ASK, lambda call: call.peer.reset())
+    play(sidecar, CHAT, ASK, state.as_sglang)
+    sidecar.records(3)
+    assert engine.asked_paths() == list(engine.answers)
+
+
 def test_a_router_to_several_engines_is_left_alone(sidecar, engine, play):
     for reply in [state.as_vllm, state.as_llama_cpp] * 4:
         play(sidecar, CHAT, ASK, reply)

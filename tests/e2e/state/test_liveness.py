@@ -47,6 +47,14 @@ def test_an_engine_that_is_loading_is_starting(sidecar, engine):
     assert sidecar.wait_for_engine(state="serving")["limits"]["slots"] == 2
 
 
+def test_an_engine_that_serves_is_not_starting_though_a_route_answers_503(sidecar, engine):
+    engine.answers = state.vllm_answers()
+    engine.answers["/metrics"] = lambda call: call.respond({}, 503)
+    ask(sidecar, engine, state.as_vllm)
+    sidecar.wait_for_engine(state="serving", version="0.35.0")
+    assert engine.asked_paths().count("/metrics") == 3
+
+
 def test_a_wrapped_engine_starts_freezes_and_recovers(wrap, backend):
     wrapper = wrap(manners="loads")
     pid = started(wrapper).pid
