@@ -33,6 +33,7 @@ struct miss_cause {
 
 /* Zeroed, it is empty. */
 struct miss_summary {
+    int64_t diagnosed, missed; /* the rows that have a verdict, and those where it is a miss */
     int64_t counted;
     double missed_tokens;
     struct miss_cause *causes; /* by reason; NULL until there is a miss */
@@ -44,6 +45,8 @@ void miss_row_set_path(struct miss_row *row, struct text at);
 MUST_CHECK bool miss_summary_add(struct miss_summary *summary, const struct miss_row *row);
 void miss_summary_fini(struct miss_summary *summary);
 
+/* The share of the diagnosed rows that missed, or NAN. */
+double miss_summary_ratio(const struct miss_summary *summary);
 /* The causes that occurred, the costliest first. Returns their number. */
 size_t miss_summary_rank(const struct miss_summary *summary,
                          struct miss_cause ranked[MISS_REASON_COUNT]);

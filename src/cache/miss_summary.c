@@ -49,8 +49,10 @@ bool miss_summary_add(struct miss_summary *summary, const struct miss_row *row)
         summary->counted++;
         summary->missed_tokens += row->missed_tokens;
     }
+    summary->diagnosed += row->reason != MISS_UNKNOWN;
     if (!miss_reason_is_miss(row->reason))
         return true;
+    summary->missed++;
     if (!summary->causes)
         summary->causes = calloc(MISS_REASON_COUNT, sizeof(*summary->causes));
     if (!summary->causes)
@@ -74,6 +76,11 @@ bool miss_summary_add(struct miss_summary *summary, const struct miss_row *row)
 void miss_summary_fini(struct miss_summary *summary)
 {
     free(summary->causes);
+}
+
+double miss_summary_ratio(const struct miss_summary *summary)
+{
+    return summary->diagnosed ? (double)summary->missed / (double)summary->diagnosed : NAN;
 }
 
 static int by_cost(const void *first, const void *second)
@@ -114,6 +121,7 @@ void miss_summary_write_members(struct buf *out, const struct miss_summary *summ
     size_t count = miss_summary_rank(summary, ranked);
     emit_double(emit_key(out, "total_missed_tokens"),
                 summary->counted ? summary->missed_tokens : NAN);
+    emit_double(emit_key(out, "cache_miss_ratio"), miss_summary_ratio(summary));
     buf_putc(emit_key(out, "cache_misses"), '{');
     for (const struct miss_cause *cause = ranked; cause < ranked + count; cause++) {
         const struct miss_place *place = miss_cause_place(cause);

@@ -3,10 +3,15 @@
 
 #include "analysis/summary/summary_builder.h"
 
-#define COMPARISON_METHOD                                                                          \
-    "Medians: Mann-Whitney. Means: z-test. Tails and shares: Fisher's exact test. Rates: t-test\n" \
-    "over 20 slices of time. Requests that are slow together count as fewer. All figures share\n"  \
-    "one 4% chance of a false alarm (weighted Bonferroni)."
+/* tests/unit/test_comparison.c measures the rates that this states. */
+#define COMPARISON_METHOD                                                                         \
+    "Medians: Mann-Whitney. Means: z-test. Tails and shares: Fisher's exact test. Times, rates "  \
+    "and\n"                                                                                       \
+    "the workload must also differ over 20 slices of time, since requests in a queue are slow "   \
+    "together.\n"                                                                                 \
+    "On simulated runs that differ only by chance, some figure raised a false alarm in up to 5% " \
+    "of\n"                                                                                        \
+    "comparisons, and in up to 15% where the engine was busy 90% of the time or more."
 
 /* The figures that are not the mean or a percentile of a time. */
 enum aggregate {
@@ -15,6 +20,7 @@ enum aggregate {
     AGGREGATE_GOODPUT,
     AGGREGATE_MET,
     AGGREGATE_ERRORS,
+    AGGREGATE_MISSES,
     AGGREGATE_INPUT, /* this and the rest describe the workload */
     AGGREGATE_OUTPUT,
     AGGREGATE_CONCURRENCY,

@@ -13,12 +13,16 @@ enum {
 /* The chance of a false alarm, which the figures of each kind share equally. */
 static const double headline_chance = 0.025, other_chance = 0.015;
 
+/* Is added to a time before its logarithm is taken, since a wait may be zero. */
+static const double least_time_s = 1e-4;
+
 static const struct compared_figure aggregate_figures[AGGREGATE_COUNT] = {
     {"requests_per_s", "Throughput", UNIT_PER_SECOND, CHANGE_BETTER, true},
     {"output_tokens_per_s", "Output tokens", UNIT_PER_SECOND, CHANGE_BETTER, false},
     {"slo.goodput_per_s", "Goodput", UNIT_PER_SECOND, CHANGE_BETTER, false},
-    {"slo.met_ratio", "SLO met", UNIT_SHARE, CHANGE_BETTER, false},
+    {"slo.met_ratio", "SLO met", UNIT_SHARE, CHANGE_BETTER, true},
     {"error_ratio", "Failed", UNIT_SHARE, CHANGE_WORSE, false},
+    {"cache_miss_ratio", "Cache misses", UNIT_SHARE, CHANGE_WORSE, false},
     {"mean_input_tokens", "Prompt length", UNIT_NUMBER, CHANGE_DIFFERS, false},
     {"actual_output_tokens_stats.mean", "Output length", UNIT_NUMBER, CHANGE_DIFFERS, false},
     {"mean_concurrency", "Concurrency", UNIT_NUMBER, CHANGE_DIFFERS, false},
@@ -80,6 +84,13 @@ static size_t slice_of(const struct run *run, const struct summary_row *row, siz
     return slice_at(isnan(share) ? (double)index / (double)summary->requests : share);
 }
 
+static double miss_score(const struct summary_row *row)
+{
+    if (row->failed || row->miss.reason == MISS_UNKNOWN)
+        return NAN;
+    return miss_reason_is_miss(row->miss.reason);
+}
+
 /* Rates are sliced by when requests end, since a benchmark may send them all at once. */
 static bool score_aggregates(const struct run *run, size_t side, double hit_ratio,
                              struct scores scores[AGGREGATE_COUNT][2])
@@ -97,6 +108,7 @@ static bool score_aggregates(const struct run *run, size_t side, double hit_rati
             [AGGREGATE_GOODPUT] = verdict == SLO_MET,
             [AGGREGATE_MET] = verdict == SLO_UNKNOWN ? NAN : (double)(verdict == SLO_MET),
             [AGGREGATE_ERRORS] = row.failed,
+            [AGGREGATE_MISSES] = miss_score(&row),
             [AGGREGATE_INPUT] = row.input_tokens,
             [AGGREGATE_OUTPUT] = row.values[MEASURE_OUTPUT_TOKENS],
             [AGGREGATE_CONCURRENCY] = row.concurrency,
@@ -122,6 +134,7 @@ static double aggregate_value(const struct summary *summary, enum aggregate aggr
         rates.goodput_per_s,
         summary_met_ratio(summary),
         (double)summary->errors / (double)summary->requests,
+        miss_summary_ratio(&summary->misses),
         summary->mean_input_tokens,
         summary->stats[MEASURE_OUTPUT_TOKENS].of[STAT_MEAN],
         summary->mean_concurrency,
@@ -140,11 +153,12 @@ static double test_aggregate(const struct run runs[2], enum aggregate aggregate,
         return fewest < SLICE_COUNT ? NAN : significance_of_rates(scores, durations_s, change > 0);
     if (fewest < MIN_SAMPLES)
         return NAN;
-    if (aggregate == AGGREGATE_ERRORS)
-        return significance_of_shares(scores, 1); /* failures that come together are no less real */
+    /* Failures and misses that come together are no less real. */
+    if (aggregate == AGGREGATE_ERRORS || aggregate == AGGREGATE_MISSES)
+        return significance_of_shares(scores);
     if (aggregate == AGGREGATE_MET)
-        return significance_of_shares(scores, scores_clustering(scores));
-    return significance_of_means(scores, scores_clustering(scores));
+        return fmax(significance_of_shares(scores), significance_of_slices(scores));
+    return fmax(significance_of_means(scores), significance_of_slices(scores));
 }
 
 static void add_change(struct comparison *comparison, struct figure_change change)
@@ -180,6 +194,7 @@ struct pooled_values {
 struct measure_test {
     struct pooled_values pooled;
     struct scores scores[STAT_COUNT][2];
+    struct scores logarithms[2];
 };
 
 static int ascending(const void *first, const void *second)
@@ -239,6 +254,7 @@ static void score_value(struct measure_test *test, size_t side, size_t slice, do
     scores_add(&test->scores[STAT_P50][side], slice, rank_of(pooled, value));
     scores_add(&test->scores[STAT_P90][side], slice, value > pooled_percentile(pooled, 0.9));
     scores_add(&test->scores[STAT_P99][side], slice, value > pooled_percentile(pooled, 0.99));
+    scores_add(&test->logarithms[side], slice, logf((float)(value + least_time_s)));
 }
 
 static bool score_measures(const struct run *run, size_t side,
@@ -256,8 +272,9 @@ static bool score_measures(const struct run *run, size_t side,
 }
 
 static double test_statistic(const struct stats *stats[2], enum statistic statistic,
-                             const struct scores scores[2])
+                             const struct measure_test *test)
 {
+    const struct scores *scores = test->scores[statistic];
     /* With under ten requests in each tail, not even the largest change could stand out. */
     static const size_t needed[STAT_COUNT] = {MIN_SAMPLES, MIN_SAMPLES, 100, 1000};
     for (size_t side = BEFORE; side <= AFTER; side++) {
@@ -269,13 +286,22 @@ static double test_statistic(const struct stats *stats[2], enum statistic statis
     double score_change = scores_mean(&scores[AFTER]) - scores_mean(&scores[BEFORE]);
     if (statistic_change * score_change <= 0)
         return 1;
+    /* A queue that grows without end makes its run's slices differ so much that nothing stands out
+     * among them. Their logarithms still show times that are many times longer. */
+    double of_slices = significance_of_slices(scores);
+    double log_change =
+        scores_mean(&test->logarithms[AFTER]) - scores_mean(&test->logarithms[BEFORE]);
+    if (statistic_change * log_change > 0) {
+        of_slices = fmin(of_slices, significance_of_slices(test->logarithms));
+        of_slices = fmin(of_slices, significance_of_pairs(test->logarithms));
+    }
     if (statistic <= STAT_P50)
-        return significance_of_means(scores, scores_clustering(scores));
-    return significance_of_shares(scores, scores_clustering(scores));
+        return fmax(significance_of_means(scores), of_slices);
+    return fmax(significance_of_shares(scores), of_slices);
 }
 
 static void compare_measure(struct comparison *comparison, const struct run runs[2],
-                            enum measure measure, struct scores scores[STAT_COUNT][2])
+                            enum measure measure, const struct measure_test *test)
 {
     const struct stats *stats[] = {&runs[BEFORE].summary->stats[measure],
                                    &runs[AFTER].summary->stats[measure]};
@@ -290,7 +316,7 @@ static void compare_measure(struct comparison *comparison, const struct run runs
                        .aggregate = AGGREGATE_COUNT,
                        .statistic = statistic_names[statistic],
                        .values = {stats[BEFORE]->of[statistic], stats[AFTER]->of[statistic]},
-                       .p_value = test_statistic(stats, statistic, scores[statistic])});
+                       .p_value = test_statistic(stats, statistic, test)});
 }
 
 static bool compare_measures(struct comparison *comparison, const struct run runs[2])
@@ -303,7 +329,7 @@ static bool compare_measures(struct comparison *comparison, const struct run run
         ok = score_measures(&runs[side], side, tests);
     for (enum measure measure = 0; ok && measure < SUMMARISED_COUNT; measure++) {
         if (measure_is_time(measure))
-            compare_measure(comparison, runs, measure, tests[measure].scores);
+            compare_measure(comparison, runs, measure, &tests[measure]);
     }
     free(tests);
     return ok;

@@ -51,6 +51,18 @@ static void warn_of_load(struct comparison *comparison)
     }
 }
 
+static double rise_of(const struct figure_change *change)
+{
+    return change->values[AFTER] - change->values[BEFORE];
+}
+
+/* Hits that rose as the misses fell, or fell as they rose, are a result and not the workload. */
+static bool follows_misses(struct comparison *comparison, const struct figure_change *hits)
+{
+    const struct figure_change *misses = significant_change(comparison, AGGREGATE_MISSES);
+    return misses && rise_of(misses) * rise_of(hits) < 0;
+}
+
 void workload_add_warnings(struct comparison *comparison)
 {
     struct figure_change *input = significant_change(comparison, AGGREGATE_INPUT);
@@ -60,7 +72,7 @@ void workload_add_warnings(struct comparison *comparison)
         input->warning = "the prompt lengths differ";
     if (output && differ(output->values[BEFORE], output->values[AFTER]))
         output->warning = "the output lengths differ";
-    if (hits && fabs(hits->values[AFTER] - hits->values[BEFORE]) > hit_ratio_tolerance)
+    if (hits && fabs(rise_of(hits)) > hit_ratio_tolerance && !follows_misses(comparison, hits))
         hits->warning = "the cache hits differ";
     warn_of_load(comparison);
 }

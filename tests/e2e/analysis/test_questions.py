@@ -423,6 +423,31 @@ def test_compare_warns_of_another_workload(before, change, warning):
     assert f"\nWarning: {warning} (" in text and "Better" not in text
 
 
+def test_compare_sees_that_cache_misses_fell(tmp_path):
+    def turns(**later):
+        first = {"cache_miss_reason": "none", "cached_tokens": 0}
+        return [row(i, **(first if i < 4 else later)) for i in range(24)]
+
+    (before := tmp_path / "before").write_text(
+        lines(turns(cache_miss_reason="not_reused", cached_tokens=0, missed_tokens=90))
+    )
+    after = turns(cache_miss_reason="none", cached_tokens=90)
+    found = json_of(after, before, command="compare")
+    change = found["changes"]["cache_miss_ratio"]
+    assert (change["before"], change["after"]) == (pytest.approx(20 / 24), 0)
+    assert (change["verdict"], found["warnings"]) == ("better", [])
+    assert found["before"]["cache_miss_ratio"] == change["before"]
+    assert text_of(after, before, command="compare").startswith("Better: Cache misses -83.3 pts")
+
+
+def test_compare_sees_that_misses_of_the_slo_fell(tmp_path):
+    (before := tmp_path / "before").write_text(
+        lines(row(i, ttft_s=0.1 if i < 4 else 1) for i in range(24))
+    )
+    found = json_of([row(i) for i in range(24)], "--slo", SLO, before, command="compare")
+    assert found["changes"]["slo.met_ratio"]["verdict"] == "better"
+
+
 def test_more_throughput_at_one_concurrency_is_a_result(before):
     found = json_of(sample(2, gap=0.8, concurrency=4), before, command="compare")
     assert (found["changes"]["requests_per_s"]["verdict"], found["warnings"]) == ("better", [])

@@ -46,6 +46,7 @@ def test_definitions():
         **dict.fromkeys(("mean_concurrency", "max_concurrency", "total_output_tokens")),
         "cache_misses": {},
         "total_missed_tokens": None,
+        "cache_miss_ratio": None,
         "request_count": 6,
         "success_count": 4,
         "error_count": 2,
