@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/summary/capacity.h"
 #include "analysis/summary/series.h"
-#include "analysis/summary/trend.h"
 #include "answer.h"
 #include "base/emit.h"
 #include "commands/commands.h"
@@ -219,5 +219,6 @@ int summary_main(int argc, char **argv)
     }
     arguments.options.horizon_s =
         breakdown_horizon_s(&arguments.filter, seconds_of(clock_unix_ns()));
+    arguments.options.numbers_kinds = !arguments.json;
     return run(&arguments, argv + optind, (size_t)(argc - optind));
 }

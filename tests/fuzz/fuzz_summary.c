@@ -157,7 +157,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct slo slo = {{0.5, 0.05, 0}};
     struct spill spill = SPILL(NULL, NULL);
     struct breakdown breakdown;
-    breakdown_init(&breakdown, &(struct breakdown_options){BY_CONCURRENCY, {1000000, utc}, 20, slo},
+    breakdown_init(&breakdown,
+                   &(struct breakdown_options){.by = BY_CONCURRENCY,
+                                               .periods = {1000000, utc},
+                                               .max_periods = 20,
+                                               .horizon_s = INFINITY,
+                                               .slo = slo},
                    &spill);
     struct rows runs[2] = {0};
     struct queue records = {0};

@@ -5,6 +5,7 @@
 
 #include "analysis/summary/filter.h"
 #include "analysis/summary/groups.h"
+#include "analysis/summary/kinds.h"
 #include "analysis/summary/periods.h"
 #include "analysis/summary/summary_builder.h"
 
@@ -29,6 +30,7 @@ struct breakdown_options {
     size_t max_periods; /* of all groups together */
     double horizon_s;   /* of periods; from breakdown_horizon_s */
     struct slo slo;
+    bool numbers_kinds; /* for trend.h; BY_CONCURRENCY implies it */
 };
 
 struct breakdown {
@@ -38,6 +40,7 @@ struct breakdown {
      * rows then go straight to `by_period`. */
     struct groups groups;
     struct period_rows by_period;
+    struct kinds kinds;
     size_t requests;
     size_t undated;         /* those that are left out, since they can be put in no period */
     size_t dated_ahead;     /* those that are left out, since they arrived past the horizon */

@@ -26,7 +26,8 @@ struct summary_row {
     double duration_s; /* to its end, even if that is no sample of latency */
     double input_tokens;
     double concurrency;
-    int status; /* sent to the client, or 0 */
+    int status;    /* sent to the client, or 0 */
+    uint32_t kind; /* as kinds.h has numbered it, or 0 */
     bool failed;
     bool cancelled;
     struct miss_row miss;

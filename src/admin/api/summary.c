@@ -1,8 +1,8 @@
 /* /api/summary and /api/series */
 #include <stdlib.h>
 
+#include "analysis/summary/capacity.h"
 #include "analysis/summary/series.h"
-#include "analysis/summary/trend.h"
 #include "base/emit.h"
 #include "dates.h"
 #include "io/clock.h"

@@ -254,7 +254,7 @@ static void score_value(struct measure_test *test, size_t side, size_t slice, do
     scores_add(&test->scores[STAT_P50][side], slice, rank_of(pooled, value));
     scores_add(&test->scores[STAT_P90][side], slice, value > pooled_percentile(pooled, 0.9));
     scores_add(&test->scores[STAT_P99][side], slice, value > pooled_percentile(pooled, 0.99));
-    scores_add(&test->logarithms[side], slice, logf((float)(value + least_time_s)));
+    scores_add(&test->logarithms[side], slice, log(value + least_time_s));
 }
 
 static bool score_measures(const struct run *run, size_t side,

@@ -29,12 +29,17 @@ void breakdown_init(struct breakdown *breakdown, const struct breakdown_options 
                                     .groups = GROUPS(spill),
                                     .by_period.count = options->max_periods};
     breakdown->groups.is_numbered = options->by == BY_CONCURRENCY;
+    breakdown->options.numbers_kinds |= options->by == BY_CONCURRENCY;
+    breakdown->kinds.ignores_instance =
+        !options->periods.every_us &&
+        (options->by == (enum grouping)LABEL_INSTANCE || options->by == (enum grouping)LABEL_FILE);
 }
 
 void breakdown_fini(struct breakdown *breakdown)
 {
     groups_fini(&breakdown->groups);
     period_rows_fini(&breakdown->by_period);
+    kinds_fini(&breakdown->kinds);
 }
 
 static char *write_number_before(char *end, int64_t number)
@@ -90,9 +95,19 @@ static void widen_range(struct breakdown *breakdown, const struct summary_row *r
     breakdown->has_range = true;
 }
 
-static bool add_to_group(struct breakdown *breakdown, const struct summary_row *row)
+/* `period` is used only if the rows go straight to their periods. */
+static bool keep_row(struct breakdown *breakdown, const struct summary_row *row, int64_t period)
 {
     char band[BAND_NAME_BYTES];
+    struct summary_row numbered;
+    if (breakdown->options.numbers_kinds) {
+        numbered = *row;
+        row = &numbered;
+        if (!kinds_number(&breakdown->kinds, &numbered))
+            return false;
+    }
+    if (breakdown->options.by == BY_NOTHING && breakdown->options.periods.every_us)
+        return period_rows_add(&breakdown->by_period, breakdown->spill, period, row);
     return groups_add(&breakdown->groups, group_name_of(row, breakdown->options.by, band), row);
 }
 
@@ -114,10 +129,10 @@ bool breakdown_add(void *context, const struct summary_row *row)
     const struct breakdown_options *options = &breakdown->options;
     breakdown->requests++;
     if (!options->periods.every_us)
-        return add_to_group(breakdown, row);
+        return keep_row(breakdown, row, 0);
     if (!period_can_hold(row->arrival_s)) {
         breakdown->undated++;
-        return options->by == BY_NOTHING ? true : add_to_group(breakdown, row);
+        return options->by == BY_NOTHING ? true : keep_row(breakdown, row, 0);
     }
     bool is_ahead = row->arrival_s >= options->horizon_s;
     if (breakdown->has_range && is_ahead && breakdown->first_s < options->horizon_s) {
@@ -130,9 +145,7 @@ bool breakdown_add(void *context, const struct summary_row *row)
     widen_range(breakdown, row, period);
     if (breakdown_has_too_many_periods(breakdown))
         return true;
-    if (options->by == BY_NOTHING)
-        return period_rows_add(&breakdown->by_period, breakdown->spill, period, row);
-    return add_to_group(breakdown, row);
+    return keep_row(breakdown, row, period);
 }
 
 void breakdown_cover(struct breakdown *breakdown, double since_s, double until_s)

@@ -117,6 +117,7 @@ bool row_bytes_read(struct summary_row *row, struct text bytes)
     for (enum label label = 0; label < LABEL_FILE; label++)
         row->labels[label] = unpack_text(&in);
     row->labels[LABEL_FILE] = NO_TEXT;
+    row->kind = 0;
 
     struct miss_row *miss = &row->miss;
     uint64_t reason = unpack_number(&in);

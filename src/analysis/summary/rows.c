@@ -1,4 +1,4 @@
-/* An item of the list is the name as a packed text, then the row as in row_bytes.h. */
+/* An item of the list is the name as a packed text, the kind, then the row as in row_bytes.h. */
 #include "analysis/summary/rows.h"
 
 #include "analysis/summary/row_bytes.h"
@@ -9,6 +9,7 @@ bool rows_add_named(struct rows *rows, struct spill *spill, struct text name,
     struct buf *item = &spill->scratch;
     buf_clear(item);
     pack_text(item, name);
+    pack_number(item, row->kind);
     row_bytes_write_unlabelled(item, row);
     return !item->error && spill_list_add(&rows->list, spill, buf_text(item));
 }
@@ -49,10 +50,12 @@ bool row_cursor_next(struct row_cursor *cursor)
         cursor->left.part_count--;
     }
     unpack_text(&item);
+    uint32_t kind = (uint32_t)unpack_number(&item);
     if (!row_bytes_read(&cursor->row, item.rest)) {
         cursor->items.failed = true;
         return false;
     }
+    cursor->row.kind = kind;
     if (cursor->row.failed)
         forget_measures(&cursor->row);
     return true;

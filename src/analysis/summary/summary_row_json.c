@@ -185,5 +185,6 @@ const char *summary_row_parse(struct summary_row *row, struct text line, struct 
         row->labels[label] = label_of(row->labels[label], line, scratch);
     row->labels[LABEL_FILE] = NO_TEXT;
     row->packed_figures = NO_TEXT;
+    row->kind = 0;
     return scratch->error ? "out of memory" : NULL;
 }

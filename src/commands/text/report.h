@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/compare/comparison.h"
-#include "analysis/summary/trend.h"
+#include "analysis/summary/capacity.h"
 
 /* Counts, a table of percentiles, and histograms of TTFT and latency. */
 MUST_CHECK bool report_print(struct breakdown *breakdown);
@@ -14,10 +14,15 @@ MUST_CHECK bool report_print_periods(struct breakdown *breakdown);
 
 void report_print_comparison(const struct comparison *comparison);
 
-static inline const char *report_baseline_words(const struct rise *rise)
-{
-    return rise->is_most ? "a best of" : "a usual";
-}
+/* These print parts of the findings. The first is "instance a, model b", by the labels in which the
+ * kinds differ. */
+void report_print_kind(const struct kinds *kinds, size_t kind);
+/* "900.0 ms, against a usual 100.0 ms" */
+void report_print_peak(const struct rise *rise);
+/* A line on which requests the rise was found in, unless they are all of one kind. */
+void report_print_compared(const struct kinds *kinds, const struct trend *trend);
+/* The end of a line about a rise that only all the requests together show. */
+void report_print_doubt(const struct trend *trend);
 
 static inline struct text report_group_name(const struct group *group)
 {

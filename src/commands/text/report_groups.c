@@ -1,6 +1,4 @@
-#include <stdlib.h>
-
-#include "analysis/summary/trend.h"
+#include "analysis/summary/capacity.h"
 #include "report.h"
 #include "table.h"
 #include "terminal.h"
@@ -24,21 +22,21 @@ static const enum table_column load_columns[] = {
 
 static struct cell highest_load_cell(const struct capacity *capacity, size_t band)
 {
-    return cell_count(capacity->points[band].max_concurrency);
+    return cell_count(capacity->points.all[band].max_concurrency);
 }
 
 static struct cell met_cell(const struct capacity *capacity, size_t band)
 {
-    return cell_percent(point_met_ratio(&capacity->points[band]));
+    return cell_percent(point_met_ratio(&capacity->points.all[band]));
 }
 
 /* Of the bands above the highest that met the SLO, those before any that missed it. */
 static void print_unjudged_loads(const struct capacity *capacity)
 {
     size_t first = capacity->highest_met + 1, end = first, met = 0, judged = 0;
-    for (; end < capacity->count && !point_missed_slo(&capacity->points[end]); end++) {
-        met += capacity->points[end].met;
-        judged += capacity->points[end].met + capacity->points[end].missed;
+    for (; end < capacity->count && !point_missed_slo(&capacity->points.all[end]); end++) {
+        met += capacity->points.all[end].met;
+        judged += capacity->points.all[end].met + capacity->points.all[end].missed;
     }
     if (end > first)
         printf("Above that and up to %s in flight, %zu of %zu met it, which is too few to judge: a "
@@ -73,24 +71,46 @@ static void print_highest_met(const struct capacity *capacity)
                met_cell(capacity, missed).text);
 }
 
-static void print_capacity(const struct capacity *capacity, bool has_slo)
+static void print_missing_kind(const struct capacity *capacity, const struct kinds *kinds)
 {
-    const struct rise *rise = &capacity->rise;
-    if (has_slo)
+    fputs("That shows no limit: the requests for ", stdout);
+    report_print_kind(kinds, capacity->missing_kind);
+    puts(" miss it from their lowest load on.");
+}
+
+static void print_knee(const struct capacity *capacity, const struct rise *rise)
+{
+    printf("%s in flight: median %s is %s there, against %s at %s", capacity->names[rise->first],
+           slo_figure_titles[rise->figure], cell_seconds(rise->shown.times[rise->figure].p50).text,
+           cell_seconds(rise->usual.times[rise->figure].p50).text,
+           capacity->names[rise->usual.index]);
+}
+
+static void print_capacity(const struct capacity *capacity, const struct breakdown *breakdown)
+{
+    const struct trend *trend = &capacity->trend;
+    if (slo_is_set(&breakdown->options.slo))
         print_highest_met(capacity);
-    if (rise->found)
-        printf("Latency turns up at %s in flight: median %s is %s there, against %s at %s.\n",
-               capacity->names[rise->first], slo_figure_titles[rise->figure],
-               cell_seconds(capacity->points[rise->first].times[rise->figure].p50).text,
-               cell_seconds(rise->usual_s).text, capacity->names[rise->base]);
-    else if (points_can_differ(capacity->points, capacity->count))
-        printf(
-            "Latency does not clearly turn up at any load with enough requests, up to %s in "
-            "flight.\n",
-            highest_load_cell(capacity, points_last_with_enough(capacity->points, capacity->count))
-                .text);
-    else
-        puts("Where latency turns up is unknown: that takes two loads of 10 requests or more.");
+    if (capacity->missing_kind != NO_KIND && capacity->first_missed < capacity->count)
+        print_missing_kind(capacity, &breakdown->kinds);
+    if (trend->rise.found) {
+        fputs("Latency turns up at ", stdout);
+        print_knee(capacity, &trend->rise);
+        puts(".");
+    } else if (trend->judged_kinds) {
+        printf("Latency does not clearly turn up at any load with enough requests, up to %s in "
+               "flight.\n",
+               highest_load_cell(capacity, trend->last_judged).text);
+    } else {
+        puts("Where latency turns up is unknown: that takes two loads with 10 requests of one "
+             "kind.");
+    }
+    report_print_compared(&breakdown->kinds, trend);
+    if (!trend->rise.found && trend->of_all.found) {
+        fputs("All requests together took longer from ", stdout);
+        print_knee(capacity, &trend->of_all);
+        report_print_doubt(trend);
+    }
 }
 
 static bool print_busiest(struct breakdown *breakdown)
@@ -110,49 +130,75 @@ static bool print_busiest(struct breakdown *breakdown)
     return group_cursor_end(&cursor);
 }
 
-static bool find_points(struct breakdown *breakdown, struct point *points)
+static bool add_points(struct breakdown *breakdown, struct points *points)
 {
     struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
     bool ok = true;
-    while (ok && group_cursor_next(&cursor))
-        ok =
-            point_of_rows(&points[cursor.group.index], &cursor.group.rows, &breakdown->options.slo);
+    while (ok && group_cursor_next(&cursor)) {
+        struct summary summary;
+        ok = breakdown_summarise(breakdown, &cursor.group.rows, &summary);
+        if (ok)
+            ok = points_add(points, &cursor.group.rows, &summary);
+        summary_fini(&summary);
+    }
     return group_cursor_end(&cursor) && ok;
 }
 
-static bool print_worst(struct breakdown *breakdown, const struct rise *rise,
-                        const struct point *worst)
+/* "a: median TTFT is 900.0 ms, against a usual 100.0 ms" */
+static bool print_peak(struct breakdown *breakdown, const struct rise *rise)
 {
     struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
     while (group_cursor_next(&cursor)) {
-        if (cursor.group.index != rise->worst)
-            continue;
-        printf("The slowest %s is ", grouping_names[breakdown->options.by]);
-        terminal_show_name(report_group_name(&cursor.group), stdout);
-        printf(": median %s is %s, against %s %s.\n\n", slo_figure_titles[rise->figure],
-               cell_seconds(worst->times[rise->figure].p50).text, report_baseline_words(rise),
-               cell_seconds(rise->usual_s).text);
+        if (cursor.group.index == rise->shown.index)
+            terminal_show_name(report_group_name(&cursor.group), stdout);
     }
+    printf(": median %s is ", slo_figure_titles[rise->figure]);
+    report_print_peak(rise);
     return group_cursor_end(&cursor);
+}
+
+static bool print_group_trend(struct breakdown *breakdown, const struct trend *trend)
+{
+    const char *noun = grouping_names[breakdown->options.by];
+    if (trend->rise.found) {
+        printf("The slowest %s is ", noun);
+        if (!print_peak(breakdown, &trend->rise))
+            return false;
+        puts(".");
+    } else if (trend->judged_kinds) {
+        printf("No %s is clearly slower than the rest.\n", noun);
+    } else if (trend->of_all.found) {
+        printf(
+            "Whether any %s is slower is unknown: that takes two with 10 requests of one kind.\n",
+            noun);
+    } else {
+        return true;
+    }
+    report_print_compared(&breakdown->kinds, trend);
+    if (!trend->rise.found && trend->of_all.found) {
+        fputs("All requests together took longest at ", stdout);
+        if (!print_peak(breakdown, &trend->of_all))
+            return false;
+        report_print_doubt(trend);
+    }
+    putchar('\n');
+    return true;
 }
 
 static bool print_slowest(struct breakdown *breakdown)
 {
-    size_t count = breakdown->groups.count;
-    if (count > MAX_COMPARED_GROUPS)
+    if (breakdown->groups.count > MAX_COMPARED_GROUPS)
         return true;
-    struct point *points = calloc(count, sizeof(*points));
-    if (!points)
-        return false;
-    struct rise rise;
-    bool ok = find_points(breakdown, points);
+    struct points points;
+    struct trend trend;
+    bool ok = points_init(&points, breakdown, breakdown->groups.count);
     if (ok)
-        ok = rise_find(&rise, points, count);
-    if (ok && rise.found)
-        ok = print_worst(breakdown, &rise, &points[rise.worst]);
-    else if (ok && points_can_differ(points, count))
-        printf("No %s is clearly slower than the rest.\n\n", grouping_names[breakdown->options.by]);
-    free(points);
+        ok = add_points(breakdown, &points);
+    if (ok)
+        ok = trend_find(&trend, &points, TREND_PEAK);
+    if (ok)
+        ok = print_group_trend(breakdown, &trend);
+    points_fini(&points);
     return ok;
 }
 
@@ -172,7 +218,7 @@ static bool print_finding(struct breakdown *breakdown, const struct capacity *ca
     if (groups_nameless_rows(&breakdown->groups) == breakdown->requests) {
         print_no_names(by);
     } else if (by == BY_CONCURRENCY) {
-        print_capacity(capacity, slo_is_set(&breakdown->options.slo));
+        print_capacity(capacity, breakdown);
         putchar('\n');
     } else if (by == (enum grouping)LABEL_CALLER) {
         return print_busiest(breakdown);

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "analysis/summary/series.h"
 #include "analysis/summary/trend.h"
 #include "report.h"
@@ -18,8 +16,8 @@ static const enum table_column columns[] = {
 struct chart {
     const struct breakdown *breakdown;
     struct period_series series;
-    struct point *points; /* one for each period */
-    struct rise rise;
+    struct points points; /* one for each period */
+    struct trend trend;
     enum slo_figure figure; /* whose medians the bars show */
     double tallest_s;
 };
@@ -39,28 +37,39 @@ static struct cell start_cell(const struct chart *chart, size_t index)
     return cell;
 }
 
-static void print_rise(const struct chart *chart)
+static void print_peak(const struct chart *chart, const struct rise *rise)
 {
-    const struct rise *rise = &chart->rise;
-    if (!rise->found) {
-        puts(points_can_differ(chart->points, chart->series.count)
-                 ? "No period is clearly slower than the rest."
-                 : "Whether it got slower is unknown: that takes two periods of 10 requests or "
-                   "more.");
-        return;
-    }
-    printf("Slower from %s to %s: median %s reached %s, against %s %s.\n",
-           start_cell(chart, rise->first).text,
+    printf("from %s to %s: median %s reached ", start_cell(chart, rise->first).text,
            rise->last + 1 < chart->series.count ? start_cell(chart, rise->last + 1).text
                                                 : "the end",
-           slo_figure_titles[rise->figure],
-           cell_seconds(chart->points[rise->worst].times[rise->figure].p50).text,
-           report_baseline_words(rise), cell_seconds(rise->usual_s).text);
+           slo_figure_titles[rise->figure]);
+    report_print_peak(rise);
+}
+
+static void print_trend(const struct chart *chart)
+{
+    const struct trend *trend = &chart->trend;
+    if (trend->rise.found) {
+        fputs("Slower ", stdout);
+        print_peak(chart, &trend->rise);
+        puts(".");
+    } else if (trend->judged_kinds) {
+        puts("No period is clearly slower than the rest.");
+    } else {
+        puts("Whether it got slower is unknown: that takes two periods with 10 requests of one "
+             "kind.");
+    }
+    report_print_compared(&chart->breakdown->kinds, trend);
+    if (!trend->rise.found && trend->of_all.found) {
+        fputs("All requests together took longer ", stdout);
+        print_peak(chart, &trend->of_all);
+        report_print_doubt(trend);
+    }
 }
 
 static void print_slo(const struct chart *chart)
 {
-    const struct point *points = chart->points;
+    const struct point *points = chart->points.all;
     size_t missed = 0, first = 0, worst = 0, judged = 0;
     for (size_t i = 0; i < chart->series.count; i++) {
         judged += points[i].met + points[i].missed > 0;
@@ -83,7 +92,7 @@ static void print_slo(const struct chart *chart)
 
 static void print_failures_and_silence(const struct chart *chart)
 {
-    const struct point *points = chart->points;
+    const struct point *points = chart->points.all;
     size_t worst = 0, silent = 0, first_silent = 0;
     for (size_t i = 0; i < chart->series.count; i++) {
         worst = points[i].errors > points[worst].errors ? i : worst;
@@ -102,24 +111,26 @@ static double tallest_s(const struct chart *chart, enum slo_figure figure)
 {
     double tallest = 0;
     for (size_t i = 0; i < chart->series.count; i++)
-        tallest = fmax(tallest, chart->points[i].times[figure].p50);
+        tallest = fmax(tallest, chart->points.all[i].times[figure].p50);
     return tallest;
 }
 
 static bool plot(struct chart *chart)
 {
-    chart->points = calloc(chart->series.count, sizeof(*chart->points));
-    bool ok = chart->points != NULL;
+    bool ok = points_init(&chart->points, chart->breakdown, chart->series.count);
     for (size_t i = 0; ok && i < chart->series.count; i++) {
         struct summary summary;
         ok = period_series_summarise_next(&chart->series, &summary);
-        chart->points[i] = point_of_summary(&summary);
+        if (ok)
+            ok = points_add(&chart->points, chart->series.periods[i].rows, &summary);
         summary_fini(&summary);
     }
-    if (!ok || !rise_find(&chart->rise, chart->points, chart->series.count))
+    if (!ok || !trend_find(&chart->trend, &chart->points, TREND_PEAK))
         return false;
-    if (chart->rise.found)
-        chart->figure = chart->rise.figure;
+    if (chart->trend.rise.found)
+        chart->figure = chart->trend.rise.figure;
+    else if (chart->trend.of_all.found)
+        chart->figure = chart->trend.of_all.figure;
     else
         chart->figure = tallest_s(chart, SLO_TTFT) ? SLO_TTFT : SLO_LATENCY;
     chart->tallest_s = tallest_s(chart, chart->figure);
@@ -146,8 +157,8 @@ static bool print_period(const struct chart *chart, struct table *table, size_t 
         buf_puts(&line, start_cell(chart, index).text);
         table_add_line(table, (struct table_line){&summary, period}, &line);
         buf_puts(&line, period->rows ? " " : " silent");
-        terminal_add_bar(&line, chart->points[index].times[chart->figure].p50 / chart->tallest_s,
-                         BAR_WIDTH);
+        terminal_add_bar(
+            &line, chart->points.all[index].times[chart->figure].p50 / chart->tallest_s, BAR_WIDTH);
         terminal_print_line(&line);
     }
     summary_fini(&summary);
@@ -158,7 +169,7 @@ static bool print_chart(const struct chart *chart, struct table *table)
 {
     if (table->has_slo)
         print_slo(chart);
-    print_rise(chart);
+    print_trend(chart);
     print_failures_and_silence(chart);
 
     struct buf line = BUF(4 * KIB);
@@ -188,7 +199,7 @@ static bool print_series(const struct breakdown *breakdown, struct group *group,
         ok = plot(&chart);
     if (ok)
         ok = print_chart(&chart, table);
-    free(chart.points);
+    points_fini(&chart.points);
     period_series_fini(&chart.series);
     return ok;
 }

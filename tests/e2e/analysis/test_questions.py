@@ -230,6 +230,11 @@ def test_one_of_many_small_periods_is_not_slower_by_chance():
     assert text_of(rows, "--every", "1m").startswith("Slower from 2026-12-26 04:00 to")
 
 
+def test_one_of_many_small_periods_does_not_make_the_rest_slow():
+    rows = [row(6 * i, ttft_s=0.01 if 600 <= i < 610 else 0.1) for i in range(10000)]
+    assert text_of(rows, "--every", "1m").startswith("No period is clearly slower")
+
+
 def test_periods_need_times_and_have_a_limit():
     assert "no request has one" in ask([{"latency_s": 1}], "--every", "1m").stderr
     assert "left out 1 of 2" in ask([row(0), {"latency_s": 1}], "--every", "1m").stderr
@@ -320,6 +325,100 @@ def test_a_slow_instance_is_named():
     assert text_of(rows, "--by", "instance").startswith("No instance is clearly slower")
     rows += [row(i, instance="d", tpot_s=0.05) for i in range(20)]
     assert text_of(rows, "--by", "instance").startswith("The slowest instance is d: median TPOT")
+
+
+def replicas(slow_ttft=lambda load: 0.9):
+    """Requests pile up at the slow one, so it has nearly all of those at the higher loads."""
+    draw = random.Random(1)
+    shares = [("a", (1, 2, 3)), ("b", (1, 2, 3)), ("c", (3, 5, 7, 9))]
+    return [
+        row(i, instance=name, concurrency=load, ttft_s=ttft * draw.lognormvariate(0, 0.2))
+        for name, loads in shares
+        for load in loads
+        for ttft in [slow_ttft(load) if name == "c" else 0.1]
+        for i in range(40)
+    ]
+
+
+def test_a_slow_replica_is_not_taken_for_the_limit_of_load():
+    flags = ("--by", "concurrency", "--slo", SLO)
+    bands = json_of(replicas(), *flags).values()
+    assert not any(band["latency_turns_up"] or band["slo_limit_reached"] for band in bands)
+    text = text_of(replicas(), *flags)
+    assert "That shows no limit: the requests for instance c miss it" in text
+    assert "Latency does not clearly turn up at any load with enough requests, up to 9" in text
+    assert "All requests together took longer from 5-6 in flight" in text
+
+
+def test_the_knee_of_one_replica_is_found_and_named():
+    rows = replicas(lambda load: 0.3 if load < 7 else 0.9)
+    text = text_of(rows, "--by", "concurrency", "--slo", SLO)
+    assert text.startswith("The highest load that met the SLO was 5 in flight")
+    assert "Latency turns up at 7-8 in flight: median TTFT" in text
+    assert "That is of the requests for instance c; 1 of the 3 kinds" in text
+
+
+def test_failures_under_load_are_a_limit_beside_a_slow_replica():
+    refused = [row(i, instance="a", concurrency=16, error="busy") for i in range(20)]
+    bands = json_of([*replicas(), *refused], "--by", "concurrency", "--slo", SLO)
+    assert bands["1"]["slo_limit_reached"]
+
+
+@pytest.mark.parametrize("label", ["instance", "model", "route"])
+def test_a_change_of_mix_is_no_slowdown_and_hides_none(label):
+    def minutes(slow_tpot):
+        return [
+            row(60 * minute + i / 2, **{label: name}, tpot_s=tpot)
+            for minute in range(10)
+            for name, tpot, count in (
+                ("fast", 0.01, 30),
+                ("slow", slow_tpot(minute), 100 if minute == 4 else 12),
+            )
+            for i in range(count)
+        ]
+
+    text = text_of(minutes(lambda minute: 0.05), "--every", "1m").splitlines()
+    assert text[0] == "No period is clearly slower than the rest."
+    assert text[1].startswith("All requests together took longer from 2026-12-26 03:04")
+    text = text_of(minutes(lambda minute: 0.2 if minute == 7 else 0.05), "--every", "1m")
+    assert text.splitlines()[:2] == [
+        "Slower from 2026-12-26 03:07 to 2026-12-26 03:08:"
+        " median TPOT reached 200.0 ms, against a usual 50.0 ms.",
+        f"That is of the requests for {label} slow;"
+        " 1 of the 2 kinds of request that could be compared were slower.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spell", "is_slower"),
+    [
+        ({"input_length": 800, "ttft_s": 0.8}, False),
+        ({"actual_output_tokens": 50, "latency_s": 10}, False),
+        ({"input_length": 200, "ttft_s": 0.8}, True),
+        ({"input_length": 800, "tpot_s": 0.1}, True),
+    ],
+)
+def test_longer_requests_may_take_longer(spell, is_slower):
+    rows = [row(at, **(spell if 180 <= at < 300 else {})) for at in range(0, 600, 2)]
+    assert text_of(rows, "--every", "1m").startswith("Slower") == is_slower
+
+
+def test_an_instance_is_not_slow_for_serving_a_slower_model():
+    rows = [row(i, instance=name, model="small") for i in range(20) for name in "abc"]
+    rows += [row(i, instance="c", model="large", tpot_s=0.1) for i in range(50)]
+    assert text_of(rows, "--by", "instance").startswith("No instance is clearly slower")
+
+
+def test_many_kinds_make_no_finding_by_chance():
+    draw = random.Random(1)
+    rows = [
+        row(i / 20, model=f"m{i % 100}", ttft_s=draw.expovariate(5), concurrency=1 + i // 1200)
+        for i in range(4800)
+    ]
+    assert text_of(rows, "--every", "1m").startswith("No period is clearly slower")
+    assert text_of(rows, "--by", "concurrency").startswith("Latency does not clearly turn up")
+    rows = [row(i, model=f"m{i}") for i in range(1100)]
+    assert "Only the first 1024 kinds" in text_of(rows, "--every", "1m")
 
 
 def test_the_api_agrees_with_the_command(start, engine):
