@@ -163,5 +163,8 @@ extern const struct engine ollama_engine, sglang_engine, triton_engine, vllm_eng
 /* NULL if the value is not typical of any. */
 const struct engine *engine_of_sign(enum reply_sign sign, struct text value);
 
+/* How long the engine may go on with a request whose call was closed. `engine` may be NULL. */
+int64_t engine_work_after_cancel_ns(const struct engine *engine, const struct record *record);
+
 /* The engine that is known to have served it, or else the one that it resembles, or the unknown. */
 const struct engine *engine_of_record(const struct record *record);

@@ -185,9 +185,11 @@ struct record {
     int64_t first_output_lag_ns; /* the first token was made at most this long before the first
                                     output */
 
-    int64_t concurrency;    /* inference requests in flight when it arrived, itself included */
-    bool waited_for_slot;   /* it went through --engine-slots */
-    bool slot_was_doubtful; /* the engine may still have been busy when it got its slot */
+    int64_t concurrency;      /* inference requests in flight when it arrived, itself included */
+    bool waited_for_slot;     /* it went through --engine-slots */
+    bool slot_was_doubtful;   /* the engine may still have been busy when it got its slot */
+    bool found_engine_idle;   /* no request that came through here can have been ahead of it */
+    int64_t silence_start_ns; /* of its part of a silence in which the engine was silent or hung */
     int64_t queued_behind;
     struct span_link *slot_holders;
     size_t slot_holder_count;

@@ -27,3 +27,11 @@ const struct engine *engine_of_record(const struct record *record)
     }
     return record->resembled_engine ? record->resembled_engine : &engine_unknown;
 }
+
+/* Most notice at their next write, and before the first one by polling. */
+int64_t engine_work_after_cancel_ns(const struct engine *engine, const struct record *record)
+{
+    if (engine && engine->works_after_cancel_ns)
+        return engine->works_after_cancel_ns;
+    return record->first_output_ns ? 0 : 5 * SECOND_NS;
+}

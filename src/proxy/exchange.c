@@ -88,17 +88,11 @@ static void leave_slots(struct exchange *exchange)
         slots_leave(exchange->host->traffic->slots, &exchange->ticket);
 }
 
-/* How long the engine may go on with a request whose call has been closed. Most notice at their
- * next write, and before the first one by polling. */
 static int64_t work_after_cancel_ns(const struct exchange *exchange)
 {
     const struct record *record = exchange->recording.record;
     const struct engine *engine = exchange->host->config->observer.engine;
-    if (!engine)
-        engine = record->resembled_engine;
-    if (engine && engine->works_after_cancel_ns)
-        return engine->works_after_cancel_ns;
-    return record->first_output_ns ? 0 : 5 * SECOND_NS;
+    return engine_work_after_cancel_ns(engine ? engine : record->resembled_engine, record);
 }
 
 /* Must come before the slot is released, so that its next holder sees any work that this request

@@ -49,6 +49,23 @@ static void take_rest(struct layout *layout, enum stage_kind kind, enum timing_s
         take_front(layout, kind, source, rest_ns);
 }
 
+static bool was_silent_before(const struct record *record, int64_t at_ns)
+{
+    return record->silence_start_ns && record->silence_start_ns < at_ns;
+}
+
+/* An engine also keeps a request waiting while it is frozen, wakes up or swaps a model. So a wait
+ * that it did not report is a queue only if something was ahead, and the engine was at work. */
+static bool is_queue(const struct record *record, int64_t start_ns, int64_t end_ns)
+{
+    const int64_t front_end_ns = 100 * MILLISECOND_NS; /* to read and tokenize a request */
+    if (record->load_is_unreported)
+        return false;
+    if (end_ns - start_ns <= front_end_ns)
+        return true;
+    return !record->found_engine_idle && !was_silent_before(record, end_ns);
+}
+
 /* Without a finish reason, a reported decode is only the part up to some event. */
 static int64_t reported_decode_ns(const struct record *record)
 {
@@ -119,7 +136,7 @@ static void place_before_reported_work(struct layout *layout, const struct recor
         return;
     if (record->reported.queue_ns != UNKNOWN)
         take_back(layout, STAGE_QUEUE, record->reported.queue_ns);
-    else if (!record->load_is_unreported)
+    else if (is_queue(record, layout->from_ns, layout->to_ns))
         take_rest(layout, STAGE_QUEUE, TIMING_DERIVED);
 }
 
@@ -133,7 +150,8 @@ static void skip_front_end(struct layout *layout, const struct record *record)
         layout->from_ns = record->head_ns;
 }
 
-/* `work` is known only as what is left once the queue has ended. */
+/* `work` is known only as what is left once the queue has ended, and only if the engine then began
+ * at once. */
 static void place_unreported_work(struct layout *layout, const struct record *record,
                                   enum stage_kind work)
 {
@@ -145,15 +163,21 @@ static void place_unreported_work(struct layout *layout, const struct record *re
     bool has_queue = extend_slot_wait(layout, record);
     take_front(layout, STAGE_LOAD, TIMING_ENGINE, record->reported.load_ns);
 
-    if (has_queue) {
+    bool starts_at_once = !record->load_is_unreported && !was_silent_before(record, layout->to_ns);
+    if (has_queue && starts_at_once) {
         if (source == TIMING_WIRE && has_decode)
             skip_front_end(layout, record);
         take_rest(layout, work, source);
-    } else if (record->reported.queue_ns != UNKNOWN) {
+    } else if (!has_queue && record->reported.queue_ns != UNKNOWN) {
         take_front(layout, STAGE_QUEUE, TIMING_ENGINE, record->reported.queue_ns);
-        take_rest(layout, work, source);
+        if (starts_at_once)
+            take_rest(layout, work, source);
     } else if (record->engine_start_ns >= layout->from_ns) {
-        take_front(layout, STAGE_QUEUE, source, record->engine_start_ns - layout->from_ns);
+        int64_t wait_ns = record->engine_start_ns - layout->from_ns;
+        if (!has_queue && is_queue(record, layout->from_ns, record->engine_start_ns))
+            take_front(layout, STAGE_QUEUE, source, wait_ns);
+        else
+            layout->from_ns += fitted(layout, wait_ns);
         take_rest(layout, work, TIMING_WIRE);
     } else if (has_decode) {
         take_rest(layout, STAGE_TIME_TO_FIRST_TOKEN, source);

@@ -28,7 +28,8 @@ struct monitor {
     struct liveness liveness;
     enum engine_state state;
     int64_t state_since_ns;
-    int64_t active_ns; /* when it last had something to do */
+    int64_t busy_until_ns; /* with the requests that have ended, as far as can be told */
+    int64_t active_ns;     /* when it last had something to do */
 
     struct processes *processes; /* or NULL */
     struct process_reading reading;

@@ -67,7 +67,7 @@ static bool should_hold(const struct monitor *monitor, const struct record *reco
     return needs_context(monitor, record) && now_ns >= known->schedule.models_after_ns;
 }
 
-static void describe_spell(const struct spell *spell, const struct record *record,
+static void describe_spell(const struct spell *spell, struct record *record,
                            struct engine_conditions *conditions)
 {
     int64_t start_ns =
@@ -76,10 +76,29 @@ static void describe_spell(const struct spell *spell, const struct record *recor
         spell->end_ns && spell->end_ns < record->end_ns ? spell->end_ns : record->end_ns;
     if (!spell->start_ns || end_ns <= start_ns)
         return;
+    record->silence_start_ns = start_ns;
+    /* It held a slot here, but the engine may never have begun it. */
+    if (!record->engine_start_ns &&
+        (record->phase == PHASE_PREFILL || record->phase == PHASE_COMPUTE))
+        record->phase = PHASE_WAITING;
     if (spell->state == ENGINE_HUNG)
         conditions->hung_ns = end_ns - start_ns;
     else
         conditions->silent_ns = end_ns - start_ns;
+}
+
+/* A request that came later may have overtaken it, and one that was cut off may have run on. */
+static void describe_company(struct monitor *monitor, struct record *record)
+{
+    record->found_engine_idle =
+        record->concurrency == 1 && record->dispatch_ns >= monitor->busy_until_ns;
+    if (record->engine_status >= 400)
+        return;
+    int64_t until_ns = record->end_ns;
+    if (record->outcome != OUTCOME_OK)
+        until_ns += engine_work_after_cancel_ns(engine_of_record(record), record);
+    if (record->outcome == OUTCOME_OK || until_ns > monitor->busy_until_ns)
+        monitor->busy_until_ns = until_ns;
 }
 
 static void describe_context(struct monitor *monitor, struct record *record,
@@ -131,6 +150,7 @@ static void describe(struct monitor *monitor, struct record *record)
         return;
 
     struct engine_conditions conditions = engine_conditions_unknown();
+    describe_company(monitor, record);
     describe_spell(&monitor->liveness.spell, record, &conditions);
     bool was_in_spell = conditions.silent_ns != UNKNOWN || conditions.hung_ns != UNKNOWN;
     if (!known->run.kind && !monitor->processes && !was_in_spell)

@@ -2,10 +2,11 @@
 
 import contextlib
 import secrets
+import signal
 import time
 
 import pytest
-from harness.wire import Client, wait_until
+from harness.wire import wait_until
 from interop.clients import (
     CHAT,
     TIMEOUT_S,
@@ -113,14 +114,13 @@ def stream_request(route, prompt, tokens):
     indirect=["engine"],
 )
 def test_queue_time_is_derived_and_its_error_printed(engine, sidecar_for, route, capsys):
-    """The truth is from our send to the end of the request ahead, which bypasses the sidecar."""
+    """The truth is from our send to the end of the request ahead."""
     sidecar = sidecar_for(engine)
-    host, port = engine.url.removeprefix("http://").split(":")
     behind = sidecar.connect()
-    with contextlib.closing(Client((host, int(port)))) as direct:
-        for client in (direct, behind):
+    with contextlib.closing(sidecar.connect()) as first:
+        for client in (first, behind):
             client.sock.settimeout(TIMEOUT_S)
-        ahead = direct.request(*stream_request(route, "go on", 500)).response()
+        ahead = first.request(*stream_request(route, "go on", 500)).response()
         assert ahead.status == 200
         ahead.next_chunk()
         # Long and uncached, so that mistaking prefill for queueing would show.
@@ -131,7 +131,7 @@ def test_queue_time_is_derived_and_its_error_printed(engine, sidecar_for, route,
         truth_s = time.monotonic() - sent_s
     assert behind.whole_response().status == 200
 
-    record = sidecar.record()
+    record = sidecar.records(2)[1]
     tree = sidecar.tree(record)
     assert tree["queue"].attributes["tracecar.timing.source"] == "derived"
     assert tree["prefill"].attributes["tracecar.timing.source"] == "engine"
@@ -143,3 +143,18 @@ def test_queue_time_is_derived_and_its_error_printed(engine, sidecar_for, route,
             f" truth {truth_s * 1e3:.1f} ms, error {error_s * 1e3:+.1f} ms"
             f" ({error_s / truth_s:+.1%}); {', '.join(others)}"
         )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_frozen_idle_engine_has_no_queue(one_slot_llama, sidecar_for, stream):
+    sidecar = sidecar_for(one_slot_llama)
+    one_slot_llama.signal(signal.SIGSTOP)
+    try:
+        client = sidecar.request("POST", "/v1/chat/completions", {**CHAT, "stream": stream})
+        time.sleep(1)
+    finally:
+        one_slot_llama.signal(signal.SIGCONT)
+    assert client.whole_response().status == 200
+    record = sidecar.record()
+    assert record["latency_s"] > 0.9
+    assert (record["queue_s"], record["prefill_source"]) == (None, "engine")

@@ -171,6 +171,35 @@ TEST(late_first_output_leaves_only_what_was_reported)
     assert_stages(record, "prefill 250-300 engine, decode 300-1000 engine");
 }
 
+TEST(wait_at_an_idle_engine_is_no_queue)
+{
+    struct record record = stream();
+    record.found_engine_idle = true;
+    record.engine_start_ns = MS(400);
+    assert_stages(record, "prefill 400-500 wire, decode 500-900 wire");
+    record.reported.prefill_ns = MS(100);
+    assert_stages(record, "prefill 400-500 engine, decode 500-900 wire");
+    record.reported.prefill_ns = MS(395);
+    assert_stages(record, "queue 100-105 derived, prefill 105-500 engine, decode 500-900 wire");
+}
+
+TEST(silent_engine_is_neither_queue_nor_prefill)
+{
+    struct record record = after_slot_wait(stream());
+    record.silence_start_ns = record.dispatch_ns;
+    assert_stages(record,
+                  "queue 100-200 wire, time_to_first_token 200-500 wire, decode 500-900 wire");
+    record.waited_for_slot = false;
+    record.reported.prefill_ns = MS(100);
+    assert_stages(record, "prefill 400-500 engine, decode 500-900 wire");
+    record.silence_start_ns = MS(600);
+    assert_stages(record, "queue 100-400 derived, prefill 400-500 engine, decode 500-900 wire");
+
+    record = after_slot_wait(whole_reply());
+    record.silence_start_ns = record.dispatch_ns;
+    assert_stages(record, "queue 100-200 wire");
+}
+
 TEST(several_choices_decode_from_first_token_to_last)
 {
     struct record record = stream();
@@ -270,6 +299,10 @@ static struct record any_record(struct dice *dice)
     record.first_output_lag_ns = any_duration_ns(dice);
     record.head_ns = record.dispatch_ns + any_duration_ns(dice);
     record.slot_was_doubtful = record.waited_for_slot && dice_below(dice, 2);
+    record.found_engine_idle = dice_below(dice, 2);
+    record.load_is_unreported = dice_below(dice, 2);
+    if (dice_below(dice, 2))
+        record.silence_start_ns = record.dispatch_ns + any_duration_ns(dice);
     record.choice_count = (int64_t)dice_below(dice, 3);
     record.outcome = dice_below(dice, OUTCOME_COUNT);
     record.phase = dice_below(dice, PHASE_COUNT);
@@ -309,6 +342,8 @@ int main(void)
         cmocka_unit_test(early_headers_end_the_front_ends_share_of_prefill),
         cmocka_unit_test(doubtful_slot_proves_nothing),
         cmocka_unit_test(late_first_output_leaves_only_what_was_reported),
+        cmocka_unit_test(wait_at_an_idle_engine_is_no_queue),
+        cmocka_unit_test(silent_engine_is_neither_queue_nor_prefill),
         cmocka_unit_test(several_choices_decode_from_first_token_to_last),
         cmocka_unit_test(cancelled_request_keeps_only_the_phases_it_reached),
         cmocka_unit_test(unreachable_or_rejecting_engine_did_no_work),

@@ -94,7 +94,7 @@ def test_time_that_an_idle_engine_does_not_report_is_no_queue(sidecar, engine):
     time.sleep(DELAY_S)
     call.respond(answer(timings={"prompt_ms": 5, "predicted_ms": 5}))
     client.whole_response()
-    assert sidecar.record()["queue_source"] == "derived"
+    assert sidecar.record()["queue_s"] is None
     assert {each["kind"] for each in explain(sidecar, "it")["findings"]} == {
         "unknown",
         "prefill",

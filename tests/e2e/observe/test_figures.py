@@ -278,6 +278,26 @@ def test_queue_in_the_engine_counts_under_a_slot(start, engine):
     assert pick(sidecar.record(), "queue_s", "prefill_s") == (0.03, 0.005)
 
 
+@pytest.mark.parametrize("ahead", [None, "running", "cancelled"])
+def test_unexplained_wait_is_a_queue_only_behind_another_request(sidecar, engine, ahead):
+    if ahead:
+        first = sidecar.request("POST", CHAT, ASK)
+        first_call = engine.accept()
+    if ahead == "cancelled":
+        first.close()
+        sidecar.record()
+    client = sidecar.request("POST", CHAT, ASK, {"X-Request-Id": "it"})
+    call = engine.accept()
+    time.sleep(0.2)
+    if ahead == "running":
+        first_call.respond(answer())
+    call.respond(answer(timings={"prompt_ms": 5, "predicted_ms": 5}))
+    client.whole_response()
+    (record,) = [each for each in sidecar.records(2 if ahead else 1) if each["request_id"] == "it"]
+    assert record["prefill_s"] == 0.005
+    assert record["queue_s"] >= 0.19 if ahead else record["queue_s"] is None
+
+
 def test_placeholder_zeros_wipe_no_count(sidecar, play):
     real = event({"choices": [], "usage": usage(10, 4, 8)})
     zeros = [event({"choices": [], "usage": usage(*counts)}) for counts in [(10, 0, 0), (0, 0)]]

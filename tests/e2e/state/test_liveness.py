@@ -75,6 +75,19 @@ def test_a_wrapped_engine_starts_freezes_and_recovers(wrap, backend):
     assert wrapper.engine_status()["state"] == "serving"
 
 
+def test_a_freeze_is_no_queue_for_any_of_the_requests(wrap, backend):
+    wrapper = wrap().wait_until_ready()
+    pid = started(wrapper).pid
+    os.kill(pid, signal.SIGSTOP)
+    clients = [wrapper.request("POST", CHAT, ASK) for _ in range(2)]
+    wrapper.wait_for_engine(state="hung")
+    os.kill(pid, signal.SIGCONT)
+    for _ in clients:
+        backend.accept().respond(answer(timings={"prompt_ms": 1, "predicted_ms": 1}))
+    for record in wrapper.records(2):
+        assert (record["queue_s"], record["prefill_s"]) == (None, 0.001)
+
+
 def test_vllms_own_probe_shows_a_frozen_core(engine):
     engine.answers = state.vllm_answers()
     engine.answers["/health_generate"] = lambda call: call.respond({"reason": "probe_timeout"}, 503)
