@@ -6,8 +6,9 @@
 
 struct engine_conditions {
     const char *version;
-    struct engine_limits limits; /* the record itself has the context size that applied */
-    double gpu_share;            /* of the model's bytes */
+    struct engine_limits limits;    /* the record itself has the context size that applied */
+    double gpu_share;               /* of the model's bytes */
+    enum tristate model_was_loaded; /* already, when the request reached the engine */
 
     /* The largest of the samples that were taken meanwhile. */
     int64_t running;

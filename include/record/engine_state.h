@@ -62,6 +62,7 @@ struct loaded_model {
     int64_t context_tokens;
     int64_t bytes;
     int64_t gpu_bytes;
+    int64_t expires_unix_ns; /* unless it is used again; 0 if unknown */
 };
 
 struct loaded_models {

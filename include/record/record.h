@@ -108,6 +108,7 @@ struct demand {
     int64_t body_bytes;
     int64_t context_tokens; /* the size that it asks the model to be loaded with, or UNKNOWN */
     bool wants_stream;
+    bool sets_keep_alive; /* of the model, in place of the engine's own */
 };
 
 struct key_digest {
@@ -203,7 +204,10 @@ struct record {
     struct token_counts tokens;
     struct cache_miss cache_miss;
     struct reported_times reported;
-    bool load_is_unreported; /* the engine loads models on demand, and its times leave that out */
+    int64_t load_wait_ns;    /* the part of the reported load that was a wait for other requests, or
+                                UNKNOWN */
+    bool load_is_unreported; /* its model may have been loaded, and the reported times leave that
+                                out */
     bool decode_is_derived; /* the reported decode ends at a time taken by the engine's front end */
     bool generated_nothing; /* it succeeded, but is no sample of a generation */
     int64_t output_chunks;

@@ -1,5 +1,6 @@
 /* Ollama, which takes its address from a variable and has no flags. */
 #include <stdlib.h>
+#include <time.h>
 
 #include "engines/command.h"
 
@@ -65,18 +66,36 @@ static void read_version(struct text body, struct engine_facts *facts)
         facts->limits.prefix_caching = TRISTATE_TRUE; /* it has no setting for that */
 }
 
+/* RFC 3339, to the second. A model that is kept for ever expires centuries from now. */
+static int64_t read_expiry_ns(struct text value)
+{
+    const int64_t latest_s = INT64_MAX / SECOND_NS;
+    char spelled[48] = "";
+    struct tm fields = {0}, zone = {0};
+    skim_decode(value, spelled, sizeof(spelled) - 1);
+    const char *rest = strptime(spelled, "%Y-%m-%dT%H:%M:%S", &fields);
+    if (!rest || !strptime(rest + strspn(rest, ".0123456789"), "%z", &zone))
+        return 0;
+    int64_t unix_s = timegm(&fields) - zone.tm_gmtoff;
+    if (unix_s < 0)
+        return 0;
+    return (unix_s < latest_s ? unix_s : latest_s) * SECOND_NS;
+}
+
 static void read_loaded_models(struct text body, struct engine_facts *facts)
 {
     struct loaded_models *loaded = &facts->models;
     struct skim_cursor models = skim_array(skim_member(body, "models"));
     for (struct text entry;
          loaded->count < MAX_LOADED_MODELS && skim_next_element(&models, &entry);) {
-        struct text name, context_length, size, size_vram;
-        SKIM_FIELDS(entry, SKIM(name), SKIM(context_length), SKIM(size), SKIM(size_vram));
+        struct text name, context_length, size, size_vram, expires_at;
+        SKIM_FIELDS(entry, SKIM(name), SKIM(context_length), SKIM(size), SKIM(size_vram),
+                    SKIM(expires_at));
         struct loaded_model *model = &loaded->items[loaded->count];
         *model = (struct loaded_model){.context_tokens = facts_size(context_length),
                                        .bytes = facts_size(size),
-                                       .gpu_bytes = skim_count(size_vram)};
+                                       .gpu_bytes = skim_count(size_vram),
+                                       .expires_unix_ns = read_expiry_ns(expires_at)};
         loaded->count += skim_decode(name, model->name, sizeof(model->name) - 1) > 0;
     }
     loaded->is_known = !models.failed;

@@ -89,12 +89,12 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
     struct record *record = reading->record;
     struct generation_settings settings;
     struct text model, stream, stream_options, messages, documents, token_ids, request_id,
-        prompts[4], nested[3];
+        keep_alive, prompts[4], nested[3];
     bool is_readable = SKIM_FIELDS(
         body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
         SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
         SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]), SKIM(documents),
-        SKIM(token_ids), SKIM(request_id), SKIM_AS("sampling_params", nested[0]),
+        SKIM(token_ids), SKIM(request_id), SKIM(keep_alive), SKIM_AS("sampling_params", nested[0]),
         SKIM_AS("parameters", nested[1]), SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
 
     char name[MAX_LABEL_BYTES];
@@ -107,6 +107,7 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
     }
     record->stream = stream.data ? parses_as(stream, true) : route->streams_by_default;
     record->demand.wants_stream = record->stream;
+    record->demand.sets_keep_alive = keep_alive.data != NULL;
     int64_t context_tokens = skim_count(skim_member(nested[2], "num_ctx"));
     if (context_tokens > 0 && route->dialect == &ollama_dialect)
         record->demand.context_tokens = context_tokens;

@@ -14,6 +14,7 @@ static const struct member members[] = {
     {"block_tokens", CONDITION(COUNT, limits.block_tokens)},
     {"prefix_caching", CONDITION(TRISTATE, limits.prefix_caching)},
     {"gpu_share", CONDITION(DOUBLE, gpu_share)},
+    {"model_was_loaded", CONDITION(TRISTATE, model_was_loaded)},
     {"running", CONDITION(COUNT, running)},
     {"waiting", CONDITION(COUNT, waiting)},
     {"kv_usage", CONDITION(DOUBLE, kv_usage)},

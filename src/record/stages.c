@@ -125,14 +125,31 @@ static bool extend_slot_wait(struct layout *layout, const struct record *record)
     return true;
 }
 
+/* A wait for the requests that held the model's memory comes before the load. There is only one
+ * queue, so it also takes in `later_wait_ns`, which came after the load. */
+static void place_load(struct layout *layout, const struct record *record, int64_t later_wait_ns)
+{
+    int64_t wait_ns = record->load_wait_ns;
+    if (!wait_ns)
+        take_front(layout, STAGE_LOAD, TIMING_ENGINE, record->reported.load_ns);
+    if (!wait_ns || wait_ns == UNKNOWN)
+        return;
+    struct stage slot_wait = layout->stages[STAGE_QUEUE];
+    take_front(layout, STAGE_QUEUE, TIMING_DERIVED, wait_ns + later_wait_ns);
+    if (slot_wait.source != TIMING_ABSENT)
+        layout->stages[STAGE_QUEUE].start_ns = slot_wait.start_ns;
+    take_front(layout, STAGE_LOAD, TIMING_DERIVED, record->reported.load_ns - wait_ns);
+}
+
 /* `work` is the prefill or compute stage, whose length the engine reported. */
 static void place_before_reported_work(struct layout *layout, const struct record *record,
                                        enum stage_kind work, int64_t work_ns)
 {
     take_back(layout, work, work_ns);
     bool has_queue = extend_slot_wait(layout, record);
-    take_front(layout, STAGE_LOAD, TIMING_ENGINE, record->reported.load_ns);
-    if (has_queue)
+    int64_t unexplained_ns = layout->to_ns - layout->from_ns - record->reported.load_ns;
+    place_load(layout, record, unexplained_ns > 0 ? unexplained_ns : 0);
+    if (has_queue || record->load_wait_ns)
         return;
     if (record->reported.queue_ns != UNKNOWN)
         take_back(layout, STAGE_QUEUE, record->reported.queue_ns);
@@ -161,9 +178,10 @@ static void place_unreported_work(struct layout *layout, const struct record *re
                                   (!record->first_output_ns && has_decode);
     enum timing_source source = has_reported_neighbour ? TIMING_DERIVED : TIMING_WIRE;
     bool has_queue = extend_slot_wait(layout, record);
-    take_front(layout, STAGE_LOAD, TIMING_ENGINE, record->reported.load_ns);
+    place_load(layout, record, 0);
 
-    bool starts_at_once = !record->load_is_unreported && !was_silent_before(record, layout->to_ns);
+    bool hides_load = record->load_is_unreported || record->load_wait_ns == UNKNOWN;
+    bool starts_at_once = !hides_load && !was_silent_before(record, layout->to_ns);
     if (has_queue && starts_at_once) {
         if (source == TIMING_WIRE && has_decode)
             skip_front_end(layout, record);

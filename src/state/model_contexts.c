@@ -1,6 +1,9 @@
 #include "model_contexts.h"
 
+#include <ctype.h>
 #include <math.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "usual_wait.h"
 
@@ -18,6 +21,14 @@ const struct model_context *model_contexts_find(const struct model_contexts *con
     return NULL;
 }
 
+bool model_may_have_loaded(const struct record *record)
+{
+    int64_t load_ns = record->reported.load_ns;
+    if (load_ns == UNKNOWN)
+        load_ns = record->head_ns - record->dispatch_ns;
+    return load_ns >= shortest_load_ns;
+}
+
 bool model_contexts_need_asking(const struct model_contexts *contexts, const struct record *record)
 {
     if (record->engine_status / 100 != 2 || record->generated_nothing)
@@ -27,24 +38,25 @@ bool model_contexts_need_asking(const struct model_contexts *contexts, const str
         return true;
     if (known->asked_ns >= record->head_ns)
         return false;
-    int64_t load_ns = record->reported.load_ns;
-    if (load_ns == UNKNOWN)
-        load_ns = record->head_ns - record->dispatch_ns;
-    return load_ns >= shortest_load_ns;
+    return model_may_have_loaded(record);
 }
 
-static struct text without_default_tag(struct text name)
+uint64_t model_name_hash(struct text name)
 {
+    char folded[MAX_MODEL_NAME_BYTES];
     if (text_ends_with(name, TEXT(":latest")))
         name.len -= strlen(":latest");
-    return name;
+    name = text_clip(name, sizeof(folded));
+    for (size_t i = 0; i < name.len; i++)
+        folded[i] = (char)tolower((unsigned char)name.data[i]);
+    return XXH3_64bits(folded, name.len);
 }
 
-static const struct loaded_model *find_loaded(const struct loaded_models *models, struct text name)
+const struct loaded_model *loaded_models_find(const struct loaded_models *models,
+                                              uint64_t name_hash)
 {
     for (size_t i = 0; i < models->count; i++) {
-        if (text_equals_nocase(without_default_tag(text_of(models->items[i].name)),
-                               without_default_tag(name)))
+        if (model_name_hash(text_of(models->items[i].name)) == name_hash)
             return &models->items[i];
     }
     return NULL;
@@ -59,7 +71,7 @@ void model_contexts_learn(struct model_contexts *contexts, const struct record *
         *known = (struct model_context){wait_shape_of(record).model, UNKNOWN, NAN, 0};
     }
     known->asked_ns = asked_ns;
-    const struct loaded_model *model = find_loaded(models, record->model);
+    const struct loaded_model *model = loaded_models_find(models, model_name_hash(record->model));
     if (!model || (was_displaced && model->context_tokens != record->demand.context_tokens))
         return;
     known->context_tokens = model->context_tokens;

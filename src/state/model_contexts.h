@@ -21,6 +21,13 @@ struct model_contexts {
     size_t added;
 };
 
+/* The same for every spelling of a model's name. */
+uint64_t model_name_hash(struct text name);
+const struct loaded_model *loaded_models_find(const struct loaded_models *models,
+                                              uint64_t name_hash);
+/* Whether a request that was answered waited long enough for a load. */
+bool model_may_have_loaded(const struct record *record);
+
 /* NULL if the model has not been seen with the size that this request asked for. */
 const struct model_context *model_contexts_find(const struct model_contexts *contexts,
                                                 const struct record *record);

@@ -7,6 +7,7 @@
 #include "known_engine.h"
 #include "liveness.h"
 #include "model_contexts.h"
+#include "model_loads.h"
 #include "processes.h"
 #include "sample_ring.h"
 #include "truncation.h"
@@ -42,6 +43,7 @@ struct monitor {
     pthread_cond_t released;
 
     struct model_contexts contexts;
+    struct model_uses uses;
     struct conversation_sizes conversations;
     struct sample_ring ring;
 };

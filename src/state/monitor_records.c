@@ -67,6 +67,14 @@ static bool should_hold(const struct monitor *monitor, const struct record *reco
     return needs_context(monitor, record) && now_ns >= known->schedule.models_after_ns;
 }
 
+/* It held a slot here, but the engine may never have begun it. */
+static void doubt_phase(struct record *record)
+{
+    if (!record->engine_start_ns &&
+        (record->phase == PHASE_PREFILL || record->phase == PHASE_COMPUTE))
+        record->phase = PHASE_WAITING;
+}
+
 static void describe_spell(const struct spell *spell, struct record *record,
                            struct engine_conditions *conditions)
 {
@@ -77,10 +85,7 @@ static void describe_spell(const struct spell *spell, struct record *record,
     if (!spell->start_ns || end_ns <= start_ns)
         return;
     record->silence_start_ns = start_ns;
-    /* It held a slot here, but the engine may never have begun it. */
-    if (!record->engine_start_ns &&
-        (record->phase == PHASE_PREFILL || record->phase == PHASE_COMPUTE))
-        record->phase = PHASE_WAITING;
+    doubt_phase(record);
     if (spell->state == ENGINE_HUNG)
         conditions->hung_ns = end_ns - start_ns;
     else
@@ -122,6 +127,20 @@ static void describe_context(struct monitor *monitor, struct record *record,
     truncation_remember(&monitor->conversations, record);
 }
 
+static void describe_load(struct monitor *monitor, struct record *record,
+                          struct engine_conditions *conditions)
+{
+    const struct known_engine *known = &monitor->known;
+    if (!known->engine->routes.models.path)
+        return;
+    const struct model_context *model = model_contexts_find(&monitor->contexts, record);
+    bool is_listed_since = model && record->head_ns && model->asked_ns >= record->head_ns;
+    conditions->model_was_loaded =
+        model_loads_judge(&monitor->uses, record, is_listed_since ? &known->models : NULL);
+    if (record->load_is_unreported)
+        doubt_phase(record);
+}
+
 /* The conditions and their version share one allocation. */
 static void keep_conditions(struct record *record, struct engine_conditions conditions,
                             const char *version)
@@ -160,6 +179,7 @@ static void describe(struct monitor *monitor, struct record *record)
         conditions.limits = known->run.limits;
     sample_ring_describe(&monitor->ring, record->dispatch_ns, record->end_ns, &conditions);
     describe_context(monitor, record, &conditions);
+    describe_load(monitor, record, &conditions);
     keep_conditions(record, conditions, is_sure ? known->run.version : "");
 }
 

@@ -34,7 +34,7 @@ void monitor_update_state(struct monitor *monitor, int64_t now_ns)
     if (monitor->state == ENGINE_DOWN) {
         liveness_init(&monitor->liveness);
         monitor->evidence = (struct liveness_evidence){0};
-        monitor->contexts.added = monitor->ring.added = 0;
+        monitor->contexts.added = monitor->uses.added = monitor->ring.added = 0;
         state = present_state(monitor);
     }
     monitor->state = state;

@@ -1,11 +1,15 @@
 """A real engine with one slot, and a request ahead."""
 
 import contextlib
+import json
 import secrets
 import signal
+import subprocess
 import time
 
 import pytest
+from harness.ports import reserve_port
+from harness.process import clean_environment
 from harness.wire import wait_until
 from interop.clients import (
     CHAT,
@@ -14,7 +18,7 @@ from interop.clients import (
     ollama_client,
     openai_client,
 )
-from interop.programs import MODEL, Ollama
+from interop.programs import MODEL, MODEL_FILE, OLLAMA, Ollama, Program
 
 # Minutes of work for either engine: such a request ends only by being cancelled.
 ENDLESS = 80_000
@@ -158,3 +162,51 @@ def test_frozen_idle_engine_has_no_queue(one_slot_llama, sidecar_for, stream):
     record = sidecar.record()
     assert record["latency_s"] > 0.9
     assert (record["queue_s"], record["prefill_source"]) == (None, "engine")
+
+
+@pytest.fixture
+def swapping_ollama(tmp_path):
+    """Has the models `a` and `b`, and room for one."""
+    port = reserve_port()
+    env = {"HOME": str(tmp_path), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    env |= {"OLLAMA_MODELS": str(tmp_path / "models"), "OLLAMA_MAX_LOADED_MODELS": "1"}
+    with Program(tmp_path, [OLLAMA, "serve"], env) as server:
+        server.url = f"http://127.0.0.1:{port}"
+        server.wait_for_http(port, "/")
+        for last_bit, name in enumerate("ab"):
+            # Models with the same weights would share one process.
+            weights = bytearray(MODEL_FILE.read_bytes())
+            weights[-4] ^= last_bit
+            (tmp_path / name).write_bytes(weights)
+            (tmp_path / "Modelfile").write_text(f"FROM ./{name}\nPARAMETER num_thread 1\n")
+            command = [OLLAMA, "create", name]
+            subprocess.run(command, cwd=tmp_path, env=clean_environment(env), check=True)
+        yield server
+
+
+def test_swap_is_no_prefill_and_its_wait_is_derived(swapping_ollama, sidecar_for):
+    sidecar = sidecar_for(swapping_ollama, "--engine-slots", 1)
+    for count, model in enumerate("aaba", 1):
+        ask = {**CHAT, "model": model, "messages": LONG_MESSAGES, "max_tokens": 50}
+        list(openai_client(sidecar).chat.completions.create(**ask, stream=True))
+        records = sidecar.records(count)
+    loaded = [record["detail"]["engine_state"].get("model_was_loaded") for record in records]
+    assert loaded == [None, True, False, False]
+    assert [record["prefill_s"] is not None for record in records] == [False, True, False, False]
+
+    sidecar = sidecar_for(swapping_ollama)
+    ahead, behind = sidecar.connect(), sidecar.connect()
+    for client in (ahead, behind):
+        client.sock.settimeout(TIMEOUT_S)
+    method, route, body = stream_request("/api/chat", "go on", 2000)
+    running = ahead.request(method, route, body | {"model": "a"}).response()
+    running.next_chunk()
+    sent_s = time.monotonic()
+    behind.request(method, route, body | {"model": "b", "options": {"num_predict": 8}})
+    running.finish()
+    truth_s = time.monotonic() - sent_s
+    reported_s = json.loads(behind.whole_response().body.splitlines()[-1])["load_duration"] / 1e9
+    record = sidecar.records(2)[1]
+    print(f"waited {truth_s}, load_duration {reported_s}", record["timeline"])
+    assert record["queue_s"] == pytest.approx(truth_s, abs=0.2)
+    assert record["load_s"] == pytest.approx(reported_s - truth_s, abs=0.2)

@@ -220,7 +220,7 @@ TEST(a_run_comes_back_as_it_was_last_put)
     assert_int_equal(listed(0)->exit_status, UNKNOWN);
 
     char borrowed[] = "{\"--seed\":\"1\"}";
-    struct loaded_models models = {true, 1, {{"tiny", 4096, 5, UNKNOWN}}};
+    struct loaded_models models = {true, 1, {{"tiny", 4096, 5, UNKNOWN, 0}}};
     engine_history_add_models(rig.first.history, run.id, 1, &(struct loaded_models){0});
     engine_history_add_models(rig.first.history, run.id, 2, &models);
     run = (struct engine_run){run.id,

@@ -200,6 +200,26 @@ TEST(silent_engine_is_neither_queue_nor_prefill)
     assert_stages(record, "queue 100-200 wire");
 }
 
+TEST(unreported_load_is_no_prefill)
+{
+    struct record record = after_slot_wait(stream());
+    record.load_is_unreported = true;
+    assert_stages(record,
+                  "queue 100-200 wire, time_to_first_token 200-500 wire, decode 500-900 wire");
+}
+
+TEST(wait_for_another_model_is_no_load)
+{
+    struct record record = stream();
+    record.reported.prefill_ns = MS(50);
+    record.reported.load_ns = MS(300);
+    record.load_wait_ns = MS(200);
+    assert_stages(record, "load 350-450 derived, queue 100-350 derived, prefill 450-500 engine, "
+                          "decode 500-900 wire");
+    record.load_wait_ns = UNKNOWN;
+    assert_stages(record, "prefill 450-500 engine, decode 500-900 wire");
+}
+
 TEST(several_choices_decode_from_first_token_to_last)
 {
     struct record record = stream();
@@ -299,6 +319,8 @@ static struct record any_record(struct dice *dice)
     record.first_output_lag_ns = any_duration_ns(dice);
     record.head_ns = record.dispatch_ns + any_duration_ns(dice);
     record.slot_was_doubtful = record.waited_for_slot && dice_below(dice, 2);
+    if (record.reported.load_ns > 0 && dice_below(dice, 2))
+        record.load_wait_ns = dice_below(dice, 2) ? record.reported.load_ns / 2 : UNKNOWN;
     record.found_engine_idle = dice_below(dice, 2);
     record.load_is_unreported = dice_below(dice, 2);
     if (dice_below(dice, 2))
@@ -344,6 +366,8 @@ int main(void)
         cmocka_unit_test(late_first_output_leaves_only_what_was_reported),
         cmocka_unit_test(wait_at_an_idle_engine_is_no_queue),
         cmocka_unit_test(silent_engine_is_neither_queue_nor_prefill),
+        cmocka_unit_test(unreported_load_is_no_prefill),
+        cmocka_unit_test(wait_for_another_model_is_no_load),
         cmocka_unit_test(several_choices_decode_from_first_token_to_last),
         cmocka_unit_test(cancelled_request_keeps_only_the_phases_it_reached),
         cmocka_unit_test(unreachable_or_rejecting_engine_did_no_work),
