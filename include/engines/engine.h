@@ -133,6 +133,8 @@ struct engine {
     bool is_on_uvicorn; /* which takes a caller's address from X-Forwarded-For, if it trusts us */
     /* How long it may go on with a cancelled request, if it does not stop at its next write. */
     int64_t works_after_cancel_ns;
+    const char
+        *resume_header; /* with which a stream runs to its end, for the client to come back */
 
     /* What it reports, and how to make it. */
     struct reporting_flag reporting[MAX_UNDO_FUNCTIONS];
@@ -163,7 +165,10 @@ extern const struct engine ollama_engine, sglang_engine, triton_engine, vllm_eng
 /* NULL if the value is not typical of any. */
 const struct engine *engine_of_sign(enum reply_sign sign, struct text value);
 
-/* How long the engine may go on with a request whose call was closed. `engine` may be NULL. */
+/* Whether some engine has this as its `resume_header`. */
+bool engine_is_resume_header(struct text name);
+/* How long the engine may go on with a request whose call was closed. `engine` is NULL or
+ * `engine_unknown` if it could be any. */
 int64_t engine_work_after_cancel_ns(const struct engine *engine, const struct record *record);
 
 /* The engine that is known to have served it, or else the one that it resembles, or the unknown. */

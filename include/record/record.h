@@ -108,6 +108,7 @@ struct demand {
     int64_t body_bytes;
     int64_t context_tokens; /* the size that it asks the model to be loaded with, or UNKNOWN */
     bool wants_stream;
+    bool may_resume; /* it has a header with which some engine goes on after the client has left */
     bool sets_keep_alive; /* of the model, in place of the engine's own */
 };
 

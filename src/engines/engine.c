@@ -28,10 +28,24 @@ const struct engine *engine_of_record(const struct record *record)
     return record->resembled_engine ? record->resembled_engine : &engine_unknown;
 }
 
+bool engine_is_resume_header(struct text name)
+{
+    for (const struct engine *const *engine = engine_list; *engine; engine++) {
+        if ((*engine)->resume_header && text_is_nocase(name, (*engine)->resume_header))
+            return true;
+    }
+    return false;
+}
+
 /* Most notice at their next write, and before the first one by polling. */
 int64_t engine_work_after_cancel_ns(const struct engine *engine, const struct record *record)
 {
-    if (engine && engine->works_after_cancel_ns)
+    const int64_t longest_generation_ns = 300 * SECOND_NS;
+    if (!engine)
+        engine = &engine_unknown;
+    if (record->demand.may_resume && (engine == &engine_unknown || engine->resume_header))
+        return longest_generation_ns;
+    if (engine->works_after_cancel_ns)
         return engine->works_after_cancel_ns;
     return record->first_output_ns ? 0 : 5 * SECOND_NS;
 }

@@ -138,6 +138,7 @@ const struct engine llama_cpp_engine = {
     .find_immovable = find_immovable,
     .harmless_settings = "-hf,-ctk,-ctv,--cache-type-k,--cache-type-v",
     .ready_path = "/health",
+    .resume_header = "x-conversation-id",
     .help_flags = "--help",
     .has_sign = has_sign,
     .read_command = read_command,

@@ -98,6 +98,8 @@ void observer_prefetch(const struct observer *observer)
 void observer_read_request_header(struct observer *observer, struct text name, struct text value)
 {
     body_format_note(&observer->request_format, name, value);
+    if (engine_is_resume_header(name))
+        observer->reading.record->demand.may_resume = true;
 }
 
 /* Prompts may not use the last quarter of the allowance, which is kept for outputs under way. */

@@ -16,7 +16,8 @@ enum phase outcome_phase(const struct record *record)
         return record->waited_for_slot ? PHASE_QUEUE : PHASE_UPLOAD;
     if (record->first_output_ns || record->tokens.output > 0)
         return PHASE_DECODE;
-    if (!record->engine_start_ns && !record_had_engine_to_itself(record))
+    bool began_at_once = record_had_engine_to_itself(record) && !record->load_is_unreported;
+    if (!record->engine_start_ns && !began_at_once)
         return PHASE_WAITING;
     return record->stream && !record->first_output_lag_ns ? PHASE_PREFILL : PHASE_COMPUTE;
 }

@@ -43,7 +43,8 @@ static struct attempt_view *send_request(struct scene *scene, struct ask ask)
     record->type = REQUEST_CHAT;
     record->model = text_of(ask.model);
     record->max_tokens = ask.max_tokens;
-    record->demand = (struct demand){ask.bytes, UNKNOWN, ask.is_stream, false};
+    record->demand = (struct demand){
+        .body_bytes = ask.bytes, .context_tokens = UNKNOWN, .wants_stream = ask.is_stream};
     record->dispatch_ns = scene->now_ns;
     scene->views[scene->count] = (struct attempt_view){.record = record, .phase = PHASE_WAITING};
     return &scene->views[scene->count++];

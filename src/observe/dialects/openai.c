@@ -131,10 +131,27 @@ static void forget_partial_counts(struct reading *reading)
         tokens->input = tokens->cached = UNKNOWN;
 }
 
+/* While it loads a model, llama-swap can stream a notice as reasoning. That begins with a rule, and
+ * unlike any engine's events, its own have nothing but the text. */
+static bool is_loading_notice(const struct reading *reading, struct text document)
+{
+    if (reading->seen_choices || !reading->streamed)
+        return false;
+    const struct text start = TEXT("{\"choices\":[{\"delta\":{\"reasoning_content\":\"");
+    if (!text_starts_with(document, start) || !text_ends_with(document, TEXT("\"}}]}")))
+        return false;
+    return reading->record->load_is_unreported ||
+           text_starts_with(text_after(document, start.len), TEXT("━"));
+}
+
 static void read_document(struct reading *reading, struct text document)
 {
     struct text id, request_id, model, choices, usage, timings, metrics, prompt_progress, error,
         nvext, stats, system_fingerprint, metadata;
+    if (is_loading_notice(reading, document)) {
+        reading->record->load_is_unreported = true;
+        return;
+    }
     SKIM_FIELDS(document, SKIM(id), SKIM(request_id), SKIM(model), SKIM(choices), SKIM(usage),
                 SKIM(timings), SKIM(metrics), SKIM(prompt_progress), SKIM(error), SKIM(nvext),
                 SKIM(stats), SKIM(system_fingerprint), SKIM(metadata));

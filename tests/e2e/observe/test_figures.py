@@ -298,6 +298,39 @@ def test_unexplained_wait_is_a_queue_only_behind_another_request(sidecar, engine
     assert record["queue_s"] >= 0.19 if ahead else record["queue_s"] is None
 
 
+@pytest.mark.parametrize("resumable", [False, True])
+def test_stream_that_can_be_resumed_runs_on_after_its_client(start, engine, play, resumable):
+    sidecar = start("--engine-slots", "1")
+    client = sidecar.request(
+        "POST", CHAT, ASK_STREAM, {"X-Conversation-Id": "c"} if resumable else {}
+    )
+    engine.accept().start(headers={"Server": "llama.cpp"}).send(TOK)
+    client.response().read_exactly(len(TOK))
+    client.close()
+    sidecar.record()
+    play(sidecar, CHAT, ASK_STREAM, after(0.05, TOK + STOP + DONE))
+    assert (sidecar.records(2)[1]["prefill_s"] is None) == resumable
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_loading_notice_of_llama_swap_is_no_output(start, engine, timed):
+    def notice(text):
+        said = {"choices": [{"delta": {"reasoning_content": text}}]}
+        return event(json.dumps(said, separators=(",", ":"), ensure_ascii=False))
+
+    sidecar = start("--engine-slots", "1")
+    client = sidecar.request("POST", CHAT, ASK_STREAM)
+    notices = b"".join(map(notice, ["━━━━━", "\n", "llama", "-swap", ".", "Done!"]))
+    call = engine.accept().start().send(notices)
+    assert client.response().read_exactly(len(notices)) == notices
+    time.sleep(0.2)
+    timings = event({"choices": [], "timings": {"prompt_ms": 50}}) if timed else b""
+    call.send(TOK + STOP + timings + DONE).end()
+    record = sidecar.record()
+    assert record["ttft_s"] >= 0.2 and record["output_chunks"] == 1
+    assert record["prefill_s"] == (0.05 if timed else None)
+
+
 def test_placeholder_zeros_wipe_no_count(sidecar, play):
     real = event({"choices": [], "usage": usage(10, 4, 8)})
     zeros = [event({"choices": [], "usage": usage(*counts)}) for counts in [(10, 0, 0), (0, 0)]]
