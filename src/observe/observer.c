@@ -392,7 +392,9 @@ enum observer_verdict observer_verdict(const struct observer *observer, bool bod
                         reading->seen_choices >= reading_expected_choices(reading);
     if (reading_all_finished(reading) && none_to_come)
         return VERDICT_FINISHED;
-    bool has_sign = route_is_generation(route) && !route->dialect->has_no_end_mark;
+    /* On a route that takes several types of request, the reply may have shown another type. */
+    bool has_sign = route_is_generation(route) && reading->record->type == route->type &&
+                    !route->dialect->has_no_end_mark;
     return has_sign && !reading->missed ? VERDICT_UNFINISHED : VERDICT_UNDECIDED;
 }
 

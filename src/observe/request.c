@@ -88,14 +88,15 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
 {
     struct record *record = reading->record;
     struct generation_settings settings;
-    struct text model, stream, stream_options, messages, documents, token_ids, request_id,
-        keep_alive, prompts[4], nested[3];
+    struct text model, stream, stream_options, messages, documents, texts, input, inputs, token_ids,
+        request_id, keep_alive, prompts[4], nested[3];
     bool is_readable = SKIM_FIELDS(
         body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
         SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
         SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]), SKIM(documents),
-        SKIM(token_ids), SKIM(request_id), SKIM(keep_alive), SKIM_AS("sampling_params", nested[0]),
-        SKIM_AS("parameters", nested[1]), SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
+        SKIM(texts), SKIM(input), SKIM(inputs), SKIM(token_ids), SKIM(request_id), SKIM(keep_alive),
+        SKIM_AS("sampling_params", nested[0]), SKIM_AS("parameters", nested[1]),
+        SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
 
     char name[MAX_LABEL_BYTES];
     size_t name_len = skim_decode(model, name, sizeof(name));
@@ -118,10 +119,14 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
     struct text prompt = NO_TEXT;
     for (size_t i = 0; i < ARRAY_COUNT(prompts) && !prompt.data; i++)
         prompt = prompts[i];
+    if (!prompt.data && route->type == REQUEST_EMBEDDINGS)
+        prompt = input;
+    if (!prompt.data && !skim_is_object(skim_first(inputs))) /* Triton's are tensors */
+        prompt = inputs;
     if (route->type == REQUEST_CHAT)
         reading->prompt_count = count_chats(messages);
     else if (route->type == REQUEST_RERANK)
-        reading->prompt_count = count_prompts(documents);
+        reading->prompt_count = count_prompts(documents.data ? documents : texts);
     else
         reading->prompt_count = count_prompts(prompt);
 

@@ -39,6 +39,10 @@ static const struct route inference_routes[] = {
     {"/v1/images/edits", REQUEST_GENERATE_CONTENT, "openai", &media_dialect, "", false, false},
     {"/v1/images/variations", REQUEST_GENERATE_CONTENT, "openai", &media_dialect, "", false, false},
     {"/v2/embed", REQUEST_EMBEDDINGS, "cohere", &pooling_dialect, "embd-", false, false},
+    {"/embed", REQUEST_EMBEDDINGS, "tei", &pooling_dialect, "", false, false},
+    {"/embed_all", REQUEST_EMBEDDINGS, "tei", &pooling_dialect, "", false, false},
+    {"/embed_sparse", REQUEST_EMBEDDINGS, "tei", &pooling_dialect, "", false, false},
+    {"/similarity", REQUEST_SCORE, "tei", &pooling_dialect, "", false, false},
     {"/embedding", REQUEST_EMBEDDINGS, "llama.cpp", &pooling_dialect, "", false, false},
     {"/encode", REQUEST_EMBEDDINGS, "sglang", &pooling_dialect, "", false, false},
     {"/v1/rerank", REQUEST_RERANK, "unknown", &pooling_dialect, "score-", false, false},
@@ -72,10 +76,12 @@ static const struct {
     {"prompt",
      {"/invocations", REQUEST_TEXT_COMPLETION, "openai", &openai_dialect, "cmpl-", false, true}},
     {"inputs",
-     {"/invocations", REQUEST_TEXT_COMPLETION, "tgi", &generate_dialect, "", false, false}},
+     {"/invocations", REQUEST_TEXT_COMPLETION, "tgi", &tgi_or_tei_dialect, "", false, false}},
     {"input", {"/invocations", REQUEST_EMBEDDINGS, "openai", &pooling_dialect, "", false, false}},
     {"documents", {"/invocations", REQUEST_RERANK, "unknown", &pooling_dialect, "", false, false}},
-    {"inputs", {"/", REQUEST_TEXT_COMPLETION, "tgi", &generate_dialect, "", false, false}},
+    {"texts", {"/invocations", REQUEST_RERANK, "tei", &pooling_dialect, "", false, false}},
+    {"inputs", {"/", REQUEST_TEXT_COMPLETION, "tgi", &tgi_or_tei_dialect, "", false, false}},
+    {"texts", {"/", REQUEST_RERANK, "tei", &pooling_dialect, "", false, false}},
 };
 
 #define TRITON_PREFIX "/v2/models/{model}"
@@ -170,6 +176,7 @@ const struct route *route_find(struct text method, struct text path, struct text
     static const char *const posted_probes[] = {"/ping", "/is_scaling_elastic_ep", NULL};
     static const char *const put_by_sglang[] = {"/generate", "/encode", "/classify", "/v1/rerank",
                                                 NULL};
+    static const char *const tokenizers[] = {"/token/encode", "/v1/encode", NULL};
     bool is_post = text_is(method, "POST");
     *model = NO_TEXT;
     if (text_is(method, "GET") || text_is(method, "HEAD") ||
@@ -183,7 +190,7 @@ const struct route *route_find(struct text method, struct text path, struct text
         return NULL;
     if (text_is(path, "/"))
         return &root_route;
-    if (text_ends_with(path, TEXT("/token/encode"))) /* a tokenizer's */
+    if (ends_with_any(path, tokenizers))
         return NULL;
     const struct route *route = match_triton(path, model);
     return route ? route : match_ending(inference_routes, ARRAY_COUNT(inference_routes), path);

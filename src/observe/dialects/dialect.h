@@ -28,6 +28,7 @@ extern const struct dialect openai_dialect;
 extern const struct dialect pooling_dialect;
 extern const struct dialect responses_dialect;
 extern const struct dialect tgi_dialect;
+extern const struct dialect tgi_or_tei_dialect;
 extern const struct dialect triton_dialect;
 extern const struct dialect vertex_dialect;
 

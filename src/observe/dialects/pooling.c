@@ -82,7 +82,6 @@ static void read_chat_or_pooling(struct reading *reading, struct text document)
         return;
     }
     reading->record->type = REQUEST_EMBEDDINGS;
-    reading->missed = true;
     read_result(reading, document);
 }
 

@@ -4,12 +4,12 @@
 void tgi_read_header(struct reading *reading, struct text name, struct text value)
 {
     struct record *record = reading->record;
-    if (text_is_nocase(name, "x-prompt-tokens"))
+    if (text_is_nocase(name, "x-prompt-tokens") || text_is_nocase(name, "x-compute-tokens"))
         reading_count(&record->tokens.input, value);
     else if (text_is_nocase(name, "x-generated-tokens"))
         reading_count(&record->tokens.output, value);
     else if (reading->prompt_count > 1)
-        return; /* the times are summed over prompts that ran at once */
+        return; /* the times are sums or means over prompts that ran at once */
     else if (text_is_nocase(name, "x-queue-time"))
         reading_duration(&record->reported.queue_ns, value, MILLISECOND_NS);
     else if (text_is_nocase(name, "x-inference-time"))

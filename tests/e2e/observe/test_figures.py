@@ -235,6 +235,37 @@ def test_total_of_a_rerank_is_its_input(sidecar, play):
     assert pick(sidecar.record(), "input_length", "output_length") == (5, None)
 
 
+@pytest.mark.parametrize(
+    ("route", "ask", "reply", "kind", "queue_s"),
+    [
+        ("/", {"inputs": "a"}, [[0.5, 1]], "embeddings", 0.001),
+        ("/invocations", {"inputs": ["a"] * 40}, [[0.5] * 4096] * 40, "embeddings", None),
+        ("/embed", {"inputs": "a"}, [[0.5, 1]], "embeddings", 0.001),
+        ("/embed_sparse", {"inputs": "a"}, [[{"index": 1, "value": 2}]], "embeddings", 0.001),
+        ("/v1/embeddings", {"input": ["a", "b"]}, {"data": []}, "embeddings", None),
+        ("/", {"inputs": "a"}, [{"label": "x", "score": 1}], "classify", 0.001),
+        ("/", {"inputs": {"source_sentence": "a", "sentences": ["b"]}}, [0.5], "score", 0.001),
+        ("/", {"query": "a", "texts": ["b", "c"]}, [{"index": 0, "score": 1}], "rerank", None),
+    ],
+    ids=range(8),
+)
+def test_text_embeddings_inference(sidecar, play, route, ask, reply, kind, queue_s):
+    def respond(call):
+        time.sleep(0.01)
+        headers = {"x-compute-tokens": "7", "x-queue-time": "1", "x-inference-time": "2"}
+        call.respond(json.dumps(reply).encode(), headers=headers)
+
+    play(sidecar, route, ask, respond)
+    figures = pick(sidecar.record(), "outcome", "request_type", "input_length", "queue_s")
+    assert figures == ("ok", kind, 7, queue_s)
+
+
+def test_tokenizer_of_lmdeploy_is_no_embedding(sidecar, play):
+    reply = {"input_ids": [1], "length": 1}
+    _, response = play(sidecar, "/v1/encode", {"input": "a"}, lambda call: call.respond(reply))
+    assert (response.json(), sidecar.api("/api/requests")["requests"]) == (reply, [])
+
+
 def test_lines_labelled_as_json_are_a_stream(sidecar, play):
     lines = line(response="a", done=False), line(done=True, done_reason="stop", eval_count=2)
     play(sidecar, "/api/generate", ASK, after(0, *lines, content_type="application/json"))
