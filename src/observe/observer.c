@@ -311,7 +311,7 @@ static void read_frame(struct observer *observer, const struct frame *frame, int
     struct reading *reading = &observer->reading;
     reading->now_ns = now_ns;
     reading->has_output = reading->has_first_choices_output = reading->only_usage = false;
-    reading->has_placeholder_usage = false;
+    reading->has_added_usage = false;
     reading->output_bytes = 0;
     /* The record is published at the end mark. Later events are ignored, or they would count only
      * when they happened to arrive in the same read. */

@@ -19,7 +19,7 @@ struct reading {
     int64_t now_ns;
     bool has_output;
     bool only_usage;
-    bool has_placeholder_usage; /* of zeros, which is there only because usage was asked for */
+    bool has_added_usage; /* beside a choice, and there only because usage was asked for */
     bool has_first_choices_output;
     int64_t output_bytes; /* of that choice */
 

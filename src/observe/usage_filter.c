@@ -74,7 +74,7 @@ static void return_fingerprint(struct usage_filter *filter, struct text value)
 
 /* Removes `usage` from the current event, which is complete. If memory runs out, the event is
  * relayed unchanged. */
-static void remove_placeholder(struct usage_filter *filter)
+static void remove_added_usage(struct usage_filter *filter)
 {
     const struct text field = TEXT("data:");
     struct text event = text_after(buf_text(&filter->bytes), filter->event_start);
@@ -105,8 +105,8 @@ void usage_filter_add(struct usage_filter *filter, const struct reading *reading
         filter->bytes.len = filter->event_start;
         return_fingerprint(filter, skim_member(text_trim(frame->data), "system_fingerprint"));
     }
-    if (reading->has_placeholder_usage && !is_long)
-        remove_placeholder(filter);
+    if (reading->has_added_usage && !is_long)
+        remove_added_usage(filter);
     if (is_long || removes)
         usage_filter_release_all(filter);
     else if (frame->kind != FRAME_NONE)

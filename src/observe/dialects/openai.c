@@ -191,9 +191,13 @@ static void read_document(struct reading *reading, struct text document)
     reading->counts_are_per_choice |= timings.data != NULL;
     if (skim_string_is(system_fingerprint, "fp_ollama")) {
         reading->record->load_is_unreported |= timings.data != NULL;
-        reading->has_placeholder_usage =
+        reading->has_added_usage =
             choice_count && skim_count(skim_member(usage, "total_tokens")) == 0;
     }
+    /* TabbyAPI moves the last finish into its usage event. Other servers that have the two together
+     * send the usage unasked. */
+    if (choice_count && text_contains(usage, TEXT("\"prompt_tokens_per_sec\"")))
+        reading->has_added_usage = true;
     int64_t owner = choice_count == 1 ? index : UNKNOWN;
     if (reading->streamed && !choice_count)
         owner = owner_of_lone_usage(reading);

@@ -218,6 +218,19 @@ def test_stream_labelled_as_json_is_a_stream(start, play, sized):
     assert record["ttft_s"] is not None
 
 
+@pytest.mark.parametrize("is_tabby", [True, False])
+def test_usage_beside_a_finish_is_removed_only_if_it_was_added(start, play, is_tabby):
+    finish = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
+    counts = usage(3, 1) | ({"prompt_tokens_per_sec": None} if is_tabby else {})
+    last = event(finish | {"usage": counts})
+    events = [each.replace(b"\n", b"\r\n") for each in (TOK, last, DONE)]
+    sidecar = start("--request-usage")
+    _, response = play(sidecar, CHAT, ASK_STREAM, after(0, *events))
+    expected = TOK + (event(finish) if is_tabby else last) + DONE
+    assert response.body == expected.replace(b"\n", b"\r\n")
+    assert pick(sidecar.record(), "outcome", "input_length", "output_length") == ("ok", 3, 1)
+
+
 def test_stream_labelled_as_json_need_not_have_been_asked_for(sidecar, play):
     events = TOK + STOP + USE + DONE
     _, response = play(sidecar, CHAT, ASK, after(0, events, content_type="application/json"))
