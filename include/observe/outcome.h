@@ -16,13 +16,13 @@ struct outcome_ending {
     int status; /* the engine's, if it went to the client; else 0 */
     bool body_complete;
     const struct outcome_interruption *interruption; /* or NULL */
+    bool reported_failure;                           /* in a reply that has no observer */
 };
 
 /* Where the request is now, by what its record has so far. */
 enum phase outcome_phase(const struct record *record);
 
 /* Sets the outcome, phase and error of a record whose `end_ns` and `client_blocked_ns` are set, and
- * concludes its observer. `observer` is NULL for a request that is not inference, whose outcome
- * HTTP alone decides. */
+ * concludes its observer. `observer` is NULL for a request that is not inference. */
 void outcome_settle(struct record *record, struct observer *observer, struct outcome_ending ending,
                     struct content *content);

@@ -70,6 +70,8 @@ void outcome_settle(struct record *record, struct observer *observer, struct out
 {
     enum observer_verdict verdict =
         observer ? observer_verdict(observer, ending.body_complete) : VERDICT_UNDECIDED;
+    if (ending.reported_failure)
+        verdict = VERDICT_FAILED;
     struct text detail = observer ? observer_error_detail(observer) : NO_TEXT;
     struct decision decision;
     char type[16], message[24];
@@ -86,6 +88,6 @@ void outcome_settle(struct record *record, struct observer *observer, struct out
 
     /* A request that the engine refused was never queued or computed there. */
     bool refused = ending.status >= 400 ? is_refusal(ending.status) : verdict == VERDICT_REJECTED;
-    if (decision.has_phase && !refused)
+    if (decision.has_phase && !refused && !ending.reported_failure)
         record->phase = outcome_phase(record);
 }

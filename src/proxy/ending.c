@@ -38,7 +38,8 @@ static void publish(struct recording *recording, bool body_complete,
 
     if (record->engine_status)
         record->client_blocked_ns = total_blocked_ns(recording);
-    struct outcome_ending ending = {recording->relayed_status, body_complete, interruption};
+    struct outcome_ending ending = {recording->relayed_status, body_complete, interruption,
+                                    recording->progress.has_failed};
     outcome_settle(record, recording->observer, ending, &content);
     if (recording->shared_the_engine && shows_wait_in_engine(record))
         record->slot_was_doubtful = true;

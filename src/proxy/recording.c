@@ -26,8 +26,10 @@ bool recording_init(struct recording *recording, const struct recorder *recorder
 
 bool recording_open(struct recording *recording)
 {
-    if (recording->record->type == REQUEST_OTHER)
+    if (recording->record->type == REQUEST_OTHER) {
+        recording->progress = progress_for_path(recording->record->path);
         return true;
+    }
     const struct record_sink *sink = &recording->recorder->sink;
     stash_enter(recording->recorder->stash, &recording->attempt);
     if (recording->record->concurrency == 1 && sink->note_arrival)

@@ -5,6 +5,7 @@
 
 #include "cache/diagnosis.h"
 #include "http/request_head.h"
+#include "observe/progress.h"
 #include "proxy/proxy.h"
 
 /* What every recording uses, on any worker. */
@@ -24,6 +25,7 @@ struct recording {
     struct buf request_id; /* whole, where the record's may be cut */
     bool has_generated_id;
     struct observer *observer; /* NULL unless this is inference */
+    struct progress progress;
     struct attempt attempt;
     struct diagnosis *diagnosis; /* or NULL; it publishes the record in the end */
     bool shared_the_engine;      /* its slot was not the only one in use */

@@ -139,6 +139,8 @@ static bool on_body(struct call_handler *handler, struct text bytes)
         exchange->remaining_bytes -= (int64_t)bytes.len;
     if (exchange->recording.observer)
         bytes = recording_observe(&exchange->recording, bytes, exchange->last_heard_ns);
+    else
+        progress_read(&exchange->recording.progress, bytes);
     if (!bytes.data) /* memory ran out while the reply was being edited */
         buf_fail(&exchange->reply.pending, ERROR_NO_MEMORY);
     reply_add(&exchange->reply, bytes);

@@ -60,7 +60,7 @@ static void end(struct player *player, bool body_complete,
     if (record->end_ns)
         return;
     record->end_ns = player->now_ns + player->script->pause_ns;
-    struct outcome_ending ending = {player->script->status, body_complete, interruption};
+    struct outcome_ending ending = {player->script->status, body_complete, interruption, false};
     outcome_settle(record, player->observer, ending, &player->content);
     timeline_derive(&record->timeline, record);
 }

@@ -407,11 +407,21 @@ def test_content_as_a_list_of_parts(start, play):
     }
 
 
-def test_body_of_another_route_is_not_judged(sidecar, play):
-    body = line(status="pulling manifest") + line(error="no such model")
-    reply = after(0, body, content_type="application/x-ndjson")
-    _, response = play(sidecar, "/api/pull", {"model": "m"}, reply)
+@pytest.mark.parametrize(
+    ("route", "last", "is_error"),
+    [
+        ("/api/pull", line(error="no such model"), True),
+        ("/api/create", line(error="no such file", status=400), True),
+        ("/api/pull", line(status="success", detail={"error": 0}), False),
+        ("/logs", line(error="of something else"), False),
+    ],
+)
+def test_failure_in_lines_of_progress(sidecar, play, route, last, is_error):
+    body = line(status="pulling manifest") + last
+    reply = after(0, *(bytes([byte]) for byte in body), content_type="application/x-ndjson")
+    _, response = play(sidecar, route, {"model": "m"}, reply)
     assert (response.status, response.body) == (200, body)
     (span,) = sidecar.trace(response.header("x-trace-id"))
-    assert not span.is_error and not any(key.startswith("gen_ai") for key in span.attributes)
+    assert span.is_error == is_error
+    assert not any(key.startswith("gen_ai") for key in span.attributes)
     assert sidecar.api("/api/requests")["requests"] == []
