@@ -26,3 +26,6 @@ enum phase outcome_phase(const struct record *record);
  * concludes its observer. `observer` is NULL for a request that is not inference. */
 void outcome_settle(struct record *record, struct observer *observer, struct outcome_ending ending,
                     struct content *content);
+
+/* For the copy of a record whose reply hid that the engine aborted it. */
+void outcome_amend_to_abort(struct record *record);

@@ -1,5 +1,6 @@
 #include "span_figures.h"
 
+#include "observe/outcome.h"
 #include "otlp/engine_span.h"
 #include "record/stages.h"
 
@@ -67,6 +68,16 @@ static int64_t read_count(const struct engine_span *span, const char *key)
     return is_count ? (int64_t)count : UNKNOWN;
 }
 
+/* SGLang writes the list as one string of JSON. */
+static bool shows_abort(const struct engine_span *span)
+{
+    struct buf reasons = BUF(MAX_LABEL_BYTES);
+    bool has_reasons = engine_span_text(span, "gen_ai.response.finish_reasons", &reasons);
+    bool is_abort = has_reasons && text_contains(buf_text(&reasons), TEXT("\"abort\""));
+    buf_fini(&reasons);
+    return is_abort;
+}
+
 struct span_figures span_figures_of(const struct engine_span *span)
 {
     struct span_figures figures = {0};
@@ -78,6 +89,7 @@ struct span_figures span_figures_of(const struct engine_span *span)
     figures.input_tokens = read_count(span, "gen_ai.usage.prompt_tokens");
     figures.has_tokens = figures.input_tokens != UNKNOWN;
     if (figures.has_tokens) {
+        figures.was_aborted = shows_abort(span);
         figures.cached_tokens = read_count(span, "gen_ai.usage.cached_tokens");
         figures.output_tokens = read_count(span, "gen_ai.usage.completion_tokens");
     }
@@ -102,6 +114,7 @@ void span_figures_merge(struct span_figures *figures, const struct span_figures 
     figures->stages_shown |= more->stages_shown;
     figures->has_tokens |= more->has_tokens;
     figures->may_repeat |= more->may_repeat;
+    figures->was_aborted |= more->was_aborted;
     figures->is_whole |= more->is_whole;
     figures->is_of_finished_only |= more->is_of_finished_only;
 }
@@ -249,6 +262,9 @@ void span_figures_apply(const struct span_figures *figures, struct record *recor
     const unsigned queue_and_prefill = 1U << STAGE_QUEUE | 1U << STAGE_PREFILL;
     if (!is_of_a_part(figures, record))
         apply_figures(figures, record);
+    /* Some replies call an abort a proper end. */
+    if (figures->was_aborted && record->outcome == OUTCOME_OK)
+        outcome_amend_to_abort(record);
     timeline_derive(&record->timeline, record);
 
     record->stages_shown_by_engine = figures->stages_shown;

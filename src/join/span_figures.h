@@ -20,6 +20,7 @@ struct span_figures {
     bool is_of_several;       /* prompts, choices or models, so no figure is the whole request's */
     bool is_whole;            /* no further part is to be expected */
     bool is_of_finished_only; /* the engine says nothing true of a request that was cut short */
+    bool was_aborted;
     int64_t input_tokens;
     int64_t cached_tokens;
     int64_t output_tokens;

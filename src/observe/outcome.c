@@ -91,3 +91,10 @@ void outcome_settle(struct record *record, struct observer *observer, struct out
     if (decision.has_phase && !refused && !ending.reported_failure)
         record->phase = outcome_phase(record);
 }
+
+void outcome_amend_to_abort(struct record *record)
+{
+    struct decision decision = decide_by_body(VERDICT_FAILED, TEXT("abort"), record->stream, NULL);
+    record_decision(record, &decision);
+    record->phase = outcome_phase(record);
+}

@@ -155,7 +155,9 @@ static struct span_group *store_request(struct pipeline *pipeline, struct record
     record->instance = pipeline->config->resource.instance;
     timeline_derive(&record->timeline, record);
     keep_decide(&pipeline->config->keep, &pipeline->config->slo, record);
-    if (record->kept || (may_be_amended && pipeline->config->keep.wants[KEEP_SLOW]))
+    const bool *wants = pipeline->config->keep.wants;
+    bool may_be_kept_later = wants[KEEP_SLOW] || wants[KEEP_FAILED];
+    if (record->kept || (may_be_amended && may_be_kept_later))
         spans = span_group_of_record(record, content, spans_count(record));
     content_fini(content);
     deletions_lock_and_check(pipeline->deletions, spans);

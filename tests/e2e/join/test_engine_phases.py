@@ -386,3 +386,26 @@ def test_real_engines_exports(rig, case):
     }
     assert seconds == pytest.approx(case["seconds"], abs=2e-6)
     assert from_engine(line).keys() == seconds.keys()
+
+
+@pytest.mark.parametrize("flags", ["01", "00"], ids=["sampled", "kept"])
+@pytest.mark.parametrize("reason", ["abort", "stop"])
+def test_span_shows_an_abort_that_the_reply_hides(rig_with, reason, flags):
+    rig = rig_with("--keep", "failed")
+    reply = {"stop_reason": "end_turn", "usage": {"input_tokens": 3, "output_tokens": 4}}
+    # The first shows that this engine sends spans for such requests.
+    for count, said in enumerate(["stop", reason], 1):
+        call = rig.ask(reply, "/v1/messages", headers=Parent(flags).headers)
+        *spans, root = sglang(call)
+        ending = {"gen_ai.usage.prompt_tokens": 3, "gen_ai.response.finish_reasons": f'["{said}"]'}
+        root["attributes"] += [{"key": key, "value": any_value(v)} for key, v in ending.items()]
+        rig.export(*spans, root)
+        line = rig.lines(count)[-1]
+    is_abort = reason == "abort"
+    expected = ("error", "engine_error", "decode") if is_abort else ("ok", None, None)
+    for record in (line, rig.record(call)):
+        assert (record["outcome"], record["error_type"], record["phase"]) == expected
+    assert line["kept"] == ("failed" if is_abort and flags == "00" else None)
+    assert rig.sidecar.api("/api/summary")["error_count"] == is_abort
+    if is_abort:
+        assert rig.sidecar.tree(line).engine.is_error
