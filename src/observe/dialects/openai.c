@@ -196,7 +196,7 @@ static void read_document(struct reading *reading, struct text document)
     }
     /* TabbyAPI moves the last finish into its usage event. Other servers that have the two together
      * send the usage unasked. */
-    if (choice_count && text_contains(usage, TEXT("\"prompt_tokens_per_sec\"")))
+    if (choice_count && usage.data && text_contains(usage, TEXT("\"prompt_tokens_per_sec\"")))
         reading->has_added_usage = true;
     int64_t owner = choice_count == 1 ? index : UNKNOWN;
     if (reading->streamed && !choice_count)
