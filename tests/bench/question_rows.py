@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import figures
-from history_rows import ask, size_name
+from history_rows import ask as ask_timed
+from history_rows import size_name
 from pinned import Pinned
 from proxies import Proxy
 from results import BenchError, Results, Sample
@@ -36,7 +37,26 @@ def directory(settings: Settings, requests: int) -> Path:
             if fill.wait() != 0:
                 raise fill.error("failed")
         unfinished.rename(path)
+    with (path / "history.db").open("rb") as file:  # into the page cache
+        while file.read(MIB):
+            pass
     return path
+
+
+def readers(proxy: Proxy) -> list[Path]:
+    tasks = (proxy.process.proc / "task").iterdir()
+    return [task for task in tasks if (task / "comm").read_text() == "reader\n"]
+
+
+def ask(proxy: Proxy, path: str) -> tuple[dict, float]:
+    """The answer, and its seconds less those for which other programs had the readers' core."""
+
+    def waited_s() -> float:
+        return sum(int((t / "schedstat").read_text().split()[1]) for t in readers(proxy)) / 1e9
+
+    before_s = waited_s()
+    answer, seconds = ask_timed(proxy, path)
+    return answer, seconds - (waited_s() - before_s)
 
 
 def first_screen(proxy: Proxy) -> float:
@@ -108,9 +128,8 @@ def questions(settings: Settings, results: Results) -> None:
             rig = Rig(settings, stack, "tracecar", settings.cores.load, flags)
             assert rig.proxy
             ask(rig.proxy, "/api/about")
-            for task in (rig.process.proc / "task").iterdir():
-                if (task / "comm").read_text() == "reader\n":
-                    os.sched_setaffinity(int(task.name), settings.cores.proxy)
+            for task in readers(rig.proxy):
+                os.sched_setaffinity(int(task.name), settings.cores.proxy)
 
             idle_bytes = rig.process.resident_bytes()
             sample = time_questions(rig.proxy, requests)
