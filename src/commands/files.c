@@ -23,7 +23,7 @@ static bool refuse_part_of_data_dir(const char *path)
     return true;
 }
 
-static bool is_directory(const char *path)
+bool files_is_directory(const char *path)
 {
     struct stat status;
     return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
@@ -64,7 +64,7 @@ static bool open_directories(struct file_set *set)
 {
     for (size_t i = 0; i < set->count; i++) {
         char problem[512];
-        if (!is_directory(set->paths[i]))
+        if (!files_is_directory(set->paths[i]))
             continue;
         set->sources[i] = archive_source_open(set->paths[i], problem, sizeof(problem));
         if (!set->sources[i]) {
@@ -154,7 +154,7 @@ static struct history *take_history(struct file_set *set, size_t first, size_t c
     for (size_t i = first; ok && i < first + count; i++) {
         ok = history_add(history, set->sources[i]);
         set->sources[i] = NULL;
-        if (ok && is_directory(set->paths[i]))
+        if (ok && files_is_directory(set->paths[i]))
             ok = engine_sources_add(history_engines(history),
                                     (struct engine_source){.dir = set->paths[i]});
     }

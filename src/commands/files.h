@@ -10,6 +10,8 @@ enum files_use {
     FILES_BROWSED,    /* any number of questions, each to be answered quickly */
 };
 
+bool files_is_directory(const char *path);
+
 /* "-" is standard input. Borrows the paths. Returns NULL after printing the reason. */
 struct history *files_open(char **paths, size_t count, enum files_use use);
 /* The same for two files that are asked about apart. Once the first has been read, the second

@@ -1,6 +1,7 @@
 /* Two runs side by side: each figure, and whether its change is more than noise. */
 #pragma once
 
+#include "analysis/compare/run_changes.h"
 #include "analysis/summary/summary_builder.h"
 
 /* tests/unit/test_comparison.c measures the rates that this states. */
@@ -12,6 +13,8 @@
     "On simulated runs that differ only by chance, some figure raised a false alarm in up to 5% " \
     "of\n"                                                                                        \
     "comparisons, and in up to 15% where the engine was busy 90% of the time or more."
+
+#define MIX_WARNING "the mix of models or routes differs"
 
 /* The figures that are not the mean or a percentile of a time. */
 enum aggregate {
@@ -72,6 +75,7 @@ struct comparison {
     struct summary runs[2];
     struct figure_change changes[MAX_CHANGES]; /* of the figures that either run has */
     size_t count;
+    bool mix_differs; /* the shares of the kinds of request, which the rows have by kinds.h */
 };
 
 /* False if memory ran out or the rows could not be read; finish it either way. */
@@ -85,4 +89,5 @@ static inline bool figure_change_is_significant(const struct figure_change *chan
 }
 
 /* Writes a JSON object. */
-void comparison_write(struct buf *out, const struct comparison *comparison);
+void comparison_write(struct buf *out, const struct comparison *comparison,
+                      const struct run_changes *engine);

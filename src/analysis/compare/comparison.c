@@ -92,7 +92,7 @@ static double miss_score(const struct summary_row *row)
 }
 
 /* Rates are sliced by when requests end, since a benchmark may send them all at once. */
-static bool score_aggregates(const struct run *run, size_t side, double hit_ratio,
+static bool score_aggregates(const struct run *run, size_t side, double hit_ratio, struct mix *mix,
                              struct scores scores[AGGREGATE_COUNT][2])
 {
     const struct summary *summary = run->summary;
@@ -100,6 +100,7 @@ static bool score_aggregates(const struct run *run, size_t side, double hit_rati
     for (size_t index = 0; row_cursor_next(&cursor); index++) {
         const struct summary_row row = cursor.row;
         size_t slice = slice_of(run, &row, index);
+        mix->requests[row.kind]++;
         double end_share = (row.arrival_s + row.duration_s - run->steady_from_s) / run->steady_s;
         enum slo_verdict verdict = slo_judge_row(&summary->slo, &row);
         double score[AGGREGATE_COUNT] = {
@@ -358,9 +359,10 @@ static void judge(struct comparison *comparison)
 static bool compare_runs(struct comparison *comparison, const struct run runs[2])
 {
     struct scores scores[AGGREGATE_COUNT][2] = {0};
+    struct mix mixes[2] = {0};
     double hit_ratio = (runs[BEFORE].summary->hit_ratio + runs[AFTER].summary->hit_ratio) / 2;
     for (size_t side = BEFORE; side <= AFTER; side++) {
-        if (!score_aggregates(&runs[side], side, hit_ratio, scores))
+        if (!score_aggregates(&runs[side], side, hit_ratio, &mixes[side], scores))
             return false;
     }
     compare_aggregates(comparison, runs, scores, 0, AGGREGATE_INPUT);
@@ -369,6 +371,7 @@ static bool compare_runs(struct comparison *comparison, const struct run runs[2]
     compare_aggregates(comparison, runs, scores, AGGREGATE_INPUT, AGGREGATE_COUNT);
     judge(comparison);
     workload_add_warnings(comparison);
+    comparison->mix_differs = workload_mixes_differ(mixes);
     return true;
 }
 

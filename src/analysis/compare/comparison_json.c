@@ -17,7 +17,8 @@ static void write_change(struct buf *out, const struct figure_change *change)
     buf_putc(out, '}');
 }
 
-void comparison_write(struct buf *out, const struct comparison *comparison)
+void comparison_write(struct buf *out, const struct comparison *comparison,
+                      const struct run_changes *engine)
 {
     buf_putc(out, '{');
     for (size_t side = BEFORE; side <= AFTER; side++) {
@@ -34,7 +35,10 @@ void comparison_write(struct buf *out, const struct comparison *comparison)
         if (comparison->changes[i].warning)
             emit_string(emit_item(out), text_of(comparison->changes[i].warning));
     }
+    if (comparison->mix_differs)
+        emit_string(emit_item(out), TEXT(MIX_WARNING));
     buf_putc(out, ']');
+    run_changes_write(emit_key(out, "engine"), engine);
     emit_string(emit_key(out, "method"), TEXT(COMPARISON_METHOD));
     buf_putc(out, '}');
 }

@@ -1,5 +1,7 @@
 #include "workload.h"
 
+#include "significance.h"
+
 /* A smaller difference in the workload does not spoil a comparison, even if it is real. */
 static const double workload_tolerance = 0.1, hit_ratio_tolerance = 0.05;
 
@@ -75,4 +77,22 @@ void workload_add_warnings(struct comparison *comparison)
     if (hits && fabs(rise_of(hits)) > hit_ratio_tolerance && !follows_misses(comparison, hits))
         hits->warning = "the cache hits differ";
     warn_of_load(comparison);
+}
+
+bool workload_mixes_differ(const struct mix mixes[2])
+{
+    const double chance = 0.001;
+    struct scores shares[2] = {0};
+    for (size_t kind = 1; kind <= MAX_KINDS; kind++) {
+        for (size_t side = BEFORE; side <= AFTER; side++)
+            shares[side].counts[0] += mixes[side].requests[kind];
+    }
+    for (size_t kind = 1; kind <= MAX_KINDS; kind++) {
+        for (size_t side = BEFORE; side <= AFTER; side++)
+            shares[side].sums[0] = mixes[side].requests[kind];
+        double change = scores_mean(&shares[AFTER]) - scores_mean(&shares[BEFORE]);
+        if (fabs(change) > workload_tolerance && significance_of_shares(shares) < chance)
+            return true;
+    }
+    return false;
 }

@@ -64,9 +64,9 @@ static void mean_add(struct mean *mean, double value)
     }
 }
 
-static float mean_of(struct mean mean)
+static double mean_of(struct mean mean)
 {
-    return mean.count ? (float)(mean.sum / (double)mean.count) : NAN;
+    return mean.count ? mean.sum / (double)mean.count : NAN;
 }
 
 static void take_medians(struct point *point, const struct summary *summary)
@@ -120,7 +120,7 @@ static bool find_medians(struct point *point, struct tally *tally, const struct 
     }
     if (tally->requests < MIN_BOUNDED_REQUESTS) {
         for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
-            point->times[figure] = (struct median){mean_of(tally->times[figure]), NAN, NAN};
+            point->times[figure] = (struct median){(float)mean_of(tally->times[figure]), NAN, NAN};
         return true;
     }
     struct summary summary;

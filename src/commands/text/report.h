@@ -12,7 +12,7 @@ MUST_CHECK bool report_print_groups(struct breakdown *breakdown);
 /* A line and a bar for each period. */
 MUST_CHECK bool report_print_periods(struct breakdown *breakdown);
 
-void report_print_comparison(const struct comparison *comparison);
+void report_print_comparison(const struct comparison *comparison, const struct run_changes *engine);
 
 /* These print parts of the findings. The first is "instance a, model b", by the labels in which the
  * kinds differ. */

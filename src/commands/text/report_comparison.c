@@ -84,6 +84,54 @@ static void print_findings(const struct comparison *comparison)
                    change->may_be_a_result ? "which a faster or slower engine would also cause"
                                            : "so the workloads are not alike");
     }
+    if (comparison->mix_differs)
+        puts("Warning: " MIX_WARNING ", so the workloads are not alike.");
+}
+
+static void print_setting(const json_t *value)
+{
+    if (json_is_string(value))
+        terminal_show_name(text_of(json_string_value(value)), stdout);
+    else if (json_is_integer(value))
+        printf("%lld", (long long)json_integer_value(value));
+    else if (json_is_boolean(value))
+        fputs(json_is_true(value) ? "on" : "not set", stdout);
+    else
+        fputs("a value that is not recorded", stdout);
+}
+
+static void print_hidden(const json_t *names)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        fputs(i ? ", " : "Not compared, since their values are not recorded: ", stdout);
+        terminal_show_name(text_of(json_string_value(json_array_get(names, i))), stdout);
+    }
+    fputs(json_array_size(names) ? ".\n" : "", stdout);
+}
+
+static void print_run_changes(const struct run_changes *engine)
+{
+    const char *name;
+    json_t *values;
+    printf("\nThe engine's runs began at %s and %s. %s\n",
+           cell_local_time(seconds_of(engine->runs[BEFORE]->start_unix_ns)).text,
+           cell_local_time(seconds_of(engine->runs[AFTER]->start_unix_ns)).text,
+           json_object_size(engine->changed) ? "These differ:"
+                                             : "Nothing that is recorded differs.");
+    json_object_foreach(engine->changed, name, values) {
+        fputs("  ", stdout);
+        terminal_show_name(text_of(name), stdout);
+        fputs(": ", stdout);
+        print_setting(json_array_get(values, BEFORE));
+        fputs(", then ", stdout);
+        print_setting(json_array_get(values, AFTER));
+        putchar('\n');
+    }
+    print_hidden(engine->hidden);
+    if (!engine->has_settings)
+        puts("Its flags are known only if tracecar starts it: tracecar -- COMMAND.");
+    if (engine->runs[BEFORE]->ending == RUN_UNWATCHED)
+        puts("The first ended when tracecar stopped, so the engine may not have restarted.");
 }
 
 static const char *verdict_words(const struct figure_change *change)
@@ -93,10 +141,12 @@ static const char *verdict_words(const struct figure_change *change)
                                                                  : words[change->verdict];
 }
 
-void report_print_comparison(const struct comparison *comparison)
+void report_print_comparison(const struct comparison *comparison, const struct run_changes *engine)
 {
     const struct summary *before = &comparison->runs[BEFORE], *after = &comparison->runs[AFTER];
     print_findings(comparison);
+    if (engine->changed)
+        print_run_changes(engine);
     printf("\n%-18s %12s %12s %11s\n", "", "before", "after", "change");
     printf("%-18s %12lld %12lld\n", "Requests", (long long)before->requests,
            (long long)after->requests);

@@ -522,6 +522,15 @@ def test_compare_warns_of_another_workload(before, change, warning):
     assert f"\nWarning: {warning} (" in text and "Better" not in text
 
 
+def test_compare_warns_of_another_mix_of_models_but_not_of_instances(before):
+    after = sample(2, concurrency=4, instance="new")
+    assert json_of(after, before, command="compare")["warnings"] == []
+    after[::3] = [each | {"model": "large"} for each in after[::3]]
+    warning = "the mix of models or routes differs"
+    assert json_of(after, before, command="compare")["warnings"] == [warning]
+    assert f"\nWarning: {warning}" in text_of(after, before, command="compare")
+
+
 def test_compare_sees_that_cache_misses_fell(tmp_path):
     def turns(**later):
         first = {"cache_miss_reason": "none", "cached_tokens": 0}
