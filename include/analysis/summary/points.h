@@ -40,6 +40,6 @@ void points_fini(struct points *points);
 /* Adds the next, from its rows, which may be NULL, and their summary. */
 MUST_CHECK bool points_add(struct points *points, struct rows *rows, const struct summary *summary);
 /* Fills `found`, which has room for as many as there are points, with those in which the kind has
- * any request. Where it has too few for a median's bounds, the mean may stand in for the median. */
+ * any request. */
 MUST_CHECK bool points_read_kind(struct points *points, size_t kind, struct point *found,
                                  size_t *count);

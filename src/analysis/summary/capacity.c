@@ -97,7 +97,8 @@ bool capacity_init(struct capacity *capacity, struct breakdown *breakdown)
     if (!trend_find(&capacity->trend, &capacity->points, TREND_KNEE))
         return false;
     judge_bands(capacity);
-    if (breakdown->kinds.count < 2 || misses_by_failing(capacity))
+    if (breakdown->kinds.count < 2 || capacity->highest_met == capacity->count ||
+        misses_by_failing(capacity))
         return true;
     return find_missing_kind(capacity, breakdown->kinds.count);
 }

@@ -3,20 +3,23 @@
 #include <stdlib.h>
 
 enum {
-    MIN_BOUNDED_REQUESTS = 10 /* with fewer, a median has no bounds */
+    MIN_BOUNDED_REQUESTS = 10, /* with fewer, a median has no bounds */
+    BATCH_REQUESTS = 64,
 };
 
-/* Of the values that are known. */
-struct mean {
-    double sum;
+/* Of the lengths that are known. A logarithm for each would take as long as reading its row. */
+struct geometric_mean {
+    double log_sum, product; /* of the earlier lengths, and of the latest; 0 for none */
     size_t count;
 };
 
 /* One kind's requests in the point that is being added. */
 struct tally {
     uint32_t requests, met, missed;
-    struct mean times[SLO_FIGURE_COUNT], log_input, log_output;
-    struct rows rows; /* only if there are several kinds */
+    struct geometric_mean input, output;
+    /* The times of each request: the latest here, and each full batch as an item of the list. */
+    float batch[BATCH_REQUESTS][SLO_FIGURE_COUNT];
+    struct spill_list batches;
 };
 
 struct kind_points {
@@ -50,44 +53,56 @@ void points_fini(struct points *points)
 {
     for (size_t kind = 1; points->of_kinds && kind <= points->breakdown->kinds.count; kind++) {
         spill_list_fini(&points->of_kinds[kind].points);
-        rows_fini(&points->of_kinds[kind].tally.rows);
+        spill_list_fini(&points->of_kinds[kind].tally.batches);
     }
     free(points->of_kinds);
     free(points->all);
 }
 
-static void mean_add(struct mean *mean, double value)
+static void geometric_mean_add(struct geometric_mean *mean, double tokens)
 {
-    if (!isnan(value)) {
-        mean->sum += value;
-        mean->count++;
+    if (isnan(tokens))
+        return;
+    if (mean->product > 1e200) {
+        mean->log_sum += log(mean->product);
+        mean->product = 1;
     }
+    mean->product = mean->count++ ? mean->product * (tokens + 1) : tokens + 1;
 }
 
-static double mean_of(struct mean mean)
+static float geometric_mean_of(struct geometric_mean mean)
 {
-    return mean.count ? mean.sum / (double)mean.count : NAN;
+    return mean.count ? (float)exp((mean.log_sum + log(mean.product)) / (double)mean.count) : NAN;
+}
+
+static struct median median_of(const struct stats *stats)
+{
+    return (struct median){(float)stats->of[STAT_P50], (float)stats->median_floor,
+                           (float)stats->median_ceiling};
 }
 
 static void take_medians(struct point *point, const struct summary *summary)
 {
-    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
-        const struct stats *stats = &summary->stats[slo_measures[figure]];
-        point->times[figure] = (struct median){
-            (float)stats->of[STAT_P50], (float)stats->median_floor, (float)stats->median_ceiling};
-    }
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
+        point->times[figure] = median_of(&summary->stats[slo_measures[figure]]);
 }
 
-static void tally_add(struct tally *tally, const struct summary_row *row, const struct slo *slo)
+static bool tally_add(struct tally *tally, const struct summary_row *row,
+                      const struct breakdown *breakdown)
 {
+    const struct slo *slo = &breakdown->options.slo;
     enum slo_verdict verdict = slo_is_set(slo) ? slo_judge_row(slo, row) : SLO_UNKNOWN;
-    tally->requests++;
+    float *times = tally->batch[tally->requests++ % BATCH_REQUESTS];
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
+        times[figure] = (float)row->values[slo_measures[figure]];
     tally->met += verdict == SLO_MET;
     tally->missed += verdict == SLO_MISSED;
-    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
-        mean_add(&tally->times[figure], row->values[slo_measures[figure]]);
-    mean_add(&tally->log_input, log(row->input_tokens + 1));
-    mean_add(&tally->log_output, log(row->values[MEASURE_OUTPUT_TOKENS] + 1));
+    geometric_mean_add(&tally->input, row->input_tokens);
+    geometric_mean_add(&tally->output, row->values[MEASURE_OUTPUT_TOKENS]);
+    if (tally->requests % BATCH_REQUESTS)
+        return true;
+    return spill_list_add(&tally->batches, breakdown->spill,
+                          (struct text){(const char *)tally->batch, sizeof(tally->batch)});
 }
 
 /* `*first` becomes the first of the kinds that the rows have. */
@@ -104,30 +119,74 @@ static bool tally_kinds(struct points *points, struct rows *rows, size_t *first)
             kind->next_tallied = *first;
             *first = cursor.row.kind;
         }
-        tally_add(&kind->tally, &cursor.row, &breakdown->options.slo);
-        if (breakdown->kinds.count > 1)
-            ok = rows_add(&kind->tally.rows, breakdown->spill, &cursor.row);
+        ok = tally_add(&kind->tally, &cursor.row, breakdown);
     }
     return row_cursor_end(&cursor) && ok;
 }
 
-/* A summary for each of a million kinds and periods with a request or two would take seconds. */
+/* Copies a figure's known times out of the first `count` of a batch. Returns how many. */
+static size_t known_times(double times[BATCH_REQUESTS], float (*batch)[SLO_FIGURE_COUNT],
+                          size_t count, enum slo_figure figure)
+{
+    size_t known = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!isnan(batch[i][figure]))
+            times[known++] = batch[i][figure];
+    }
+    return known;
+}
+
+static bool read_times(struct stats_builder *builder, struct tally *tally, enum slo_figure figure)
+{
+    double times[BATCH_REQUESTS];
+    float batch[BATCH_REQUESTS][SLO_FIGURE_COUNT];
+    struct spill_cursor cursor = {0};
+    struct unpacker item = {0};
+    spill_cursor_begin(&cursor, &tally->batches);
+    while (spill_cursor_next(&cursor, &item.rest)) {
+        unpack_bytes(&item, batch, sizeof(batch));
+        stats_builder_add(builder, times, known_times(times, batch, BATCH_REQUESTS, figure));
+    }
+    size_t latest = tally->requests % BATCH_REQUESTS;
+    stats_builder_add(builder, times, known_times(times, tally->batch, latest, figure));
+    return spill_cursor_end(&cursor);
+}
+
+static bool find_median(struct median *median, struct tally *tally, enum slo_figure figure)
+{
+    if (tally->requests < MIN_BOUNDED_REQUESTS) {
+        double times[BATCH_REQUESTS];
+        size_t count = known_times(times, tally->batch, tally->requests, figure);
+        double middle = count ? selection_rank_of(times, count, count / 2) : NAN;
+        *median = (struct median){(float)middle, NAN, NAN};
+        return true;
+    }
+    struct stats_builder builder;
+    struct stats stats;
+    enum selection_state state = SELECTION_NEEDS_PASS;
+    bool ok = stats_builder_init(&builder, tally->requests);
+    while (ok && state == SELECTION_NEEDS_PASS) {
+        ok = read_times(&builder, tally, figure);
+        if (ok)
+            state = stats_builder_end_pass(&builder, &stats);
+    }
+    stats_builder_fini(&builder);
+    if (state == SELECTION_DONE)
+        *median = median_of(&stats);
+    return state == SELECTION_DONE;
+}
+
 static bool find_medians(struct point *point, struct tally *tally, const struct summary *of_all)
 {
     if (tally->requests == of_all->requests - of_all->errors) {
         take_medians(point, of_all);
         return true;
     }
-    if (tally->requests < MIN_BOUNDED_REQUESTS) {
-        for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++)
-            point->times[figure] = (struct median){(float)mean_of(tally->times[figure]), NAN, NAN};
-        return true;
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
+        if (!find_median(&point->times[figure], tally, figure))
+            return false;
     }
-    struct summary summary;
-    bool ok = summary_of_rows(&summary, row_set_of(&tally->rows), &(struct slo){0});
-    take_medians(point, &summary);
-    summary_fini(&summary);
-    return ok;
+    return true;
 }
 
 static bool add_kind_point(struct points *points, struct kind_points *kind,
@@ -135,15 +194,15 @@ static bool add_kind_point(struct points *points, struct kind_points *kind,
 {
     struct tally *tally = &kind->tally;
     struct point point = {.max_concurrency = NAN,
-                          .input_tokens = (float)exp(mean_of(tally->log_input)),
-                          .output_tokens = (float)exp(mean_of(tally->log_output)),
+                          .input_tokens = geometric_mean_of(tally->input),
+                          .output_tokens = geometric_mean_of(tally->output),
                           .index = (uint32_t)points->count,
                           .requests = tally->requests,
                           .met = tally->met,
                           .missed = tally->missed};
     if (!find_medians(&point, tally, of_all))
         return false;
-    rows_fini(&tally->rows);
+    spill_list_fini(&tally->batches);
     *tally = (struct tally){0};
     return spill_list_add(&kind->points, points->breakdown->spill,
                           (struct text){(const char *)&point, sizeof(point)});

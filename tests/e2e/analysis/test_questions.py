@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shlex
+import statistics
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -401,6 +402,19 @@ def test_a_change_of_mix_is_no_slowdown_and_hides_none(label):
 def test_longer_requests_may_take_longer(spell, is_slower):
     rows = [row(at, **(spell if 180 <= at < 300 else {})) for at in range(0, 600, 2)]
     assert text_of(rows, "--every", "1m").startswith("Slower") == is_slower
+
+
+@pytest.mark.parametrize("count", [63, 64, 65, 1001])
+def test_the_medians_of_a_kind_are_exact(count):
+    draw = random.Random(count)
+    ttfts = {load: [draw.uniform(0.1, 0.2) * load for _ in range(count)] for load in (1, 4)}
+    rows = [row(0, model="a", concurrency=load, ttft_s=s) for load in ttfts for s in ttfts[load]]
+    rows += [row(0, model="b", concurrency=load) for load in ttfts for _ in range(count)]
+    draw.shuffle(rows)
+    low, high = (f"{1000 * statistics.median(times):.1f} ms" for times in ttfts.values())
+    assert f"median TTFT is {high} there, against {low} at 1." in text_of(
+        rows, "--by", "concurrency"
+    )
 
 
 def test_an_instance_is_not_slow_for_serving_a_slower_model():
