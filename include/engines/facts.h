@@ -34,7 +34,8 @@ struct engine_routes {
     struct engine_route limits[MAX_LIMIT_ROUTES];
     /* Asked in turn while requests are in flight, once an answer has offered them. */
     struct engine_route load[MAX_LOAD_ROUTES];
-    int64_t load_interval_ns; /* if it has to be longer than a second */
+    int64_t load_interval_ns;    /* if it has to be longer than a second */
+    int64_t quickest_restart_ns; /* if that is less than a second */
     /* For an engine that loads models on demand. Asked after a reply that may have needed a load.
      */
     struct engine_route models;

@@ -150,6 +150,7 @@ const struct engine llama_cpp_engine = {
                /* It notices that the client of a whole reply has left only after a second in which
                 * no task, not even this one, has had a result. */
                .load_interval_ns = 2 * SECOND_NS,
+               .quickest_restart_ns = 50 * MILLISECOND_NS,
                .key_flags = "--api-key",
                .key_variable = "LLAMA_API_KEY",
                .key_file_flag = "--api-key-file"},

@@ -142,15 +142,18 @@ void known_engine_note_sign(struct known_engine *known, const struct engine *eng
         replace(known, engine, at_ns);
 }
 
-/* An engine that loads models on demand is asked about them instead, after any request that may
- * have loaded one. */
+/* An engine that loads models on demand is asked about them after any request that may have loaded
+ * one. That leaves only an upgrade to be noticed, so it is asked less often. */
 void known_engine_doubt(struct known_engine *known, int64_t at_ns)
 {
     const struct engine_routes *routes = known->schedule.routes;
-    if (known->config->starts_engine || !routes->limits[0].path || routes->models.path)
+    if (known->config->starts_engine || !routes->limits[0].path)
         return;
     if (known->schedule.lacks_recheck)
         return;
+    if (routes->models.path && known->last_doubt_ns && at_ns - known->last_doubt_ns < quick_ns)
+        return;
+    known->last_doubt_ns = at_ns;
     if (!schedule_is_unsure(&known->schedule))
         known->schedule.wants_recheck = true;
     known->doubted_since_ns = at_ns;

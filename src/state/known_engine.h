@@ -16,6 +16,7 @@ struct known_engine {
     struct schedule schedule;
     /* While this is set, the engine may have been restarted with other limits. */
     int64_t doubted_since_ns;
+    int64_t last_doubt_ns;
 
     struct engine_load load;
     int64_t sampled_unix_ns; /* 0 if there is no sample */

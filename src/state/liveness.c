@@ -72,7 +72,8 @@ static void add_success(struct liveness *liveness, const struct record *record)
     bool was_in_spell = record->dispatch_ns < spell->end_ns;
     if (!record->generated_nothing && !(was_in_spell && spell->state == ENGINE_HUNG))
         usual_waits_add(&liveness->waits, record, was_in_spell);
-    liveness->last_model = wait_shape_of(record).model;
+    /* A request that generates nothing may be one to unload the model. */
+    liveness->last_model = record->generated_nothing ? 0 : wait_shape_of(record).model;
 }
 
 void liveness_add_record(struct liveness *liveness, const struct record *record)
@@ -90,8 +91,10 @@ void liveness_add_record(struct liveness *liveness, const struct record *record)
         liveness->has_refused = true;
         return;
     }
-    if (record->outcome == OUTCOME_ERROR && !text_is(record->error_type, "engine_timeout"))
+    if (record->outcome == OUTCOME_ERROR && !text_is(record->error_type, "engine_timeout")) {
+        liveness->last_model = 0; /* its worker may have died, and have to be started again */
         return;
+    }
     if (!unanswered->count++ || record->dispatch_ns < unanswered->start_ns)
         unanswered->start_ns = record->dispatch_ns;
     unanswered->end_ns = larger(unanswered->end_ns, record->end_ns);

@@ -31,10 +31,12 @@ struct monitor {
     int64_t state_since_ns;
     int64_t busy_until_ns; /* with the requests that have ended, as far as can be told */
     int64_t active_ns;     /* when it last had something to do */
+    int64_t last_end_ns;   /* of a request */
 
     struct processes *processes; /* or NULL */
     struct process_reading reading;
     int64_t read_ns;
+    int64_t read_after_ns; /* a reading is wanted from then on, even if the engine is idle */
     struct liveness_evidence evidence;
 
     struct queue held; /* of struct held_record, oldest first */

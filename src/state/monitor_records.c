@@ -11,6 +11,8 @@ enum {
 };
 
 static const int64_t max_hold_ns = 1500 * MILLISECOND_NS;
+/* A process closes its connections a moment before it is seen to have exited. */
+static const int64_t exit_delay_ns = 100 * MILLISECOND_NS;
 
 struct held_record {
     struct record *record;
@@ -21,6 +23,26 @@ static const struct engine *shown_engine(const struct record *record)
 {
     const struct engine *engine = record->resembled_engine;
     return engine && !engine->shares_its_format ? engine : NULL;
+}
+
+/* Whether it failed in a way that the exit of one of the engine's workers would explain. */
+static bool may_have_lost_worker(const struct monitor *monitor, const struct record *record)
+{
+    return monitor->processes && record->type != REQUEST_OTHER &&
+           record->outcome == OUTCOME_ERROR &&
+           (record->engine_status / 100 == 2 || record->engine_status / 100 == 5);
+}
+
+/* A longer pause has been noted already, when the request woke the monitor. */
+static void note_pause(struct monitor *monitor, const struct record *record)
+{
+    struct known_engine *known = &monitor->known;
+    int64_t restart_ns = known->engine->routes.quickest_restart_ns;
+    bool has_paused = restart_ns && record->concurrency <= 1 &&
+                      record->dispatch_ns - monitor->last_end_ns >= restart_ns;
+    if (has_paused && known->last_doubt_ns < monitor->last_end_ns + restart_ns)
+        known_engine_doubt(known, record->end_ns);
+    monitor->last_end_ns = record->end_ns;
 }
 
 static void learn_from(struct monitor *monitor, const struct record *record)
@@ -35,6 +57,9 @@ static void learn_from(struct monitor *monitor, const struct record *record)
     if (record->type == REQUEST_OTHER)
         return;
 
+    note_pause(monitor, record);
+    if (may_have_lost_worker(monitor, record))
+        monitor->read_after_ns = record->end_ns + exit_delay_ns;
     if (shown_engine(record))
         known_engine_note_sign(known, shown_engine(record), record->end_ns);
     /* An engine that truncates shows itself in nearly every generation, so this one does not. */
@@ -62,6 +87,8 @@ static bool should_hold(const struct monitor *monitor, const struct record *reco
         return false;
     if (now_ns - record->end_ns >= max_hold_ns)
         return false;
+    if (may_have_lost_worker(monitor, record) && monitor->read_ns < record->end_ns + exit_delay_ns)
+        return true;
     if (known->doubted_since_ns && now_ns - known->doubted_since_ns < max_hold_ns)
         return true;
     return needs_context(monitor, record) && now_ns >= known->schedule.models_after_ns;
@@ -177,7 +204,8 @@ static void describe(struct monitor *monitor, struct record *record)
     bool is_sure = !known->doubted_since_ns || known->config->starts_engine;
     if (is_sure)
         conditions.limits = known->run.limits;
-    sample_ring_describe(&monitor->ring, record->dispatch_ns, record->end_ns, &conditions);
+    int64_t end_ns = record->end_ns + (may_have_lost_worker(monitor, record) ? max_hold_ns : 0);
+    sample_ring_describe(&monitor->ring, record->dispatch_ns, end_ns, &conditions);
     describe_context(monitor, record, &conditions);
     describe_load(monitor, record, &conditions);
     keep_conditions(record, conditions, is_sure ? known->run.version : "");

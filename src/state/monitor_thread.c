@@ -8,7 +8,7 @@
 
 static const int64_t tick_ns = 250 * MILLISECOND_NS;
 static const int64_t reading_interval_ns = SECOND_NS;
-/* No engine restarts faster, so after a shorter pause it is still the same run. */
+/* After a longer pause, any engine may have been restarted. */
 static const int64_t sleep_after_ns = SECOND_NS;
 static const int64_t sleep_ns = 3600 * SECOND_NS;
 
@@ -46,7 +46,9 @@ static bool is_reading_due(const struct monitor *monitor, const struct monitor_w
     /* The first finds the engine's cgroup, whose OOM kills count even if no request ever comes. */
     if (!monitor->read_ns)
         return !monitor->known.is_starting;
-    bool is_needed = watch->is_busy || monitor->liveness.state != ENGINE_SERVING;
+    bool is_needed =
+        watch->is_busy || monitor->liveness.state != ENGINE_SERVING ||
+        (monitor->read_ns < monitor->read_after_ns && now_ns >= monitor->read_after_ns);
     return is_needed && now_ns - monitor->read_ns >= reading_interval_ns;
 }
 

@@ -83,10 +83,10 @@ static struct engine_question choose(struct schedule *schedule, struct needs nee
         return (struct engine_question){TOPIC_PROBE, &routes->probe};
     if (next_limit(schedule))
         return (struct engine_question){TOPIC_LIMITS, next_limit(schedule)};
-    if (schedule->wants_recheck && needs.may_recheck)
-        return (struct engine_question){TOPIC_RECHECK, &routes->limits[0]};
     if (needs.wants_models && now_ns >= schedule->models_after_ns)
         return (struct engine_question){TOPIC_MODELS, &routes->models};
+    if (schedule->wants_recheck && needs.may_recheck)
+        return (struct engine_question){TOPIC_RECHECK, &routes->limits[0]};
     if (needs.is_busy && now_ns >= schedule->load_after_ns)
         return next_load(schedule, now_ns);
     return (struct engine_question){TOPIC_NONE, NULL};
