@@ -90,9 +90,18 @@ enum reply_sign {
 
 /* What a prompt's count of tokens says about an engine that cuts long prompts. */
 enum cut_evidence {
-    CUT_UNSEEN,
-    CUT_POSSIBLE, /* a cut leaves this many, but so may a prompt that fits */
+    CUT_IMPOSSIBLE,
+    CUT_POSSIBLE, /* a cut leaves this many under some settings */
+    CUT_TYPICAL,  /* a cut leaves just this many by default, but so may a prompt that fits */
     CUT_EVIDENT,
+};
+
+/* What is known of one prompt that such an engine has computed. */
+struct kept_prompt {
+    const char *version; /* the engine's; empty if it is not known */
+    int64_t tokens;
+    int64_t context_tokens;
+    bool is_embedded;
 };
 
 struct engine {
@@ -152,7 +161,7 @@ struct engine {
     const char *variable_prefix; /* of the variables that are its settings */
     struct engine_routes routes;
     /* Set if it drops what does not fit the context, and does not say so. */
-    enum cut_evidence (*find_cut)(int64_t prompt_tokens, int64_t context_tokens);
+    enum cut_evidence (*find_cut)(const struct kept_prompt *prompt);
 };
 
 /* Ends in NULL. */

@@ -101,15 +101,43 @@ static void read_loaded_models(struct text body, struct engine_facts *facts)
     loaded->is_known = !models.failed;
 }
 
-/* Up to 0.29 what is left of a cut prompt fills the context. Later versions keep the first few
- * tokens, and half of the room after them. */
-static enum cut_evidence find_cut(int64_t prompt_tokens, int64_t context_tokens)
+/* A build from source calls itself 0.0.0, which says nothing. */
+static bool is_before(const char *version, const char *release)
 {
-    const int64_t kept_first = 4;
-    if (prompt_tokens == context_tokens)
+    return strverscmp(version, "0.1") > 0 && strverscmp(version, release) < 0;
+}
+
+/* An input is cut to fit the context, or from 0.30 on the batch, with room for two special tokens.
+ * What is left is turned into text and tokenized again, which can change the count a little. */
+static enum cut_evidence find_embedding_cut(const struct kept_prompt *prompt)
+{
+    const int64_t smallest_usual_batch = 512, leeway = 8;
+    int64_t limit = prompt->context_tokens;
+    if (!is_before(prompt->version, "0.30") && limit > smallest_usual_batch)
+        limit = smallest_usual_batch;
+    return prompt->tokens >= limit - leeway ? CUT_POSSIBLE : CUT_IMPOSSIBLE;
+}
+
+/* What a cut leaves fills the context up to 0.29, and all but one token of it up to 0.30.10. Later
+ * versions keep the first `num_keep` tokens, and half of the room after them. A prompt that fills
+ * the context without a cut loses half of its tokens as soon as the reply needs room. */
+static enum cut_evidence find_cut(const struct kept_prompt *prompt)
+{
+    const int64_t default_num_keep = 4;
+    int64_t room = prompt->context_tokens - prompt->tokens;
+    if (prompt->is_embedded)
+        return find_embedding_cut(prompt);
+    if (room <= 0)
         return CUT_EVIDENT;
-    int64_t halved = context_tokens - (context_tokens - kept_first) / 2;
-    return llabs(prompt_tokens - halved) <= 1 ? CUT_POSSIBLE : CUT_UNSEEN;
+    if (is_before(prompt->version, "0.30"))
+        return CUT_IMPOSSIBLE;
+    if (is_before(prompt->version, "0.30.11"))
+        return room == 1 ? CUT_EVIDENT : CUT_IMPOSSIBLE;
+    /* A model's start token is kept as well. */
+    int64_t halved = prompt->context_tokens - default_num_keep;
+    if (room == halved / 2 || room == (halved - 1) / 2)
+        return CUT_TYPICAL;
+    return room <= prompt->context_tokens / 2 ? CUT_POSSIBLE : CUT_IMPOSSIBLE;
 }
 
 const struct engine ollama_engine = {

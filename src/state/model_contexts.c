@@ -38,6 +38,10 @@ bool model_contexts_need_asking(const struct model_contexts *contexts, const str
         return true;
     if (known->asked_ns >= record->head_ns)
         return false;
+    /* Another client has had it loaded again, with a larger context. */
+    if (record->type != REQUEST_EMBEDDINGS && known->context_tokens != UNKNOWN &&
+        record->tokens.input > known->context_tokens)
+        return true;
     return model_may_have_loaded(record);
 }
 

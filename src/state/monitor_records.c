@@ -146,12 +146,7 @@ static void describe_context(struct monitor *monitor, struct record *record,
         record->context_tokens = model->context_tokens;
         conditions->gpu_share = model->gpu_share;
     }
-    /* The size that was asked for is the most that can apply. */
-    int64_t context_tokens =
-        record->context_tokens != UNKNOWN ? record->context_tokens : record->demand.context_tokens;
-    record->prompt_truncated =
-        truncation_judge(&monitor->conversations, known->engine, record, context_tokens);
-    truncation_remember(&monitor->conversations, record);
+    truncation_judge(&monitor->conversations, known->engine, known->run.version, record);
 }
 
 static void describe_load(struct monitor *monitor, struct record *record,

@@ -14,13 +14,14 @@ enum {
 struct conversation_sizes {
     struct conversation_size {
         uint64_t digest;
-        int64_t extra_tokens; /* that it is known to have beyond its `min_tokens` */
-        bool ends_with_tool_result;
+        /* The tokens that a later turn is known to have beyond its `min_tokens`. Some templates
+         * show the tools only if a user's message comes last, so such a turn may have more. */
+        int64_t extra_tokens;
+        int64_t extra_tokens_after_user;
     } items[REMEMBERED_CONVERSATIONS];
 };
 
-/* `context_tokens` may be UNKNOWN. */
-enum tristate truncation_judge(const struct conversation_sizes *sizes, const struct engine *engine,
-                               const struct record *record, int64_t context_tokens);
-/* Once the record has its verdict: notes what it shows for the next turn of its conversation. */
-void truncation_remember(struct conversation_sizes *sizes, const struct record *record);
+/* Sets the record's `prompt_truncated`, given its `context_tokens`, and notes what it shows for the
+ * next turn of its conversation. `version` is the engine's, or empty. */
+void truncation_judge(struct conversation_sizes *sizes, const struct engine *engine,
+                      const char *version, struct record *record);

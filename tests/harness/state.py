@@ -33,10 +33,11 @@ def llama_cpp_answers():
     return {"/props": recorded("llama_cpp_props.json"), "/slots": recorded("llama_cpp_slots.json")}
 
 
-def ollama_answers(context_tokens=8192):
+def ollama_answers(context_tokens=8192, version=None):
     loaded = recorded("ollama_ps.json")
     loaded["models"][0]["context_length"] = context_tokens
-    return {"/api/version": recorded("ollama_version.json"), "/api/ps": loaded}
+    named = {"version": version} if version else recorded("ollama_version.json")
+    return {"/api/version": named, "/api/ps": loaded}
 
 
 def as_vllm(call):

@@ -31,7 +31,7 @@ interop-quick:
 	@$(INTEROP_PYTEST) tests/interop $(BACKEND_TESTS:%=--ignore %) $(PYTEST_FLAGS)
 
 interop-tools: $(INTEROP_VENV) \
-	$(addprefix $(TOOLS)/,engines/bin/llama-server tiny.gguf ollama/bin/ollama collector)
+	$(addprefix $(TOOLS)/,engines/bin/llama-server tiny.gguf words.gguf ollama/bin/ollama collector)
 	@:
 
 $(INTEROP_VENV): tests/interop/requirements.txt
@@ -52,6 +52,13 @@ $(TOOLS)/ollama/bin/ollama:
 
 $(TOOLS)/tiny.gguf: tests/interop/tiny_model.py | $(INTEROP_VENV) $(TOOLS)/engines/bin/llama-server
 	$(TOOLS)/venv/bin/python $< $@
+
+$(TOOLS)/words.gguf: tests/interop/tiny_model.py $(TOOLS)/smollm2/tokenizer.json | $(INTEROP_VENV)
+	$(TOOLS)/venv/bin/python $< $@ $(word 2,$^)
+
+$(TOOLS)/smollm2/tokenizer.json: | $(INTEROP_VENV)
+	HF_HUB_DISABLE_TELEMETRY=1 $(TOOLS)/venv/bin/hf download --quiet \
+		HuggingFaceTB/SmolLM2-135M-Instruct $(@F) --local-dir $(@D)
 
 $(TOOLS)/collector: $(wildcard tests/interop/collector/*)
 	@$(NEED_GO)

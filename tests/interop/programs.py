@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
 from urllib.parse import urlencode
 
 from harness.ports import reserve_address, reserve_port
@@ -16,6 +17,7 @@ TOOLS = ROOT / os.environ.get("TOOLS", "build/tools")
 LLAMA_SERVER = TOOLS / "engines/bin/llama-server"
 OLLAMA = TOOLS / "ollama/bin/ollama"
 MODEL_FILE = TOOLS / "tiny.gguf"
+WORDS_MODEL_FILE = TOOLS / "words.gguf"  # which has a real tokenizer
 MODEL = "tiny"
 
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -54,30 +56,33 @@ class LlamaServer(Program):
         self.wait_for_http(port, "/health")
 
 
+def ollama_env(folder, host):
+    env = {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models"), "OLLAMA_NO_CLOUD": "1"}
+    return env | {"OLLAMA_HOST": host}
+
+
+def create_ollama_model(env, name, file, *lines):
+    folder = Path(env["HOME"])
+    (folder / "Modelfile").write_text("\n".join([f"FROM {file}", "PARAMETER num_thread 1", *lines]))
+    command = [OLLAMA, "create", name]
+    result = subprocess.run(
+        command, cwd=folder, env=clean_environment(env), capture_output=True, timeout=120
+    )
+    assert result.returncode == 0, result.stderr
+
+
 class Ollama(Program):
     """With one slot."""
 
     def __init__(self, folder):
         port = reserve_port()
         self.url = f"http://127.0.0.1:{port}"
-        self.folder = folder
-        self.env = {
-            "HOME": str(folder),
-            "OLLAMA_HOST": f"127.0.0.1:{port}",
-            "OLLAMA_MODELS": str(folder / "models"),
-            "OLLAMA_NO_CLOUD": "1",
-            "OLLAMA_NUM_PARALLEL": "1",
-        }
+        self.env = ollama_env(folder, f"127.0.0.1:{port}") | {"OLLAMA_NUM_PARALLEL": "1"}
         super().__init__(folder, [OLLAMA, "serve"], self.env)
         self.wait_for_http(port, "/")
 
     def create_model(self):
-        recipe = f"FROM {MODEL_FILE}\nPARAMETER num_thread 1\nPARAMETER num_ctx 8192\n"
-        (self.folder / "Modelfile").write_text(recipe)
-        command = [OLLAMA, "create", MODEL]
-        subprocess.run(
-            command, cwd=self.folder, env=clean_environment(self.env), check=True, timeout=120
-        )
+        create_ollama_model(self.env, MODEL, MODEL_FILE, "PARAMETER num_ctx 8192")
 
 
 class OtelCollector(Program):

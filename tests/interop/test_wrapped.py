@@ -5,11 +5,18 @@ import subprocess
 
 import pytest
 from harness.ports import reserve_port
-from harness.process import clean_environment
 from harness.wire import wait_until
 from harness.wrapper import Wrapper, is_gone
 from interop.clients import CHAT, MESSAGES, TOKENS, ollama_client, openai_client
-from interop.programs import LLAMA_SERVER, MODEL, MODEL_FILE, OLLAMA, Program
+from interop.programs import (
+    LLAMA_SERVER,
+    MODEL,
+    MODEL_FILE,
+    OLLAMA,
+    Program,
+    create_ollama_model,
+    ollama_env,
+)
 
 # No address in it can be reached from outside, so a server may listen on all of them.
 OWN_NETWORK = [
@@ -38,11 +45,6 @@ def streamed(server):
     return [(event.choices, event.usage, set(event.model_extra)) for event in events]
 
 
-def ollama_env(folder, host):
-    env = {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models"), "OLLAMA_NO_CLOUD": "1"}
-    return env | {"OLLAMA_HOST": host}
-
-
 def test_llama_cpp():
     port = reserve_port()
     command = [LLAMA_SERVER, "-m", MODEL_FILE, "--port", port, "--offline", "-t", 1, "-np", 1]
@@ -65,9 +67,7 @@ def test_ollama(tmp_path, number):
     env = ollama_env(tmp_path, f"127.0.0.1:{port}")
     with Wrapper([OLLAMA, "serve"], env=env, patience_s=120) as wrapper:
         assert wrapper.wait_until_ready().address[1] == port
-        (tmp_path / "Modelfile").write_text(f"FROM {MODEL_FILE}\nPARAMETER num_thread 1\n")
-        create = [OLLAMA, "create", MODEL]
-        subprocess.run(create, cwd=tmp_path, env=clean_environment(env), check=True, timeout=120)
+        create_ollama_model(env, MODEL, MODEL_FILE)
 
         assert streamed(wrapper.engine) == streamed(wrapper)
         ollama_client(wrapper).chat(MODEL, MESSAGES, options={"num_predict": TOKENS})

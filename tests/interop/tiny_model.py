@@ -1,19 +1,21 @@
-"""Usage: tiny_model.py OUT.gguf
+"""Usage: tiny_model.py OUT.gguf [TOKENIZER.json]
 
-Writes a 3.7 MB llama model with random weights, which llama.cpp and Ollama both load. It emits only
-a-z and space and never stops by itself, so a request's token limit is its exact output length.
+Writes a llama model with random weights, which llama.cpp and Ollama both load. It never stops by
+itself, so a request's token limit is its exact output length. By default it has a token for each
+byte, and emits only a-z and space. With SmolLM2's tokenizer, bytes and tokens are in their usual
+proportion, and it emits a few common words.
 """
 
+import json
 import string
 import sys
+from pathlib import Path
 
 import gguf
 import numpy as np
 
 WIDTH, FEED_FORWARD, LAYERS, HEADS, CONTEXT = 128, 384, 4, 4, 8192
-SPACE = "\u2581"
-TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), SPACE]
-EMITTED = [SPACE, *(f"<0x{ord(letter):02X}>" for letter in string.ascii_lowercase)]
+WORDS = "the file looks fine and tests pass now we can ship this change after one more read of code"
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m['role'] }}\n{{ m['content'] }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -30,25 +32,44 @@ def add_shape(writer):
     writer.add_head_count_kv(HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_rope_dimension_count(WIDTH // HEADS)
-    writer.add_vocab_size(len(TOKENS))
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
 
 
-def add_tokenizer(writer):
-    kind = gguf.TokenType
+def add_byte_tokenizer(writer):
+    """This and the next return all the tokens, and those that the model is to emit."""
+    kind, space = gguf.TokenType, "\u2581"
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), space]
     writer.add_tokenizer_model("llama")
-    writer.add_token_list(TOKENS)
-    writer.add_token_scores([0.0] * len(TOKENS))
+    writer.add_token_scores([0.0] * len(tokens))
     writer.add_token_types([kind.UNKNOWN, *[kind.CONTROL] * 2, *[kind.BYTE] * 256, kind.NORMAL])
+    writer.add_add_bos_token(True)
+    writer.add_add_space_prefix(False)
+    return tokens, {space, *(f"<0x{ord(letter):02X}>" for letter in string.ascii_lowercase)}
+
+
+def add_real_tokenizer(writer, path):
+    kind, tokenizer = gguf.TokenType, json.loads(Path(path).read_text())
+    ids = tokenizer["model"]["vocab"]
+    tokens = sorted(ids, key=ids.get)
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_types([kind.CONTROL if token in special else kind.NORMAL for token in tokens])
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_add_bos_token(False)
+    return tokens, {f"\u0120{word}" for word in WORDS.split()}
+
+
+def add_vocabulary(writer, tokens):
+    writer.add_vocab_size(len(tokens))
+    writer.add_token_list(tokens)
     writer.add_unk_token_id(0)
     writer.add_bos_token_id(1)
     writer.add_eos_token_id(2)
-    writer.add_add_bos_token(True)
-    writer.add_add_space_prefix(False)
     writer.add_chat_template(CHAT_TEMPLATE)
 
 
-def add_weights(writer):
+def add_weights(writer, tokens, emitted):
     generator = np.random.default_rng(1)
     ones = np.ones(WIDTH, np.float32)
 
@@ -56,9 +77,9 @@ def add_weights(writer):
         return (generator.standard_normal((rows, columns)) * scale).astype(np.float32)
 
     # No layer writes to dimension 0, so it stays positive and biases against unwanted tokens.
-    embedding, head = random(len(TOKENS), scale=1), random(len(TOKENS), scale=0.1)
+    embedding, head = random(len(tokens), scale=1), random(len(tokens), scale=0.1)
     embedding[:, 0] = 8
-    head[:, 0] = [0 if token in EMITTED else -20 for token in TOKENS]
+    head[:, 0] = [0 if token in emitted else -20 for token in tokens]
     writer.add_tensor("token_embd.weight", embedding)
     writer.add_tensor("output_norm.weight", ones)
     writer.add_tensor("output.weight", head)
@@ -81,11 +102,15 @@ def add_weights(writer):
             writer.add_tensor(f"blk.{layer}.{name}.weight", tensor)
 
 
-def main(path):
+def main(path, tokenizer=None):
     writer = gguf.GGUFWriter(path, "llama")
     add_shape(writer)
-    add_tokenizer(writer)
-    add_weights(writer)
+    if tokenizer:
+        tokens, emitted = add_real_tokenizer(writer, tokenizer)
+    else:
+        tokens, emitted = add_byte_tokenizer(writer)
+    add_vocabulary(writer, tokens)
+    add_weights(writer, tokens, emitted)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -93,6 +118,6 @@ def main(path):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(*sys.argv[1:])

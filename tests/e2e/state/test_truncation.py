@@ -1,5 +1,8 @@
 """Prompts that Ollama cuts without saying so. It is scripted here, and real in `make interop`."""
 
+import json
+import time
+
 import pytest
 from harness import state
 from harness.events import CHAT, answer, usage
@@ -46,10 +49,66 @@ def test_a_prompt_that_fills_the_context_was_cut(verdict, sidecar):
     assert sidecar.engine_status()["models"][0]["name"] == "tiny:latest"
 
 
-def test_later_versions_keep_half_of_the_context(verdict):
+@pytest.mark.parametrize(
+    ("version", "verdicts"),
+    [
+        ("0.24.0", [False, False, False, False, False]),
+        ("0.30.10", [False, False, False, False, True]),
+        ("0.30.11", [False, True, True, None, None]),
+        ("0.0.0", [False, True, True, None, None]),
+    ],
+)
+def test_what_a_cut_leaves_depends_on_the_version(verdict, engine, version, verdicts):
+    """Half of the room after 4 tokens, after a start token too, and after a `num_keep` of 24."""
+    engine.answers = state.ollama_answers(CONTEXT, version)
     tools = [{"type": "function", "function": {"name": "f", "description": words(600)}}]
-    assert verdict(CONTEXT // 2 + 2, messages=turns("hello"), tools=tools) is True
-    assert verdict(CONTEXT // 2 + 2, messages=turns(words(240))) is None
+    counts = 200, 258, 259, 268, CONTEXT - 1
+    assert [verdict(count, messages=turns("hello"), tools=tools) for count in counts] == verdicts
+
+
+def test_half_of_the_context_proves_nothing_by_itself(verdict, engine):
+    engine.answers = state.ollama_answers(CONTEXT, "0.33.0")
+    assert verdict(258, messages=turns(words(240))) is None
+    assert verdict(268, messages=turns(words(600))) is True
+
+
+def test_an_upgrade_is_noticed_after_a_pause(verdict, sidecar, engine):
+    verdict(20, messages=turns("hello"))
+    engine.answers = state.ollama_answers(CONTEXT, "0.33.0")
+    time.sleep(2)
+    verdict(20, messages=turns("hello"))
+    sidecar.wait_for_engine(version="0.33.0")
+
+
+def test_an_embedding_is_cut_short_of_the_context(verdict):
+    assert verdict(CONTEXT - 2, "/api/embed", input=words(600)) is True
+    assert verdict(CONTEXT - 2, "/api/embed", input=words(400)) is None
+    assert verdict(450, "/api/embed", input=words(400)) is False
+
+
+def test_a_size_that_was_only_asked_for_clears_nothing(verdict, engine):
+    engine.answers["/api/ps"] = {"models": []}
+    assert verdict(CONTEXT, "/api/generate", prompt="x" * 4000, options={"num_ctx": 10**5}) is None
+
+
+def test_only_what_can_be_dropped_leaves_doubt(verdict):
+    system = {"role": "system", "content": words(200)}
+    assert verdict(405, messages=[system, *turns("hello", "yes", words(200))]) is False
+    assert verdict(405, messages=turns(words(200), "yes", words(200))) is None
+
+
+def test_the_estimate_in_a_broken_stream_is_no_count(verdict, sidecar, play):
+    verdict(20, messages=turns("hello"))
+
+    def breaks_off(call):
+        start = {"type": "message_start", "message": {"usage": {"input_tokens": CONTEXT}}}
+        delta = {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "a"}}
+        events = "".join(f"data: {json.dumps(event)}\n\n" for event in (start, delta))
+        call.respond(events, headers={"Content-Type": "text/event-stream"})
+
+    body = {"model": "tiny", "stream": True, "messages": turns("-" * 4 * CONTEXT)}
+    play(sidecar, "/v1/messages", body, breaks_off)
+    assert sidecar.records(2)[-1]["prompt_truncated"] is None
 
 
 def test_old_messages_were_dropped(verdict):
@@ -73,8 +132,22 @@ def test_a_conversation_that_grows_in_text_and_not_in_tokens(verdict):
         {"messages": turns("-" * 9000, " " * 9000, "internationalization " * 20)},
         {"messages": turns("hello", f"<think>{words(2000)}</think>yes", "why")},
         {"messages": [*turns("hi"), {"role": "assistant", "thinking": words(2000)}, *turns("why")]},
+        {"messages": [{"role": "developer", "content": words(2000)}, *turns("why")]},
+        {"messages": [*turns("hi"), {"role": "tool", "content": words(2000)}, *turns("why")]},
+        {"messages": [*turns("hi", words(2000)), {"role": "assistant", "tool_calls": [{}]}]},
+        {"messages": turns("ありがとうございます" * 50, "'1', " * 3, "why")},
     ],
-    ids=["ignored tools", "an image", "long tokens", "reasoning in the text", "reasoning"],
+    ids=[
+        "ignored tools",
+        "an image",
+        "long tokens",
+        "reasoning in the text",
+        "reasoning",
+        "an unknown role",
+        "a result without tools",
+        "text beside a call",
+        "long tokens of Japanese",
+    ],
 )
 def test_what_takes_few_tokens_raises_no_alarm(verdict, body):
     assert verdict(60, "/api/chat", **body) is not True
