@@ -50,7 +50,7 @@ static inline bool text_starts_with(struct text text, struct text prefix)
 
 static inline bool text_contains(struct text text, struct text part)
 {
-    return text.len && memmem(text.data, text.len, part.data, part.len);
+    return text.len && part.data && memmem(text.data, text.len, part.data, part.len);
 }
 
 static inline struct text text_after(struct text text, size_t count)
