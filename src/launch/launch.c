@@ -99,7 +99,6 @@ bool launch_start(struct launch *launch, const struct span_intake *intake,
                   struct launch_additions *additions)
 {
     const struct command *command = &launch->command;
-    display_settings(&launch->settings, command); /* the user's, before any are added */
     *additions = add_reporting(launch, intake);
     struct string_list original = {environ, 0};
     while (environ[original.count])

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "display.h"
 #include "io/address.h"
 #include "io/clock.h"
 #include "io/log.h"
@@ -256,6 +257,7 @@ int plan_make(struct launch *launch, struct launch_plan *plan, struct buf *probl
         return EXIT_WRONG_USAGE;
     find_defaults(launch);
     bool knows_settings = read_config_file(launch);
+    display_settings(&launch->settings, command); /* before the address is moved or flags added */
     if (!config->has_upstream && !move_engine(launch, plan, problem))
         return EXIT_WRONG_USAGE;
     if (config->has_upstream && is_port_in_use(command, problem))

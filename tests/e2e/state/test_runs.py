@@ -139,6 +139,7 @@ def test_a_killed_engines_run_has_its_status_and_no_secret(wrap, backend, data):
         (run,) = runs(view)
     assert (run["kind"], run["ending"], run["exit_status"]) == ("vLLM", "exited", 137)
     assert {"--max-num-seqs": "7", "--api-key": None}.items() <= run["settings"].items()
+    assert run["settings"]["--port"] == str(wrapper.asked_port)
     assert not any(b"sesame" in path.read_bytes() for path in data.iterdir())
 
 
