@@ -1,10 +1,13 @@
 """tracecar -- COMMAND around llama.cpp and Ollama, with no other flag."""
 
+import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness.ports import reserve_port
+from harness.sidecar import run
 from harness.wire import wait_until
 from harness.wrapper import Wrapper, is_gone
 from interop.clients import CHAT, MESSAGES, TOKENS, ollama_client, openai_client
@@ -59,6 +62,24 @@ def test_llama_cpp():
         processes = wrapper.descendants()
         wrapper.stop()
         assert is_gone(*processes)
+
+
+def test_compare_splits_where_llama_cpp_got_more_slots(tmp_path):
+    command = [LLAMA_SERVER, "-m", MODEL_FILE, "--port", reserve_port(), "--offline", "-t", 1]
+    for slots, requests in (1, 60), (4, 64):
+        with Wrapper([*command, "-np", slots], "--data-dir", tmp_path, patience_s=120) as wrapper:
+            create = openai_client(wrapper.wait_until_ready()).chat.completions.create
+            with ThreadPoolExecutor(4) as pool:
+                list(
+                    pool.map(lambda _, ask=create: list(ask(**CHAT, stream=True)), range(requests))
+                )
+            wrapper.stop()
+    print(run("compare", "--split-at", "restart", tmp_path, text=True).stdout)
+    found = json.loads(run("compare", "--json", "--split-at", "restart", tmp_path).stdout)
+    assert (found["before"]["request_count"], found["after"]["request_count"]) == (60, 64)
+    changes = found["engine"]["changes"]
+    assert (changes["-np"], changes["slots"]) == (["1", "4"], [1, 4])
+    assert found["engine"]["hidden"] == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
