@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from engines import launch
+from engines.calls import post
 from engines.launch import MODEL, Engine
 from harness.ports import reserve_port
 from harness.servers import Collector
@@ -114,7 +115,7 @@ class Scene:
         return list(reply) if stream else reply
 
     def latest_records(self, count):
-        return self.sidecar.api(f"/api/requests?limit={count}")["requests"]
+        return self.sidecar.api(f"/api/requests?outcome=ok&limit={count}")["requests"]
 
     def own_figures(self):
         self.own_scrapes += 1
@@ -246,6 +247,27 @@ def test_a_frozen_core_is_hung_within_ten_seconds(scene):
     assert scene.sidecar.engine_status()["state"] == "serving"
 
 
+def test_a_paused_vllm_is_not_hung(scene):
+    if scene.kind is not VLLM or scene.is_wrapped:
+        pytest.skip("the test needs vLLM's log of its probes")
+
+    def failed_probes():
+        return len(re.findall(r"GET /health_generate.* 503", scene.terminal.log))
+
+    before = failed_probes()
+    assert scene.sidecar.request("POST", "/pause?mode=keep", {}).whole_response().status == 200
+    with ThreadPoolExecutor() as pool:
+        try:
+            reply, paused_at = pool.submit(scene.generate, 60, 4), time.monotonic()
+            while failed_probes() < before + 3:
+                assert scene.sidecar.engine_status()["state"] != "hung"
+                assert time.monotonic() - paused_at < 30
+                time.sleep(0.25)
+        finally:
+            scene.sidecar.request("POST", "/resume", {}).whole_response()
+        reply.result()
+
+
 @pytest.mark.parametrize("call", [(3900, 1, True), (60, 500)], ids=["prefill", "whole-reply"])
 def test_long_work_stays_serving_and_is_asked_little(scene, call):
     lines, began = scene.logged_questions(), time.monotonic()
@@ -260,16 +282,20 @@ def test_long_work_stays_serving_and_is_asked_little(scene, call):
 def test_samples_agree_with_the_engines_metrics(scene):
     """Two requests outgrow the cache together, while a third waits for a slot."""
     since, own = time.time(), []
-    statuses = scene.statuses_during(
-        (1990, 110, True),
-        (1950, 110, True),
-        (60, 4, True),
-        also=lambda: own.append(scene.own_figures()),
-    )
+
+    def watch():
+        own.append(scene.own_figures())
+        # An engine that logs the questions is sampled once for each request, so it gets more.
+        if not scene.is_wrapped:
+            refused = scene.sidecar.request(*post("/v1/completions", {"max_tokens": "many"}))
+            assert refused.whole_response().status == 400
+            refused.close()
+
+    calls = (1990, 110, True), (1950, 110, True), (60, 4, True)
+    statuses = scene.statuses_during(*calls, also=watch)
     assert {status["state"] for status in statuses} == {"serving"}
     records = [record["detail"]["engine_state"] for record in scene.latest_records(3)]
     periods = scene.sidecar.api(f"/api/series?every=1h&since={since:.3f}")["series"]
-    print(own[::8], statuses[-1], records, periods)
 
     def largest(samples, key):
         return max(sample.get(key) or 0 for sample in samples)
@@ -282,14 +308,13 @@ def test_samples_agree_with_the_engines_metrics(scene):
 
     preemptions = scene.own_figures()["preemptions"]
     assert preemptions > 0
-    # An engine that logs the questions is asked seldom, so the last count can need more requests.
+    # An idle engine is not sampled, so a late preemption is seen with the next request.
     while scene.sidecar.engine_status()["preemptions"] != preemptions:
         assert time.time() - since < PATIENCE_S
         scene.generate(60, 10)
     periods = scene.sidecar.api(f"/api/series?every=1h&since={since:.3f}")["series"]
     assert sum(period["preemptions"] or 0 for period in periods) == preemptions
-    if scene.is_wrapped:
-        assert largest(records, "preemptions") == preemptions
+    assert largest(records, "preemptions") == preemptions
 
 
 def test_a_kill_is_down_and_ends_the_run(scene):
