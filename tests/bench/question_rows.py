@@ -118,6 +118,16 @@ def added_p99_us(rig: Rig, direct: Rig) -> float:
     return statistics.median(p99(rig) - p99(direct) for _ in range(LATENCY_TURNS))
 
 
+def compare_latency(settings: Settings, rig: Rig, direct: Rig) -> Sample:
+    """Without a question, another process keeps the spare core as busy. Otherwise whatever else
+    the machine is running would share the proxy's core only during the questions."""
+    assert rig.proxy
+    with Pinned(["sh", "-c", "while :; do :; done"], settings.cores.proxy):
+        usual_us = added_p99_us(rig, direct)
+    with asking_without_pause(rig.proxy):
+        return {figures.USUAL_P99: usual_us, figures.P99_MEANWHILE: added_p99_us(rig, direct)}
+
+
 def questions(settings: Settings, results: Results) -> None:
     """The threads that answer questions have the proxy's core to themselves, as a core to spare.
     The rest of tracecar shares the load generator's."""
@@ -137,10 +147,7 @@ def questions(settings: Settings, results: Results) -> None:
             time.sleep(SETTLE_S)
             sample[figures.MEMORY_AFTER] = (rig.process.resident_bytes() - idle_bytes) / MIB
 
-            direct = Rig(settings, stack, DIRECT)
-            sample[figures.USUAL_P99] = added_p99_us(rig, direct)
-            with asking_without_pause(rig.proxy):
-                sample[figures.P99_MEANWHILE] = added_p99_us(rig, direct)
+            sample |= compare_latency(settings, rig, Rig(settings, stack, DIRECT))
             rig.process.stop()
         return sample
 
