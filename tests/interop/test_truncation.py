@@ -15,8 +15,7 @@ from interop.texts import KINDS, text_of
 from interop.watched import Watched
 
 CONTEXT = 512
-# The last is for a prompt that fills the context exactly, and makes way for the second token.
-LOSSES = re.compile("truncating input messages|truncating input prompt|context limit hit")
+LOSSES = re.compile("truncating input messages|truncating input prompt")
 TURN = "<|im_start|>{{ .Role }}\n{{ .Content }}%s<|im_end|>\n"
 CALLS = "{{ range .ToolCalls }}<tool_call>{{ json .Function }}</tool_call>{{ end }}"
 ANSWER = "<|im_start|>assistant\n"
@@ -126,9 +125,13 @@ class Trial:
         wait_until(has_all_records, "the records")
         cases = list(self.cases.values())
         for case in cases:
-            verdict = case.record["prompt_truncated"]
+            verdict, count = case.record["prompt_truncated"], case.record["input_length"]
+            # A prompt that just fills the context loses tokens to make way for the reply. The
+            # runner's line about that can come after the server's about the request's end.
+            if case.record["request_type"] != "embeddings":
+                case.was_truncated |= count == case.record["context_tokens"]
             self.tally[case.group][case.was_truncated, verdict] += 1
-            assert verdict in (None, case.was_truncated), case
+            assert verdict in (None, case.was_truncated), (case.record["route"], count)
         return cases
 
 
