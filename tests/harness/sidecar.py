@@ -177,6 +177,8 @@ class Sidecar(Process):
 class View(Sidecar):
     """`tracecar view`, which has only the admin port."""
 
+    patience_s = 120  # it first reads its files, which under a sanitizer is slow
+
     def __init__(self, *arguments, binary=BINARY, **options):
         command = [binary, "view", "--admin-listen", "127.0.0.1:0", *arguments]
         Process.__init__(self, command, **options)
