@@ -3,7 +3,7 @@
 # make test       unit, property and end-to-end tests (SANITIZE=address,undefined or thread)
 # make lint       clang-format, clang-tidy, ruff, Biome, tsc, and the compiler's warnings as errors
 #
-# The included files add interop, bench, fuzz, soak, install, uninstall, dist and deb.
+# The included files add interop, drill, bench, fuzz, soak, install, uninstall, dist and deb.
 
 VERSION := $(shell sed -n 's/.*TRACECAR_VERSION "\(.*\)"/\1/p' include/base/version.h)
 comma := ,

@@ -6,10 +6,8 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"summary", summary_main},
-    {"compare", compare_main},
-    {"explain", explain_main},
-    {"view", view_main},
+    {"report", report_main},   {"summary", summary_main}, {"compare", compare_main},
+    {"explain", explain_main}, {"view", view_main},
 };
 
 int main(int argc, char **argv)

@@ -5,6 +5,7 @@
  * Lists are comma-separated. A list of settings holds flags, and the names of variables. */
 #pragma once
 
+#include "engines/cure.h"
 #include "engines/facts.h"
 #include "engines/undo.h"
 #include "http/replaced_route.h"
@@ -104,6 +105,12 @@ struct kept_prompt {
     bool is_embedded;
 };
 
+/* A part of an error's message that shows its cause. */
+struct error_sign {
+    const char *words;
+    enum cause cause;
+};
+
 struct engine {
     const char *name;
     const char *spellings; /* of its command: a program or "-m MODULE", then any subcommand */
@@ -154,6 +161,13 @@ struct engine {
     const struct span_shape *span_shapes; /* ends with a zeroed one */
     struct engine_hints hints;
 
+    /* Its troubles, and their cures. */
+    const struct error_sign *error_signs; /* ends with a zeroed one */
+    /* Set if it loads models on demand: the time after which it unloads an idle one. */
+    double (*idle_unload_s)(struct text settings);
+    /* Leaves `cure` alone if none of its settings helps. */
+    void (*find_cure)(const struct cure_need *need, struct cure *cure);
+
     /* How to tell which engine it is, what its limits are, and how it is doing. */
     bool (*has_sign)(enum reply_sign sign, struct text value);
     bool shares_its_format; /* so a reply in that format does not show that it is this engine */
@@ -179,6 +193,11 @@ bool engine_is_resume_header(struct text name);
 /* How long the engine may go on with a request whose call was closed. `engine` is NULL or
  * `engine_unknown` if it could be any. */
 int64_t engine_work_after_cancel_ns(const struct engine *engine, const struct record *record);
+/* The unknown engine, if none has that name. */
+const struct engine *engine_named(struct text name);
+/* Tries every engine's signs, since an error seldom shows whose it is. CAUSE_NONE if it has none.
+ */
+enum cause engine_cause_of_error(struct text message);
 
 /* The engine that is known to have served it, or else the one that it resembles, or the unknown. */
 const struct engine *engine_of_record(const struct record *record);

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "analysis/causes/explain.h"
-#include "history/history.h"
+#include "history/reporting.h"
 
 /* Zeroed, it is empty. */
 struct explained {
     struct explanation *explanation;
     struct queue others; /* the records that it borrows from */
+    struct surveyed surveyed;
 };
 
 /* Returns NULL, or why it failed. It borrows `record` and those in flight. */

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "record/cache_miss.h"
+#include "record/cause.h"
 #include "record/engine_conditions.h"
 #include "record/span.h"
 #include "record/stall.h"
@@ -225,6 +226,9 @@ struct record {
     enum phase phase;
     struct text error;
     struct text error_type; /* from a small set, so that it can be a metric's label */
+    /* The engine's message is content, so only what it showed is kept. */
+    enum cause error_cause;
+    int64_t refused_tokens; /* the size that it gave for a prompt that was too long */
     struct timeline timeline;
 
     unsigned stages_shown_by_engine; /* a bit for each stage for which the engine sent a span */

@@ -55,4 +55,7 @@ void monitor_await_records(struct monitor *monitor);
 
 /* Writes the `engine` object of /api/status, and returns the state that it shows. */
 enum engine_state monitor_write_status(struct monitor *monitor, struct buf *out);
+/* The texts of `run` last until monitor_stop. */
+enum engine_state monitor_present_run(struct monitor *monitor, struct engine_run *run,
+                                      int64_t *state_since_unix_ns);
 void monitor_expose(struct monitor *monitor, struct exposition *exposition);

@@ -55,6 +55,7 @@ void api_inflight(const struct query *query, struct answer *answer);
 void api_summary(const struct query *query, struct answer *answer);
 void api_explain(const struct query *query, struct answer *answer);
 void api_series(const struct query *query, struct answer *answer);
+void api_report(const struct query *query, struct answer *answer);
 void api_runs(const struct query *query, struct answer *answer);
 void api_cache_miss(const struct query *query, struct answer *answer);
 void api_get_trace(const struct query *query, struct answer *answer);

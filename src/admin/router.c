@@ -12,6 +12,7 @@ static const struct admin_route routes[] = {
     {"GET", "/api/status", api_status, .access = ACCESS_DATA, .lane = LANE_LIVE,
      .needs_proxy = true},
     {"GET", "/api/inflight", api_inflight, .access = ACCESS_DATA, .lane = LANE_LIVE},
+    {"GET", "/api/report", api_report, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/summary", api_summary, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/explain/*", api_explain, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/series", api_series, .access = ACCESS_DATA, .lane = LANE_HISTORY},

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/causes/cause_words.h"
 #include "analysis/causes/finding_words.h"
 #include "base/emit.h"
 #include "base/phrase.h"
@@ -20,7 +21,6 @@ enum {
     MAX_LISTED = 1000,
     MAX_CULPRITS_SHOWN = 5,
     INDENT = 35, /* of a finding's text */
-    WIDTH = 100,
 };
 
 static const char usage[] =
@@ -59,25 +59,6 @@ static void print_arrival(const char *label, const struct record *record)
                local_time_format(seconds_of(record->arrival_ns + record->unix_offset_ns), moment));
 }
 
-/* The cursor must already be at column `indent`. */
-static void print_wrapped(struct text text, int indent)
-{
-    for (int column = indent; text.data;) {
-        struct text word = text_split(&text, ' ');
-        int width = terminal_show_name(word, NULL);
-        if (column > indent && column + 1 + width > WIDTH) {
-            printf("\n%*s", indent, "");
-            column = indent;
-        } else if (column > indent) {
-            putchar(' ');
-            column++;
-        }
-        terminal_show_name(word, stdout);
-        column += width;
-    }
-    putchar('\n');
-}
-
 static void print_finding(const struct finding *finding, struct text text)
 {
     const char *source = timing_source_names[finding->source];
@@ -85,12 +66,16 @@ static void print_finding(const struct finding *finding, struct text text)
     printf("%12s  %-11s  %-7s ",
            isnan(finding->seconds) ? "-" : phrase_duration(finding->seconds).text,
            is_first_token ? "first token" : finding_names[finding->kind], source ? source : "-");
-    print_wrapped(text, INDENT);
+    terminal_print_wrapped(text, INDENT);
     const char *advice = finding_advice(finding);
-    if (advice) {
+    struct buf cure = BUF(MAX_FINDING_TEXT_BYTES);
+    if (finding->cure.place)
+        cure_describe(&cure, &finding->cure);
+    if (cure.len || advice) {
         printf("%*s", INDENT, "");
-        print_wrapped(text_of(advice), INDENT);
+        terminal_print_wrapped(cure.len ? buf_text(&cure) : text_of(advice), INDENT);
     }
+    buf_fini(&cure);
     for (size_t i = 0; i < finding->culprit_count && i < MAX_CULPRITS_SHOWN; i++) {
         const struct culprit *culprit = &finding->culprits[i];
         printf("%*s", INDENT, "");
@@ -116,7 +101,7 @@ static int print_explanation(const struct explanation *explanation)
 {
     struct buf words = BUF(MAX_FINDING_TEXT_BYTES);
     finding_write_headline(&words, explanation);
-    print_wrapped(buf_text(&words), 0);
+    terminal_print_wrapped(buf_text(&words), 0);
     putchar('\n');
     for (size_t i = 0; i < explanation->count && !words.error; i++) {
         buf_clear(&words);

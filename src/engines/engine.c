@@ -18,13 +18,31 @@ const struct engine *engine_of_sign(enum reply_sign sign, struct text value)
     return NULL;
 }
 
-const struct engine *engine_of_record(const struct record *record)
+const struct engine *engine_named(struct text name)
 {
-    const char *kind = record->engine.kind;
-    for (const struct engine *const *engine = engine_list; kind && *engine; engine++) {
-        if (strcmp((*engine)->name, kind) == 0)
+    for (const struct engine *const *engine = engine_list; name.len && *engine; engine++) {
+        if (text_is(name, (*engine)->name))
             return *engine;
     }
+    return &engine_unknown;
+}
+
+enum cause engine_cause_of_error(struct text message)
+{
+    for (const struct engine *const *each = engine_list; *each; each++) {
+        for (const struct error_sign *sign = (*each)->error_signs; sign && sign->words; sign++) {
+            if (text_contains(message, text_of(sign->words)))
+                return sign->cause;
+        }
+    }
+    return CAUSE_NONE;
+}
+
+const struct engine *engine_of_record(const struct record *record)
+{
+    const struct engine *named = engine_named(text_of(record->engine.kind));
+    if (named != &engine_unknown)
+        return named;
     return record->resembled_engine ? record->resembled_engine : &engine_unknown;
 }
 

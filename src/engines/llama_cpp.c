@@ -121,6 +121,59 @@ static void read_slots(struct text body, struct engine_facts *facts)
         facts->progress = (double)steps;
 }
 
+static const struct error_sign error_signs[] = {
+    {"exceeds the available context size", CAUSE_CONTEXT_OVERFLOW},
+    {"Context size has been exceeded", CAUSE_KV_FULL},
+    {0},
+};
+
+/* The slots divide --ctx-size among them, unless they share it, as they do by default. */
+static void set_context(const struct cure_need *need, struct cure *cure, int64_t tokens,
+                        int64_t slots)
+{
+    if (tokens != UNKNOWN && slots != UNKNOWN)
+        cure_set_number(cure, "--ctx-size", tokens * slots, need->limits.kv_tokens);
+}
+
+static void find_cure(const struct cure_need *need, struct cure *cure)
+{
+    const struct engine_limits *limits = &need->limits;
+    bool is_shared = limits->kv_tokens != UNKNOWN && limits->kv_tokens == limits->context_tokens;
+    int64_t batch = cure_setting_number(need->settings, "--batch-size,-b,LLAMA_ARG_BATCH");
+    switch (need->cause) {
+    case CAUSE_CONTEXT_OVERFLOW:
+    case CAUSE_CONTEXT_FULL:
+        cure_raise_context(cure, NULL, UNKNOWN, UNKNOWN);
+        set_context(need, cure, need->wanted, is_shared ? 1 : limits->slots);
+        break;
+    case CAUSE_SLOTS_FULL:
+        cure_raise_slots(cure, "--parallel", need->wanted, limits->slots);
+        set_context(need, cure, limits->context_tokens, need->wanted);
+        break;
+    case CAUSE_KV_FULL:
+        cure_enlarge_kv(cure, NULL, UNKNOWN, UNKNOWN);
+        set_context(need, cure, limits->context_tokens, limits->slots);
+        break;
+    case CAUSE_LONG_PREFILL:
+        cure_split_prefill(cure, "--batch-size", need->wanted, batch);
+        break;
+    case CAUSE_RUNAWAY:
+        if (need->is_set_by_client) /* a request's own limit overrides the flag */
+            break;
+        cure_limit_answers(cure, CURE_IN_ENGINE);
+        cure_set_number(
+            cure, "--predict", need->wanted,
+            cure_setting_number(need->settings, "--predict,--n-predict,-n,LLAMA_ARG_N_PREDICT"));
+        break;
+    case CAUSE_CACHE_MISS:
+        if (limits->prefix_caching == TRISTATE_FALSE)
+            cure_turn_on_caching(cure, "--cache-prompt");
+        break;
+    default:
+        break;
+    }
+}
+
 const struct engine llama_cpp_engine = {
     .name = "llama.cpp",
     .spellings = "llama-server,llama serve",
@@ -142,6 +195,8 @@ const struct engine llama_cpp_engine = {
     .help_flags = "--help",
     .has_sign = has_sign,
     .read_command = read_command,
+    .error_signs = error_signs,
+    .find_cure = find_cure,
     .variable_prefix = "LLAMA_",
     /* /metrics resets gauges that the user's own scraper reads. /slots wakes a sleeping model,
      * which a request in flight has done already. */

@@ -1,4 +1,6 @@
 /* Ollama, which takes its address from a variable and has no flags. */
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -140,6 +142,94 @@ static enum cut_evidence find_cut(const struct kept_prompt *prompt)
     return room <= prompt->context_tokens / 2 ? CUT_POSSIBLE : CUT_IMPOSSIBLE;
 }
 
+static const struct error_sign error_signs[] = {
+    {"exceeds the context length", CAUSE_CONTEXT_OVERFLOW},
+    {"model runner has unexpectedly stopped", CAUSE_ENGINE_EXITED},
+    {"process has terminated", CAUSE_ENGINE_EXITED},
+    {"process no longer running", CAUSE_ENGINE_EXITED},
+    {"running the model: unexpected EOF", CAUSE_ENGINE_EXITED},
+    {0},
+};
+
+/* OLLAMA_KEEP_ALIVE is seconds, or a duration such as 1h30m. One that is negative never ends. */
+static double idle_unload_s(struct text settings)
+{
+    char value[MAX_SETTING_VALUE_BYTES] = {0};
+    if (!skim_decode(cure_setting(settings, "OLLAMA_KEEP_ALIVE"), value, sizeof(value) - 1))
+        return 5 * 60;
+    double total_s = 0;
+    for (char *unit = value; *unit;) {
+        double number = strtod(unit, &unit);
+        if (strncmp(unit, "ms", 2) == 0)
+            number /= 1000;
+        else if (*unit == 'm' || *unit == 'h')
+            number *= *unit == 'm' ? 60 : 3600;
+        total_s += number;
+        unit += *unit ? 1 + (unit[1] == 's') : 0;
+    }
+    return value[0] == '-' ? INFINITY : total_s;
+}
+
+/* The variable is only a default, which a request or the model's own parameters override. */
+static void cure_context(const struct cure_need *need, struct cure *cure)
+{
+    int64_t applied = need->limits.context_tokens;
+    int64_t by_default = cure_setting_number(need->settings, "OLLAMA_CONTEXT_LENGTH");
+    bool is_overridden = need->is_set_by_client || (by_default != UNKNOWN && by_default != applied);
+    cure_raise_context(cure, is_overridden ? "options.num_ctx" : "OLLAMA_CONTEXT_LENGTH",
+                       need->wanted, applied);
+    if (is_overridden)
+        cure->place = CURE_IN_CLIENT;
+}
+
+static void cure_reload(const struct cure_need *need, struct cure *cure)
+{
+    const int64_t hour_s = 3600;
+    char hours[MAX_SETTING_VALUE_BYTES];
+    int64_t most_models = cure_setting_number(need->settings, "OLLAMA_MAX_LOADED_MODELS");
+    if (need->reload_reason == RELOAD_IDLE) {
+        snprintf(hours, sizeof(hours), "%dh", (int)(need->wanted / hour_s + 1));
+        cure_begin(cure, CURE_IN_ENGINE, "Keep the model loaded for longer.",
+                   "It holds its memory meanwhile. A request's own keep_alive overrides this.");
+        cure_set_text(cure, "OLLAMA_KEEP_ALIVE", hours,
+                      cure_setting(need->settings, "OLLAMA_KEEP_ALIVE"));
+    } else if (need->reload_reason == RELOAD_OTHER_OPTION) {
+        cure_begin(cure, CURE_IN_CLIENT, "Send the same num_ctx from every client.", NULL);
+    } else if (most_models != UNKNOWN && most_models < need->wanted) {
+        cure_begin(cure, CURE_IN_ENGINE, "Keep the models loaded together.",
+                   "They must all fit in memory.");
+        cure_set_number(cure, "OLLAMA_MAX_LOADED_MODELS", need->wanted, most_models);
+    } else {
+        cure_begin(cure, CURE_IN_CLIENT,
+                   "Use one model, or smaller models or contexts that fit in memory together.",
+                   NULL);
+    }
+}
+
+static void find_cure(const struct cure_need *need, struct cure *cure)
+{
+    switch (need->cause) {
+    case CAUSE_CONTEXT_TRUNCATED:
+    case CAUSE_CONTEXT_OVERFLOW:
+    case CAUSE_CONTEXT_FULL:
+        cure_context(need, cure);
+        break;
+    case CAUSE_SLOTS_FULL:
+        cure_raise_slots(cure, "OLLAMA_NUM_PARALLEL", need->wanted, need->limits.slots);
+        break;
+    case CAUSE_MODEL_LOAD:
+        cure_reload(need, cure);
+        break;
+    case CAUSE_RUNAWAY: /* its own routes have one name for the limit, and /v1 the other */
+        cure_limit_answers(cure, CURE_IN_CLIENT);
+        cure_set_number(cure, "options.num_predict", need->wanted, UNKNOWN);
+        cure_set_number(cure, "max_tokens", need->wanted, UNKNOWN);
+        break;
+    default:
+        break;
+    }
+}
+
 const struct engine ollama_engine = {
     .name = "Ollama",
     .spellings = "ollama serve,ollama start",
@@ -154,6 +244,9 @@ const struct engine ollama_engine = {
     .streams_need_usage = true,
     .has_sign = has_sign,
     .read_command = read_command,
+    .error_signs = error_signs,
+    .idle_unload_s = idle_unload_s,
+    .find_cure = find_cure,
     .variable_prefix = "OLLAMA_",
     .routes = {.limits = {{"/api/version", read_version}},
                .models = {"/api/ps", read_loaded_models},

@@ -1,4 +1,6 @@
 /* SGLang. */
+#include <sys/param.h>
+
 #include "base/json_edit.h"
 #include "engines/command.h"
 
@@ -105,6 +107,46 @@ static void read_retractions(struct text body, struct engine_facts *facts)
     }
 }
 
+static const struct error_sign error_signs[] = {
+    {"maximum context length", CAUSE_CONTEXT_OVERFLOW},
+    {"exceeds the maximum allowed length", CAUSE_CONTEXT_OVERFLOW},
+    {"longer than the model's context length", CAUSE_CONTEXT_OVERFLOW},
+    {0},
+};
+
+static void find_cure(const struct cure_need *need, struct cure *cure)
+{
+    int64_t kv_tokens = cure_setting_number(need->settings, "--max-total-tokens");
+    switch (need->cause) {
+    case CAUSE_CONTEXT_OVERFLOW:
+    case CAUSE_CONTEXT_FULL:
+        cure_raise_context(cure, "--context-length", need->wanted, need->limits.context_tokens);
+        /* A request must also fit the KV cache. */
+        if (kv_tokens != UNKNOWN && kv_tokens < need->wanted)
+            cure_set_number(cure, "--max-total-tokens", need->wanted, kv_tokens);
+        break;
+    case CAUSE_SLOTS_FULL:
+        cure_raise_slots(cure, "--max-running-requests", need->wanted, need->limits.slots);
+        break;
+    case CAUSE_KV_FULL:
+        if (kv_tokens != UNKNOWN)
+            cure_enlarge_kv(cure, "--max-total-tokens", MAX(need->wanted, 2 * kv_tokens),
+                            kv_tokens);
+        else
+            cure_quantize_kv(cure, need, "fp8_e5m2");
+        break;
+    case CAUSE_LONG_PREFILL:
+        cure_split_prefill(cure, "--chunked-prefill-size", need->wanted,
+                           cure_setting_number(need->settings, "--chunked-prefill-size"));
+        /* Without this, nothing is decoded between the chunks. */
+        if (cure->place && !cure_setting(need->settings, "--enable-mixed-chunk").data)
+            cure_set_text(cure, "--enable-mixed-chunk", NULL, NO_TEXT);
+        break;
+    default:
+        break;
+    }
+}
+
 const struct engine sglang_engine = {
     .name = "SGLang",
     .spellings = "sglang serve,-m sglang.launch_server",
@@ -146,6 +188,8 @@ const struct engine sglang_engine = {
     .hints = {.cached_flag = "--enable-cache-report",
               .timings_flag = "--enable-metrics",
               .native_format = "sglang"},
+    .error_signs = error_signs,
+    .find_cure = find_cure,
     .variable_prefix = "SGLANG_",
     /* /health generates a token, and a GET of /flush_cache empties the cache. */
     .routes = {.limits = {{"/v1/loads", read_loads, .needs_key = true},

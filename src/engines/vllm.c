@@ -98,6 +98,56 @@ static void read_failed_probe(struct text body, struct engine_facts *facts)
     facts->is_paused = text_is(skim_member(body, "reason"), "\"sleeping\"");
 }
 
+static const struct error_sign error_signs[] = {
+    {"maximum context length is", CAUSE_CONTEXT_OVERFLOW},
+    {0},
+};
+
+/* Where a setting fixes the cache's size, it grows by the share that was lacking. */
+static void cure_kv(const struct cure_need *need, struct cure *cure)
+{
+    static const char *const sizes[] = {"--num-gpu-blocks-override", "--kv-cache-memory-bytes",
+                                        "VLLM_CPU_KVCACHE_SPACE"};
+    double factor = need->limits.kv_tokens > 0
+                        ? ceil((double)need->wanted / (double)need->limits.kv_tokens)
+                        : 0;
+    for (size_t i = 0; i < ARRAY_COUNT(sizes); i++) {
+        int64_t size = cure_setting_number(need->settings, sizes[i]);
+        if (size != UNKNOWN) {
+            cure_enlarge_kv(cure, sizes[i], size * (int64_t)fmin(fmax(factor, 2), 64), size);
+            return;
+        }
+    }
+    cure_quantize_kv(cure, need, "fp8");
+}
+
+static void find_cure(const struct cure_need *need, struct cure *cure)
+{
+    const char *threshold = "--long-prefill-token-threshold";
+    switch (need->cause) {
+    case CAUSE_CONTEXT_OVERFLOW:
+    case CAUSE_CONTEXT_FULL:
+        cure_raise_context(cure, "--max-model-len", need->wanted, need->limits.context_tokens);
+        break;
+    case CAUSE_SLOTS_FULL:
+        cure_raise_slots(cure, "--max-num-seqs", need->wanted, need->limits.slots);
+        break;
+    case CAUSE_KV_FULL:
+        cure_kv(need, cure);
+        break;
+    case CAUSE_LONG_PREFILL:
+        cure_split_prefill(cure, threshold, need->wanted,
+                           cure_setting_number(need->settings, threshold));
+        break;
+    case CAUSE_CACHE_MISS:
+        if (need->limits.prefix_caching == TRISTATE_FALSE)
+            cure_turn_on_caching(cure, "--enable-prefix-caching");
+        break;
+    default:
+        break;
+    }
+}
+
 const struct engine vllm_engine = {
     .name = "vLLM",
     .spellings = "vllm serve,-m vllm.entrypoints.cli.main serve,"
@@ -143,6 +193,8 @@ const struct engine vllm_engine = {
               .timings_flag = "--enable-per-request-metrics"},
     .has_sign = has_sign,
     .read_command = read_command,
+    .error_signs = error_signs,
+    .find_cure = find_cure,
     .variable_prefix = "VLLM_",
     .routes = {.limits = {{"/metrics", read_metrics},
                           {"/version", facts_read_version},

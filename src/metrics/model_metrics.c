@@ -1,5 +1,9 @@
 #include "model_metrics.h"
 
+#include <stdio.h>
+
+#include "analysis/causes/diagnosis.h"
+
 static struct histogram *failed_histogram(struct model_metrics *model, struct text type)
 {
     for (size_t i = 0; i < model->failed_count; i++) {
@@ -44,12 +48,16 @@ static void count_measures(struct model_metrics *model, const struct record *rec
     }
 }
 
-static void count_verdict(struct model_metrics *model, const struct slo *slo,
-                          const struct record *record)
+static void count_causes(struct model_metrics *model, const struct summary_row *row)
 {
-    struct summary_row row;
-    summary_row_of_record(&row, record);
-    model->verdicts[slo_judge_row(slo, &row)]++;
+    struct troubles troubles;
+    diagnose(&troubles, row, NULL);
+    unsigned seen = 0;
+    for (size_t i = 0; i < troubles.count; i++) {
+        enum cause cause = troubles.all[i].cause;
+        model->causes[cause] += !(seen & 1u << cause);
+        seen |= 1u << cause;
+    }
 }
 
 void model_metrics_count(struct model_metrics *model, const struct record *record,
@@ -59,8 +67,11 @@ void model_metrics_count(struct model_metrics *model, const struct record *recor
     count_measures(model, record);
     if (record->outcome == OUTCOME_OK) /* as in the summary */
         count_cache_miss(model, &record->cache_miss);
+    struct summary_row row;
+    summary_row_of_record(&row, record);
+    count_causes(model, &row);
     if (slo_is_set(slo))
-        count_verdict(model, slo, record);
+        model->verdicts[slo_judge_row(slo, &row)]++;
 }
 
 static void with_label(struct buf *labels, const char *base, const char *name, const char *value)
@@ -129,6 +140,27 @@ static void expose_cache_misses(struct exposition *exposition, const struct mode
         expose_by_reason(exposition, tokens, &all[i], all[i].missed_tokens);
 }
 
+/* The causes that only several requests can show are never counted here, so they have no series. */
+static void expose_causes(struct exposition *exposition, const struct model_metrics *all,
+                          size_t count)
+{
+    const char *name = "tracecar_cause_requests_total";
+    exposition_family(exposition, name, "counter",
+                      "Requests whose own record shows this cause of trouble.");
+    for (enum cause cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++) {
+        if (cause == CAUSE_LONG_PREFILL || cause == CAUSE_RUNAWAY || cause == CAUSE_MODEL_LOAD)
+            continue;
+        if (cause == CAUSE_CACHE_MISS && exposition->is_for_stranger)
+            continue;
+        uint64_t total = 0;
+        for (size_t i = 0; i < count; i++)
+            total += all[i].causes[cause];
+        char label[64];
+        snprintf(label, sizeof(label), "cause=\"%s\"", cause_names[cause]);
+        exposition_sample(exposition, name, label, (double)total);
+    }
+}
+
 static void expose_slo(struct exposition *exposition, const struct slo *slo,
                        const struct model_metrics *all, size_t count)
 {
@@ -182,6 +214,7 @@ void model_metrics_expose(struct exposition *exposition, const struct model_metr
                       "Inference requests, by how they ended and in which phase.");
     for (size_t i = 0; i < count; i++)
         expose_endings(exposition, &all[i]);
+    expose_causes(exposition, all, count);
     /* A miss is counted when a prompt resembles anyone's earlier one, whatever its cache_salt. */
     if (!exposition->is_for_stranger)
         expose_cache_misses(exposition, all, count);

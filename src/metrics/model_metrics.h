@@ -27,6 +27,7 @@ struct model_metrics {
     bool is_unaccepted; /* the engine has not yet accepted a request for this model */
 
     uint64_t requests[OUTCOME_COUNT][PHASE_COUNT];
+    uint64_t causes[CAUSE_COUNT];
     uint64_t verdicts[SLO_VERDICT_COUNT];
     double cache_misses[MISS_REASON_COUNT], missed_tokens[MISS_REASON_COUNT];
     struct histogram figures[MEASURE_COUNT]; /* a counter uses only the sum and the first bucket */

@@ -193,6 +193,32 @@ static bool add_identifier(struct buf *detail, struct text value)
     return true;
 }
 
+/* The largest number in a message about the context is the prompt's size. */
+static int64_t find_refused_tokens(struct text message)
+{
+    const int64_t most = 100000000;
+    int64_t largest = 0, number = 0;
+    for (size_t i = 0; i < message.len && largest <= most; i++) {
+        char c = message.data[i];
+        number = c >= '0' && c <= '9' ? 10 * number + (c - '0') : 0;
+        largest = number > largest ? number : largest;
+    }
+    bool is_only_a_bound = text_contains(message, TEXT("at least"));
+    return largest > 0 && largest <= most && !is_only_a_bound ? largest : UNKNOWN;
+}
+
+/* Only the start is read, since the rest may quote the request. */
+static void read_error_signs(struct record *record, struct text message)
+{
+    char decoded[256];
+    struct text start = {decoded, skim_decode(message, decoded, sizeof(decoded))};
+    enum cause cause = engine_cause_of_error(start);
+    if (cause == CAUSE_CONTEXT_OVERFLOW)
+        record->refused_tokens = find_refused_tokens(start);
+    if (cause == CAUSE_CONTEXT_OVERFLOW || record->engine_status / 100 != 4)
+        record->error_cause = cause;
+}
+
 void reading_fail(struct reading *reading, struct text holder)
 {
     if (reading->failed)
@@ -217,6 +243,8 @@ void reading_fail(struct reading *reading, struct text holder)
     }
     reading->error_detail = record_keep(reading->record, buf_text(&detail));
     buf_fini(&detail);
+
+    read_error_signs(reading->record, message);
 
     /* A refusal of credentials often quotes them. */
     int status = reading->record->engine_status;

@@ -25,6 +25,7 @@ static struct record *initialise(struct record *record, bool is_pooled)
         .temperature = NAN,
         .top_p = NAN,
         .demand.context_tokens = UNKNOWN,
+        .refused_tokens = UNKNOWN,
         .context_tokens = UNKNOWN,
         .concurrency = UNKNOWN,
         .queued_behind = UNKNOWN,

@@ -173,6 +173,21 @@ static enum error read_model_origin(struct record *record, struct text value)
     return NO_ERROR;
 }
 
+/* Only where it tells how large a context the prompt needed. */
+static void write_request_bytes(struct buf *out, const char *key, const struct record *record)
+{
+    bool may_not_have_fit =
+        record->prompt_truncated == TRISTATE_TRUE || record->outcome == OUTCOME_ERROR;
+    if (may_not_have_fit && record->demand.body_bytes > 0)
+        emit_count(emit_key(out, key), record->demand.body_bytes);
+}
+
+static enum error read_request_bytes(struct record *record, struct text value)
+{
+    static const struct member stored = {"request_bytes", STORED(COUNT, demand.body_bytes)};
+    return member_read(&stored, value, record, record);
+}
+
 static const struct member detail_members[] = {
     {"parent_span_id", STORED(ID, caller_span_id)},
     {"server_span_id", STORED(ID, server_span_id)},
@@ -189,6 +204,10 @@ static const struct member detail_members[] = {
     {"n", STORED(COUNT, choices_per_prompt)},
     {"temperature", STORED(DOUBLE, temperature)},
     {"top_p", STORED(DOUBLE, top_p)},
+    {"request_bytes", MEMBER_CUSTOM, .write = write_request_bytes, .read = read_request_bytes},
+    {"requested_context_tokens", STORED(COUNT, demand.context_tokens)},
+    {"error_cause", ENUM_OF(record, error_cause, cause_names)},
+    {"refused_tokens", STORED(COUNT, refused_tokens)},
     {"queued_behind", STORED(COUNT, queued_behind)},
     {"slot_holders", MEMBER_CUSTOM, .write = write_holders, .read = read_holders},
     {"engine_run_id", STORED(ID, engine.run_id)},

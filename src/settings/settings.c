@@ -112,7 +112,7 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
                  last_flag);
     else
         log_line("unexpected argument \"%.*s\": the engine's command goes after --, its URL after "
-                 "--upstream, and the commands are summary, compare, explain and view",
+                 "--upstream, and the commands are report, summary, compare, explain and view",
                  (int)strcspn(argv[optind], "=:"), argv[optind]);
     return SETTINGS_WRONG;
 }

@@ -63,6 +63,17 @@ enum engine_state monitor_write_status(struct monitor *monitor, struct buf *out)
     return state;
 }
 
+enum engine_state monitor_present_run(struct monitor *monitor, struct engine_run *run,
+                                      int64_t *state_since_unix_ns)
+{
+    pthread_mutex_lock(&monitor->lock);
+    enum engine_state state = monitor->state;
+    *run = monitor->known.run;
+    *state_since_unix_ns = state_since_ns(monitor) + clock_unix_offset_ns();
+    pthread_mutex_unlock(&monitor->lock);
+    return state;
+}
+
 void monitor_expose(struct monitor *monitor, struct exposition *exposition)
 {
     pthread_mutex_lock(&monitor->lock);

@@ -8,7 +8,7 @@ FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ_BUILD)/%.o, \
 	$(shell find $(addprefix src/,base record http engines otlp observe cache analysis) -name '*.c' \
-		! -name diagnosis.c) src/io/random.c src/history/disk/group_bytes.c \
+		! -path src/cache/diagnosis.c) src/io/random.c src/history/disk/group_bytes.c \
 	tests/unit/reads.c tests/unit/replay.c $(wildcard tests/unit/*_checks.c))
 
 .PHONY: fuzz

@@ -6,6 +6,7 @@
 #include "../unit/span_checks.h"
 #include "analysis/causes/explain.h"
 #include "analysis/compare/comparison.h"
+#include "analysis/report/report_words.h"
 #include "analysis/summary/series.h"
 #include "record/record_json.h"
 #include "record/spans.h"
@@ -72,17 +73,47 @@ static void check_is_json(struct buf out)
     buf_fini(&out);
 }
 
+static void visit_rows(const struct queue *records,
+                       bool (*visit)(void *, const struct summary_row *), void *context)
+{
+    for (size_t i = 0; i < records->count; i++) {
+        struct summary_row row;
+        summary_row_of_record(&row, queue_at(records, i));
+        REQUIRE(visit(context, &row));
+    }
+}
+
+static void check_report(const struct queue *records, const struct survey *survey)
+{
+    struct buf out = BUF(GIB);
+    struct report *report = report_new(survey, &(struct slo){0});
+    REQUIRE(report);
+    visit_rows(records, report_add_row, report);
+    report_finish(report);
+    buf_putc(&out, '{');
+    report_write_members(&out, report);
+    buf_putc(&out, '}');
+    check_is_json(out);
+    free(report);
+}
+
 static void check_explanations(struct queue *records)
 {
+    struct survey *survey = survey_new();
+    REQUIRE(survey);
+    visit_rows(records, survey_add_row, survey);
+    survey_finish(survey);
+    check_report(records, survey);
     for (size_t i = 0; i < records->count && i < 8; i++) {
         struct buf out = BUF(GIB);
-        struct explanation *explanation =
-            explanation_new(queue_at(records, i), &(struct surroundings){.records = records});
+        struct explanation *explanation = explanation_new(
+            queue_at(records, i), &(struct surroundings){.records = records, .survey = survey});
         REQUIRE(explanation);
         explanation_write(&out, explanation);
         check_is_json(out);
         explanation_free(explanation);
     }
+    survey_free(survey);
     while (records->count)
         record_release(queue_pop(records));
     queue_fini(records);

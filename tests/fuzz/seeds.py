@@ -126,6 +126,17 @@ def summary():
     yield '{"error":"cancelled","ttft_s":NaN}\n{"tpot_s":1e308}\n{"tpot_s":-1e30}'
     for log in sorted((Path(__file__).parent.parent / "released").glob("*/*.jsonl")):
         yield from log.read_text().splitlines()
+    counts = {"latency_s": 6, "load_s": 2, "queue_s": 3, "concurrency": 3, "context_tokens": 512}
+    counts |= {"input_length": 200, "actual_output_tokens": 312, "finish_reason": "length"}
+    states = {"slots": 2, "kv_tokens": 9}, {"preemptions": 1}, {"model_was_loaded": False}
+    for engine in ("vLLM", "SGLang", "llama.cpp", "Ollama"):
+        yield "\n".join(
+            json.dumps(
+                {"engine": engine, "trace_timestamp_s": 9 * at, "detail": {"engine_state": state}}
+                | counts
+            )
+            for at, state in enumerate((*states, {"hung_s": 4}), 1)
+        )
     stalls = [{"start_s": 1, "length_s": 2}, {"start_s": 4, "length_s": 1}]
     stalled = {"request_id": "a", "ttft_s": 0.5, "decode_s": 5, "detail": {"stalls": stalls}}
     other = {"request_id": "b", "queue_s": 1, "prefill_s": 2, "concurrency": 3}

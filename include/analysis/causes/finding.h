@@ -2,7 +2,8 @@
  * findings can be added up. finding_words.h makes its sentences. */
 #pragma once
 
-#include "record/record.h"
+#include "analysis/causes/diagnosis.h"
+#include "analysis/causes/interval.h"
 
 enum {
     MAX_CULPRITS = 32
@@ -21,6 +22,7 @@ enum finding_kind {
     FINDING_COMPUTE,
     FINDING_ENDING,
     FINDING_UNKNOWN,
+    FINDING_CONDITION,
     FINDING_KIND_COUNT,
 };
 
@@ -46,12 +48,8 @@ enum finding_subkind {
     SUBKIND_OUTSIDE_PHASES,   /* time that the known phases do not cover */
     SUBKIND_NO_DURATION,      /* the record does not say how long the request took */
     SUBKIND_ENDING,           /* `ending`: it failed or was cancelled */
+    SUBKIND_CONDITION,        /* a cause that belongs to no other finding */
     SUBKIND_COUNT,
-};
-
-/* Seconds from the explained request's arrival. */
-struct interval {
-    double start_s, end_s;
 };
 
 struct culprit {
@@ -92,6 +90,7 @@ struct wait_evidence {
 struct prefill_evidence {
     double whole_s;
     double missed_s; /* the part of that which the cache miss's finding has */
+    double shared_s; /* the time for which the culprits were computing far longer prompts */
 };
 
 struct stall_evidence {
@@ -107,6 +106,8 @@ struct decode_evidence {
     bool excludes_stalls;
     bool excludes_slow_reader;
     int64_t tpot_ns;
+    bool ended_at_length;
+    int64_t max_tokens;
     double shared_s; /* the time for which the culprits were in prefill */
 };
 
@@ -132,6 +133,11 @@ struct finding {
         struct decode_evidence decode;
         struct ending_evidence ending;
     } evidence;
+
+    struct trouble trouble; /* its cause is CAUSE_NONE if there is none */
+    struct cure cure;
+    const struct summary_row *row; /* this and the next have the trouble's evidence */
+    const struct engine_run *run;
 
     bool is_inferred;       /* the culprits come from overlap in time, which proves no cause */
     int64_t involved_count; /* the number of culprits, including those that are not listed */

@@ -13,5 +13,5 @@ enum {
 void finding_describe(struct buf *out, const struct finding *finding);
 /* What to change, or NULL. */
 const char *finding_advice(const struct finding *finding);
-/* Writes one sentence: how the request ended, and where most of its time went. */
+/* Writes how the request ended, and then its worst cause, or else where most of its time went. */
 void finding_write_headline(struct buf *out, const struct explanation *explanation);

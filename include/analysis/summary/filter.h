@@ -29,6 +29,7 @@ struct filter {
     struct figure_range range;
 
     bool allows_nothing; /* as for an id that no request can have */
+    bool wants_symptoms; /* in the rows; it selects nothing */
 
     /* A row does not hold what these are judged by. */
     struct text request_id;

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "analysis/causes/symptoms.h"
 #include "cache/miss_summary.h"
 #include "record/measures.h"
 
@@ -32,7 +33,10 @@ struct summary_row {
     bool cancelled;
     struct miss_row miss;
     struct text labels[LABEL_COUNT]; /* plain text, borrowed; absent if null */
-    struct text packed_figures; /* absent, or for row_bytes.h the bytes that it was read from */
+    struct text packed_figures;  /* absent, or for row_bytes.h the bytes that it was read from */
+    struct text packed_symptoms; /* likewise */
+    /* A row that is read from bytes or from a line has them only if its filter wants them. */
+    struct symptoms symptoms;
 };
 
 static inline enum outcome summary_row_outcome(const struct summary_row *row)

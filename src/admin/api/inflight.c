@@ -4,6 +4,7 @@
 #include "admin/handlers.h"
 #include "base/emit.h"
 #include "io/clock.h"
+#include "present_causes.h"
 
 static int64_t age_ns(int64_t instant_ns, int64_t now_ns)
 {
@@ -65,5 +66,6 @@ void api_status(const struct query *query, struct answer *answer)
     if (state != ENGINE_SERVING)
         answer->status = MHD_HTTP_SERVICE_UNAVAILABLE;
     write_requests(query, answer);
+    present_causes_write(emit_key(&answer->body, "causes"), query->services);
     buf_puts(&answer->body, "}\n");
 }

@@ -183,3 +183,13 @@ void parameters_write_warnings(struct buf *out, const struct query *query, const
     const char *texts[] = {history_gap(query->services->history), also};
     parameters_write_these_warnings(out, query, own, texts, ARRAY_COUNT(texts));
 }
+
+bool parameters_read_slo(struct slo *slo, const struct query *query, struct answer *answer)
+{
+    struct text spec = parameters_find(query, "slo");
+    *slo = query->services->config->slo;
+    const char *problem = spec.data ? slo_parse(slo, spec) : NULL;
+    if (problem)
+        answer_error(answer, MHD_HTTP_BAD_REQUEST, "slo %s", problem);
+    return !problem;
+}

@@ -9,6 +9,9 @@ struct text parameters_find(const struct query *query, const char *name);
 /* These are false after answering with what is wrong. */
 MUST_CHECK bool parameters_read_filter(struct filter *filter, const struct query *query,
                                        struct answer *answer);
+/* Gives that of --slo if there is none. */
+MUST_CHECK bool parameters_read_slo(struct slo *slo, const struct query *query,
+                                    struct answer *answer);
 /* Leaves `limit` alone if there is none. */
 MUST_CHECK bool parameters_read_limit(size_t *limit, const struct query *query,
                                       struct answer *answer);

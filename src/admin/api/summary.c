@@ -16,16 +16,6 @@ enum {
     MAX_PERIODS = 11000, /* a week of minutes */
 };
 
-static bool read_slo(struct slo *slo, const struct query *query, struct answer *answer)
-{
-    struct text spec = parameters_find(query, "slo");
-    *slo = query->services->config->slo;
-    const char *problem = spec.data ? slo_parse(slo, spec) : NULL;
-    if (problem)
-        answer_error(answer, MHD_HTTP_BAD_REQUEST, "slo %s", problem);
-    return !problem;
-}
-
 /* A breakdown, and where it keeps its rows. */
 struct workspace {
     struct temp_file temp;
@@ -153,7 +143,7 @@ void api_summary(const struct query *query, struct answer *answer)
         return;
     if (!parameters_read_limit(&limit, query, answer))
         return;
-    if (!read_slo(&options.slo, query, answer))
+    if (!parameters_read_slo(&options.slo, query, answer))
         return;
     if (by.data && !grouping_parse(&options.by, by)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "by must be " GROUPING_NAMES);
@@ -299,7 +289,7 @@ void api_series(const struct query *query, struct answer *answer)
     struct filter filter;
     if (!parameters_read_filter(&filter, query, answer))
         return;
-    if (!read_slo(&options.slo, query, answer))
+    if (!parameters_read_slo(&options.slo, query, answer))
         return;
     if (!periods_parse(&options.periods, every.data ? every : TEXT("1m"), local_time_zone_offset)) {
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "every must be " EVERY_EXAMPLES);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cache/verdict.h"
+#include "explain_causes.h"
 #include "explain_decode.h"
 #include "explain_wait.h"
 
@@ -53,7 +54,14 @@ static void explain_prefill(struct inquiry *inquiry, double missed_s)
         missed_s > 0 ? TIMING_DERIVED : record->timeline.stages[STAGE_PREFILL].source;
     struct finding *finding =
         inquiry_add_finding(inquiry, SUBKIND_PREFILL, fmax(whole_s - missed_s, 0), source);
-    finding->evidence.prefill = (struct prefill_evidence){whole_s, missed_s};
+    finding->evidence.prefill = (struct prefill_evidence){.whole_s = whole_s, .missed_s = missed_s};
+    if (whole_s < notable_s)
+        return;
+    /* An engine may count the time that a short prompt spends behind a long one as its prefill. */
+    finding->evidence.prefill.shared_s = neighbours_choose_longer_prefills(
+        &inquiry->neighbours, record, stage_interval(record, STAGE_PREFILL));
+    if (finding->evidence.prefill.shared_s > 0)
+        inquiry_blame_by_overlap(inquiry, finding);
 }
 
 static void explain_phases(struct inquiry *inquiry)
@@ -123,18 +131,24 @@ static int largest_first(const void *left, const void *right)
     return (int)a->kind - (int)b->kind;
 }
 
-static void add_findings(struct inquiry *inquiry)
+static void add_findings(struct inquiry *inquiry, const struct survey *survey)
 {
     struct explanation *explanation = inquiry->explanation;
+    struct troubles troubles;
     if (inquiry->total_s <= 0) {
         inquiry_add_finding(inquiry, SUBKIND_NO_DURATION, NAN, TIMING_ABSENT);
         return;
     }
+    diagnose(&troubles, &explanation->row, survey);
+    inquiry->blames_nobody = explain_rules_out_culprits(&troubles);
+    if (inquiry->blames_nobody)
+        inquiry->neighbours.count = 0;
     explain_phases(inquiry);
     explain_remaining_time(inquiry);
     if (inquiry->record->outcome != OUTCOME_OK)
         explain_ending(inquiry);
     qsort(explanation->findings, explanation->count, sizeof(struct finding), largest_first);
+    explain_causes(inquiry, &troubles, survey);
 }
 
 struct explanation *explanation_new(const struct record *record, const struct surroundings *around)
@@ -143,6 +157,7 @@ struct explanation *explanation_new(const struct record *record, const struct su
     if (!explanation)
         return NULL;
     explanation->record = record;
+    summary_row_of_record(&explanation->row, record);
     explanation->latency_s = seconds_since_arrival(record, record->end_ns);
     struct inquiry inquiry = {.record = record,
                               .explanation = explanation,
@@ -153,7 +168,7 @@ struct explanation *explanation_new(const struct record *record, const struct su
         explanation_free(explanation);
         return NULL;
     }
-    add_findings(&inquiry);
+    add_findings(&inquiry, around->survey);
     neighbours_fini(&inquiry.neighbours);
     return explanation;
 }

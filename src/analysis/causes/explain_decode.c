@@ -90,6 +90,8 @@ static void explain_decode(struct inquiry *inquiry, const struct finding *stalls
         .excludes_stalls = is_reduced && stalls,
         .excludes_slow_reader = is_reduced && slow_reader_s > 0,
         .tpot_ns = record->timeline.tpot_ns,
+        .ended_at_length = record->choice_count <= 1 && symptoms_ended_at_length(record),
+        .max_tokens = record->max_tokens,
     };
     if (own_s >= notable_s && slow_reader_s == 0)
         find_shared_prefills(inquiry, finding, stalls);

@@ -1,6 +1,7 @@
 /* An explanation as the JSON of the command and the admin API. */
 #include <math.h>
 
+#include "analysis/causes/cause_words.h"
 #include "analysis/causes/finding_words.h"
 #include "base/emit.h"
 #include "base/phrase.h"
@@ -44,6 +45,8 @@ static void write_finding(struct buf *out, const struct finding *finding)
     finding_describe(&text, finding);
     write_words(emit_key(out, "text"), &text);
     emit_string(emit_key(out, "advice"), text_of(finding_advice(finding)));
+    emit_string(emit_key(out, "cause"), text_of(cause_names[finding->trouble.cause]));
+    cure_write(emit_key(out, "cure"), &finding->cure);
     buf_putc(emit_key(out, "requests"), '[');
     for (size_t i = 0; i < finding->culprit_count; i++)
         emit_string(emit_item(out), finding->culprits[i].request_id);

@@ -17,6 +17,8 @@ static int64_t count_unrecorded(const struct inquiry *inquiry)
 /* No request was found ahead. That means that there was none only if all of them are known. */
 static void note_none_found(const struct inquiry *inquiry, struct wait_evidence *evidence)
 {
+    if (inquiry->blames_nobody)
+        return;
     evidence->unrecorded = count_unrecorded(inquiry);
     if (!record_has_clock_time(inquiry->record))
         evidence->ahead = AHEAD_NO_ARRIVAL_TIME;

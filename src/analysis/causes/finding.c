@@ -12,6 +12,7 @@ const char *const finding_names[FINDING_KIND_COUNT] = {
     [FINDING_COMPUTE] = "compute",
     [FINDING_ENDING] = "ending",
     [FINDING_UNKNOWN] = "unknown",
+    [FINDING_CONDITION] = "condition",
 };
 
 const enum finding_kind finding_kinds[SUBKIND_COUNT] = {
@@ -34,4 +35,5 @@ const enum finding_kind finding_kinds[SUBKIND_COUNT] = {
     [SUBKIND_OUTSIDE_PHASES] = FINDING_UNKNOWN,
     [SUBKIND_NO_DURATION] = FINDING_UNKNOWN,
     [SUBKIND_ENDING] = FINDING_ENDING,
+    [SUBKIND_CONDITION] = FINDING_CONDITION,
 };

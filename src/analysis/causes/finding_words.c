@@ -1,5 +1,6 @@
 #include "analysis/causes/finding_words.h"
 
+#include "analysis/causes/cause_words.h"
 #include "base/phrase.h"
 #include "cache/miss_words.h"
 
@@ -53,6 +54,14 @@ static void write_outcome(struct buf *out, enum outcome outcome, double latency_
     buf_printf(out, "%s %s", verbs[outcome], phrase_duration(latency_s).text);
 }
 
+static bool was_held_up(const struct finding *finding)
+{
+    if (finding->subkind == SUBKIND_DECODE)
+        return finding->evidence.decode.shared_s >= finding->seconds / 2 && finding->involved_count;
+    return (finding->subkind == SUBKIND_STALL || finding->subkind == SUBKIND_PREFILL) &&
+           finding->involved_count;
+}
+
 /* The short form of a finding, which follows "80% of it". */
 static void write_clause(struct buf *out, const struct finding *finding)
 {
@@ -67,8 +76,7 @@ static void write_clause(struct buf *out, const struct finding *finding)
         [SUBKIND_QUEUE_BEHIND] = {"queued, apparently behind ", true},
         [SUBKIND_QUEUE_REPORTED] = {"in the engine's queue", false},
         [SUBKIND_QUEUE_UNTIL_END] = {"apparently in the engine's queue, behind ", true},
-        [SUBKIND_WAIT_UNEXPLAINED] = {"before the engine began the prompt, for no known reason",
-                                      false},
+        [SUBKIND_WAIT_UNEXPLAINED] = {"before the engine began the prompt", false},
         [SUBKIND_FIRST_TOKEN] = {"before the first token", false},
         [SUBKIND_NO_OUTPUT] = {"waiting for a first token", false},
         [SUBKIND_CACHE_MISS] = {"on a cache miss, by estimate: ", false},
@@ -82,7 +90,9 @@ static void write_clause(struct buf *out, const struct finding *finding)
     buf_puts(out, clauses[finding->subkind].words);
     if (clauses[finding->subkind].names_culprits) {
         write_culprits(out, finding);
-    } else if (finding->subkind == SUBKIND_STALL && finding->involved_count) {
+    } else if (finding->subkind == SUBKIND_WAIT_UNEXPLAINED && !finding->trouble.cause) {
+        buf_puts(out, ", for no known reason");
+    } else if (was_held_up(finding)) {
         buf_puts(out, ", apparently held up by ");
         write_culprits(out, finding);
     } else if (finding->subkind == SUBKIND_CACHE_MISS) {
@@ -131,6 +141,16 @@ static void end_wait(struct buf *out, const struct finding *finding)
     }
 }
 
+static void write_sharing(struct buf *out, const struct finding *finding, double share)
+{
+    if (!(share > 0))
+        return;
+    buf_printf(out, " For %s of that it shared the engine with the prefill of ",
+               phrase_percent(share).text);
+    write_culprits(out, finding);
+    end_with_certainty(out, finding);
+}
+
 static void describe_prefill(struct buf *out, const struct finding *finding)
 {
     const struct prefill_evidence *prefill = &finding->evidence.prefill;
@@ -139,6 +159,7 @@ static void describe_prefill(struct buf *out, const struct finding *finding)
     if (prefill->missed_s > 0)
         buf_printf(out, "; %s without the cache miss", phrase_duration(finding->seconds).text);
     buf_putc(out, '.');
+    write_sharing(out, finding, prefill->shared_s / prefill->whole_s);
 }
 
 static void describe_compute(struct buf *out, const struct finding *finding)
@@ -192,7 +213,7 @@ static void describe_stalls(struct buf *out, const struct finding *finding)
             phrase_counted(finding->tokens.output, "token").text,
             phrase_counted(stall->output_chunks, "output").text);
     else
-        buf_puts(out, ". No request seen here accounts for that.");
+        buf_puts(out, finding->trouble.cause ? "." : ". No request seen here accounts for that.");
     if (stall->never_resumed)
         buf_puts(out, " The output never resumed.");
 }
@@ -212,12 +233,15 @@ static void describe_decode(struct buf *out, const struct finding *finding)
     else if (decode->tpot_ns > 0)
         buf_printf(out, ", %s apart on average", phrase_duration(seconds_of(decode->tpot_ns)).text);
     buf_putc(out, '.');
-    if (decode->shared_s > 0) {
-        buf_printf(out, " For %s of that it shared the engine with the prefill of ",
-                   phrase_percent(decode->shared_s / finding->seconds).text);
-        write_culprits(out, finding);
-        end_with_certainty(out, finding);
-    }
+    write_sharing(out, finding, decode->shared_s / finding->seconds);
+    if (!decode->ended_at_length || finding->tokens.output == UNKNOWN ||
+        decode->max_tokens == UNKNOWN)
+        return;
+    if (finding->tokens.output >= decode->max_tokens)
+        buf_puts(out, " It ran to its limit.");
+    else
+        buf_printf(out, " The engine cut it short of the %s that it was allowed.",
+                   phrase_count(decode->max_tokens).text);
 }
 
 static void describe_ending(struct buf *out, const struct ending_evidence *ending)
@@ -241,7 +265,7 @@ static void describe_ending(struct buf *out, const struct ending_evidence *endin
         buf_putc(out, '.');
 }
 
-void finding_describe(struct buf *out, const struct finding *finding)
+static void describe_time(struct buf *out, const struct finding *finding)
 {
     struct phrase length = phrase_duration(finding->seconds);
     switch (finding->subkind) {
@@ -316,9 +340,33 @@ void finding_describe(struct buf *out, const struct finding *finding)
     case SUBKIND_ENDING:
         describe_ending(out, &finding->evidence.ending);
         break;
+    case SUBKIND_CONDITION:
     case SUBKIND_COUNT:
         break;
     }
+}
+
+/* The other causes are what the finding's own sentence already says. */
+static bool has_cause_to_state(const struct finding *finding)
+{
+    const struct trouble *trouble = &finding->trouble;
+    if (finding->subkind == SUBKIND_CONDITION)
+        return true;
+    return trouble->cause && trouble->cause != CAUSE_ERRORS && trouble->cause != CAUSE_CACHE_MISS &&
+           trouble->cause != CAUSE_SLOW_CLIENT && finding->subkind != SUBKIND_SLOT_WAIT;
+}
+
+void finding_describe(struct buf *out, const struct finding *finding)
+{
+    describe_time(out, finding);
+    if (!has_cause_to_state(finding))
+        return;
+    buf_printf(out, "%s%s ", finding->subkind == SUBKIND_CONDITION ? "" : " ",
+               trouble_statement(&finding->trouble));
+    size_t start = out->len;
+    trouble_write_evidence(out, &finding->trouble, finding->row, finding->run);
+    if (out->len == start && !out->error)
+        out->len--;
 }
 
 const char *finding_advice(const struct finding *finding)
@@ -333,9 +381,37 @@ const char *finding_advice(const struct finding *finding)
     return NULL;
 }
 
+/* The one whose cause harmed the answer, or else cost the most. NULL if none has a cause. */
+static const struct finding *find_worst(const struct explanation *explanation)
+{
+    const struct finding *worst = NULL;
+    for (size_t i = 0; i < explanation->count; i++) {
+        const struct finding *finding = &explanation->findings[i];
+        if (!finding->trouble.cause)
+            continue;
+        if (finding->trouble.harmed == HARMED_ANSWER)
+            return finding;
+        if (!worst || finding->trouble.seconds > fmax(worst->trouble.seconds, 0))
+            worst = finding;
+    }
+    return worst;
+}
+
 void finding_write_headline(struct buf *out, const struct explanation *explanation)
 {
     const struct finding *largest = explanation->count ? &explanation->findings[0] : NULL;
+    const struct finding *worst = find_worst(explanation);
+    enum cause cause = worst ? worst->trouble.cause : CAUSE_NONE;
+    /* For these two, the clause below says more, since it names the culprits. */
+    bool has_culprits =
+        (cause == CAUSE_SLOTS_FULL || cause == CAUSE_LONG_PREFILL) && worst->involved_count;
+    if (worst && has_cause_to_state(worst) && !(has_culprits && worst == largest)) {
+        write_outcome(out, explanation->record->outcome, explanation->latency_s);
+        buf_printf(out, ". %s", trouble_statement(&worst->trouble));
+        return;
+    }
+    if (cause == CAUSE_ERRORS)
+        largest = worst;
     if (largest &&
         (largest->subkind == SUBKIND_ENDING || largest->subkind == SUBKIND_NO_DURATION)) {
         finding_describe(out, largest);

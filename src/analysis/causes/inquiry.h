@@ -3,14 +3,12 @@
 
 #include "neighbours.h"
 
-/* A wait or a delay that is shorter than this usually gets no finding. */
-static const double notable_s = 0.05;
-
 struct inquiry {
     const struct record *record;
     struct explanation *explanation;
     struct neighbours neighbours;
-    bool is_partial; /* some neighbours were left out at a limit */
+    bool is_partial;    /* some neighbours were left out at a limit */
+    bool blames_nobody; /* the engine itself was the cause, so the neighbours are left out */
     double total_s;
     double unexplained_s; /* the time that no finding has yet */
 };

@@ -20,6 +20,25 @@ static bool never_ran(const struct record *record)
     return was_refused || phase == PHASE_UPLOAD || phase == PHASE_QUEUE;
 }
 
+/* A request that was cut short with no output may never have left the engine's queue. */
+static bool is_known_to_have_run(const struct record *record)
+{
+    if (record->outcome == OUTCOME_OK || record->first_output_ns || record->tokens.output > 0)
+        return true;
+    if (record->conditions &&
+        (record->conditions->hung_ns > 0 || record->conditions->silent_ns > 0))
+        return false;
+    return record->phase != PHASE_WAITING || record->concurrency == 1 ||
+           stage_is_known(record, STAGE_QUEUE);
+}
+
+static bool spent_all_in_queue(const struct record *record)
+{
+    return record->outcome != OUTCOME_OK && !record->first_output_ns &&
+           stage_is_known(record, STAGE_QUEUE) &&
+           record->end_ns - record->timeline.stages[STAGE_QUEUE].end_ns < 20 * MILLISECOND_NS;
+}
+
 /* This and the next give times from the request's own arrival, which add_neighbour then shifts. */
 static struct neighbour neighbour_of_record(const struct record *record)
 {
@@ -27,7 +46,10 @@ static struct neighbour neighbour_of_record(const struct record *record)
     struct neighbour neighbour = {
         .record = record,
         .life = {0, end_s},
-        .running = {never_ran(record) ? end_s : known_wait_end_s(record), end_s},
+        .may_only_have_waited = !is_known_to_have_run(record),
+        .running = {never_ran(record) || spent_all_in_queue(record) ? end_s
+                                                                    : known_wait_end_s(record),
+                    end_s},
         .first_output_s = record->first_output_ns
                               ? seconds_since_arrival(record, record->first_output_ns)
                               : INFINITY,
@@ -180,10 +202,27 @@ static struct interval take_uncovered(double *reached_s, struct interval interva
     return fresh;
 }
 
+static double stalled_during(const struct neighbour *other, struct interval during)
+{
+    if (isinf(other->life.end_s)) /* the record of one in flight is still being written */
+        return 0;
+    double seconds = 0;
+    for (size_t i = 0; i < other->record->stall_count; i++) {
+        const struct stall *stall = &other->record->stalls[i];
+        double start_s =
+            other->life.start_s + seconds_since_arrival(other->record, stall->start_ns);
+        seconds += interval_overlap(
+            (struct interval){start_s, start_s + seconds_of(stall->length_ns)}, during);
+    }
+    return seconds;
+}
+
+/* One that was itself stalled for most of that time was not running. */
 static bool was_ahead(const struct neighbour *other, struct interval wait)
 {
-    return other->life.start_s < wait.start_s &&
-           interval_overlap(other->running, wait) > handover_s;
+    double overlap_s = interval_overlap(other->running, wait);
+    return other->life.start_s < wait.start_s && overlap_s > handover_s &&
+           !other->may_only_have_waited && stalled_during(other, wait) < 0.9 * overlap_s;
 }
 
 bool neighbours_choose_ahead(struct neighbours *neighbours, struct interval wait, double cover)
@@ -236,6 +275,36 @@ double neighbours_choose_prefills(struct neighbours *neighbours, struct interval
     return covered_s;
 }
 
+static int64_t computed_tokens(const struct record *record)
+{
+    const struct token_counts *tokens = &record->tokens;
+    return tokens->input > 0 && tokens->cached > 0 ? tokens->input - tokens->cached : tokens->input;
+}
+
+/* Of a request in flight, the count is not known yet. */
+static bool has_far_longer_prompt(const struct neighbour *other, const struct record *subject)
+{
+    return other->work == WORK_PREFILL && !isinf(other->life.end_s) &&
+           computed_tokens(subject) >= 0 &&
+           computed_tokens(other->record) / LONG_PROMPT_FACTOR > computed_tokens(subject);
+}
+
+double neighbours_choose_longer_prefills(struct neighbours *neighbours,
+                                         const struct record *subject, struct interval during)
+{
+    double covered_s = 0, reached_s = -INFINITY;
+    EACH_NEIGHBOUR(other, neighbours) {
+        if (has_far_longer_prompt(other, subject))
+            covered_s += interval_overlap(take_uncovered(&reached_s, other->prompt), during);
+    }
+    if (covered_s < min_cover * interval_length(during))
+        return 0;
+    EACH_NEIGHBOUR(other, neighbours)
+        other->is_chosen |= has_far_longer_prompt(other, subject) &&
+                            interval_overlap(other->prompt, during) > handover_s;
+    return covered_s;
+}
+
 /* How strong the evidence is that a request caused a stall, the strongest first. A weaker level is
  * tried only if the stronger ones do not account for the stall. */
 enum suspicion {
@@ -254,6 +323,9 @@ static enum suspicion suspect(const struct neighbour *other, struct interval sta
     bool ends_with_stall = fabs(other->prompt.end_s - stall.end_s) <= slack_s;
     bool lies_within = other->prompt.start_s >= stall.start_s && other->prompt.end_s <= stall.end_s;
     *prompt = other->prompt;
+    /* If neither had output again, nothing shows that the engine was at work at all. */
+    if (other->may_only_have_waited && stall.end_s > end_s - handover_s)
+        return SUSPECT_NOT;
     /* An engine finishes the step that it is in before it heeds a cancellation. */
     if (other->work == WORK_ABANDONED && starts_with_stall && interval_length(*prompt) > 0)
         prompt->end_s = fmax(prompt->end_s, stall.end_s);

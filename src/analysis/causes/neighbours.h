@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/causes/explain.h"
-#include "interval.h"
+#include "analysis/causes/interval.h"
 
 /* Its times are in seconds from the explained request's arrival. */
 struct neighbour {
@@ -12,6 +12,7 @@ struct neighbour {
     struct interval prompt;  /* the engine computed its prompt somewhere within this */
     enum work work;
     double first_output_s; /* INFINITY if none was seen */
+    bool may_only_have_waited;
     bool is_chosen;
 };
 
@@ -41,6 +42,9 @@ bool neighbours_choose_ahead(struct neighbours *neighbours, struct interval wait
  * `except`. Returns the seconds that they cover, or 0. */
 double neighbours_choose_prefills(struct neighbours *neighbours, struct interval during,
                                   double min_s, const struct interval *except, size_t except_count);
+/* The same for those with far more to compute than the subject, if they cover half of `during`. */
+double neighbours_choose_longer_prefills(struct neighbours *neighbours,
+                                         const struct record *subject, struct interval during);
 /* Chooses those that account for the stall. False if none do. */
 bool neighbours_choose_for_stall(struct neighbours *neighbours, struct interval stall);
 /* What the chosen ones were doing, or WORK_MIXED unless that is one thing. */

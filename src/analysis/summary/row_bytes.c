@@ -87,10 +87,30 @@ static void write_rest(struct buf *out, const struct summary_row *row, const str
     }
 }
 
+/* A mask says which figures follow. */
+static void write_symptoms(struct buf *out, const struct symptoms *symptoms)
+{
+    uint64_t known = 0;
+    for (enum symptom_figure figure = 0; figure < SYMPTOM_FIGURE_COUNT; figure++)
+        known |= (uint64_t)!isnan(symptoms->of[figure]) << figure;
+    pack_number(out, symptoms->flags);
+    pack_number(out, symptoms->harm);
+    pack_bytes(out, &symptoms->run_id, sizeof(symptoms->run_id));
+    pack_text(out, symptoms->engine);
+    pack_text(out, symptoms->version);
+    pack_text(out, symptoms->error_type);
+    pack_number(out, known);
+    for (; known; known &= known - 1)
+        pack_figure(out, symptoms->of[__builtin_ctzll(known)]);
+    pack_bytes(out, &symptoms->span_id, sizeof(symptoms->span_id));
+}
+
 void row_bytes_write(struct buf *out, const struct summary_row *row)
 {
     write_figures(out, row);
     write_rest(out, row, row->labels);
+    if (row->symptoms.flags)
+        write_symptoms(out, &row->symptoms);
 }
 
 void row_bytes_write_unlabelled(struct buf *out, const struct summary_row *row)
@@ -130,5 +150,31 @@ bool row_bytes_read(struct summary_row *row, struct text bytes)
         miss->offset = (int64_t)(unpack_number(&in) - 1);
         miss->seconds = unpack_figure(&in);
     }
+    row->packed_symptoms = in.rest;
+    symptoms_forget(&row->symptoms);
+    return !in.failed;
+}
+
+bool row_bytes_read_symptoms(struct summary_row *row)
+{
+    struct unpacker in = {row->packed_symptoms, false};
+    struct symptoms *symptoms = &row->symptoms;
+    if (!in.rest.len)
+        return true;
+    symptoms->flags = (unsigned)unpack_number(&in);
+    uint64_t harm = unpack_number(&in);
+    symptoms->harm = harm < CAUSE_COUNT ? (enum cause)harm : CAUSE_ERRORS;
+    unpack_bytes(&in, &symptoms->run_id, sizeof(symptoms->run_id));
+    symptoms->engine = unpack_text(&in);
+    symptoms->version = unpack_text(&in);
+    symptoms->error_type = unpack_text(&in);
+    for (enum symptom_figure figure = 0; figure < SYMPTOM_FIGURE_COUNT; figure++)
+        symptoms->of[figure] = NAN;
+    for (uint64_t known = unpack_number(&in); known; known &= known - 1) {
+        double value = unpack_figure(&in);
+        if (__builtin_ctzll(known) < SYMPTOM_FIGURE_COUNT)
+            symptoms->of[__builtin_ctzll(known)] = value;
+    }
+    unpack_bytes(&in, &symptoms->span_id, sizeof(symptoms->span_id));
     return !in.failed;
 }

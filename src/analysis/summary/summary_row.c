@@ -47,4 +47,5 @@ void summary_row_of_record(struct summary_row *row, const struct record *record)
     for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
         row->values[measure] = value_of(record, measure);
     summary_row_leave_out_non_samples(row, record->generated_nothing);
+    symptoms_of_record(&row->symptoms, record);
 }

@@ -184,7 +184,8 @@ const char *summary_row_parse(struct summary_row *row, struct text line, struct 
     for (enum label label = 0; label < LABEL_FILE; label++)
         row->labels[label] = label_of(row->labels[label], line, scratch);
     row->labels[LABEL_FILE] = NO_TEXT;
-    row->packed_figures = NO_TEXT;
     row->kind = 0;
+    row->packed_figures = row->packed_symptoms = NO_TEXT;
+    symptoms_forget(&row->symptoms);
     return scratch->error ? "out of memory" : NULL;
 }

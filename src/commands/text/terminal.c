@@ -3,6 +3,10 @@
 #include <locale.h>
 #include <wchar.h>
 
+enum {
+    WIDTH = 100
+};
+
 void terminal_print_line(struct buf *line)
 {
     while (line->len && line->data[line->len - 1] == ' ')
@@ -58,4 +62,22 @@ int terminal_show_name(struct text name, FILE *out)
         name = text_after(name, len ? len : 1);
     }
     return width;
+}
+
+void terminal_print_wrapped(struct text text, int indent)
+{
+    for (int column = indent; text.data;) {
+        struct text word = text_split(&text, ' ');
+        int width = terminal_show_name(word, NULL);
+        if (column > indent && column + 1 + width > WIDTH) {
+            printf("\n%*s", indent, "");
+            column = indent;
+        } else if (column > indent) {
+            putchar(' ');
+            column++;
+        }
+        terminal_show_name(word, stdout);
+        column += width;
+    }
+    putchar('\n');
 }

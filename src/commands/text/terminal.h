@@ -13,3 +13,5 @@ void terminal_print_line(struct buf *line);
 /* A name comes from a client, so its control characters are shown as '?'. Returns its width in
  * columns. If `out` is NULL, it is only measured. */
 int terminal_show_name(struct text name, FILE *out);
+/* Prints a paragraph in the same way. The cursor must already be at column `indent`. */
+void terminal_print_wrapped(struct text text, int indent);

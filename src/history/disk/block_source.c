@@ -141,6 +141,10 @@ static bool next_request(const struct block_query *query, struct request_cursor 
             continue;
         if (is_elsewhere(query->blocks, entry, &cursor->row))
             continue;
+        cursor->is_corrupt =
+            query->scan.filter->wants_symptoms && !row_bytes_read_symptoms(&cursor->row);
+        if (cursor->is_corrupt)
+            return false;
         if (query->still_wanted || !is_too_old(query, end_of(&cursor->row)))
             return true;
     }
@@ -171,7 +175,19 @@ static bool visit_passed(struct block_query *query, struct record *record,
     }
     if (query->visit_record)
         return query->visit_record(query->context, record);
-    return query->visit_row(query->context, row);
+    if (!query->scan.filter->wants_symptoms || row->symptoms.flags)
+        return query->visit_row(query->context, row);
+    struct summary_row completed = *row;
+    symptoms_of_record(&completed.symptoms, record);
+    return query->visit_row(query->context, &completed);
+}
+
+/* Rows from a log, or from an earlier release, have none. Their records give them. */
+static bool lacks_symptoms(const struct block_query *query)
+{
+    struct request_cursor cursor = {.entries = block_begin(&query->blocks->block)};
+    return query->scan.filter->wants_symptoms && next_request(query, &cursor) &&
+           !cursor.row.symptoms.flags;
 }
 
 /* A load generator's line may be good for a summary, and yet be no record. It is left out. */
@@ -227,7 +243,7 @@ static bool visit_requests(struct block_query *query, int64_t id, const struct b
         return false;
     if (filter->search.len && !block_may_pass_search(&query->blocks->block, filter))
         return true;
-    if (query->visit_record || filter_needs_record(filter))
+    if (query->visit_record || filter_needs_record(filter) || lacks_symptoms(query))
         return visit_records(query, id);
     return visit_rows(query);
 }

@@ -55,8 +55,13 @@ static bool take_record(struct log_pass *pass, struct text line, const struct su
     const char *key = error == ERROR_CORRUPT && is_missed ? record_json_corrupt_key(line) : NULL;
     if (key)
         log_line("%s: line skipped: its %s is not valid", pass->log->name, key);
-    if (!error && filter_passes_ids(pass->filter, record))
-        ok = pass->visit_row ? pass->visit_row(pass->context, row)
+    struct summary_row completed = *row;
+    if (!error && pass->filter->wants_symptoms)
+        symptoms_of_record(&completed.symptoms, record);
+    bool passes = error ? ok && pass->visit_row && !filter_needs_record(pass->filter)
+                        : filter_passes_ids(pass->filter, record);
+    if (passes)
+        ok = pass->visit_row ? pass->visit_row(pass->context, &completed)
                              : pass->visit_record(pass->context, record);
     record_release(record);
     return ok;
@@ -90,7 +95,7 @@ static bool take_line(void *context, struct text line, const struct summary_row 
     }
     if (!filter_passes_row(pass->filter, row))
         return true;
-    if (pass->visit_row && !filter_needs_record(pass->filter))
+    if (pass->visit_row && !filter_needs_record(pass->filter) && !pass->filter->wants_symptoms)
         return pass->visit_row(pass->context, row);
     return take_record(pass, line, row);
 }

@@ -3,7 +3,15 @@
 
 #include <math.h>
 
-#include "analysis/causes/finding.h"
+#include "record/record.h"
+
+/* A wait or a delay that is shorter than this usually gets no finding. */
+static const double notable_s = 0.05;
+
+/* Seconds from the explained request's arrival. */
+struct interval {
+    double start_s, end_s;
+};
 
 static inline double interval_length(struct interval interval)
 {

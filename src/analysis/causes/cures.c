@@ -1,0 +1,145 @@
+/* Chooses a trouble's cure: the engine's own setting where it has one, or else general advice. */
+#include "analysis/causes/diagnosis.h"
+#include "cache/miss_words.h"
+#include "engines/engine.h"
+
+static const double max_wanted = 0x1p24;
+
+/* A round figure, which also leaves some room. */
+static int64_t next_power_of_two(double figure)
+{
+    return figure >= 1 ? (int64_t)exp2(ceil(log2(fmin(figure, max_wanted)))) : UNKNOWN;
+}
+
+static int64_t count_of(double figure)
+{
+    return figure >= 1 ? (int64_t)fmin(figure, max_wanted) : UNKNOWN;
+}
+
+int64_t trouble_wanted(const struct trouble *trouble, const struct summary_row *row)
+{
+    const double *of = row->symptoms.of;
+    switch (trouble->cause) {
+    case CAUSE_CONTEXT_TRUNCATED:
+    case CAUSE_CONTEXT_OVERFLOW:
+    case CAUSE_CONTEXT_FULL:
+        return next_power_of_two(fmax(of[SYMPTOM_NEEDED_TOKENS], 1.5 * of[SYMPTOM_CONTEXT_TOKENS]));
+    case CAUSE_SLOTS_FULL:
+        return count_of(fmax(row->concurrency, of[SYMPTOM_SLOTS] + 1));
+    case CAUSE_KV_FULL:
+        return next_power_of_two(row->concurrency * (row->input_tokens + of[SYMPTOM_PRODUCED]));
+    case CAUSE_LONG_PREFILL:
+        return next_power_of_two(fmin(fmax(trouble->figure / 32, 64), 512));
+    case CAUSE_RUNAWAY:
+        return next_power_of_two(fmax(4 * trouble->figure, 128));
+    case CAUSE_MODEL_LOAD:
+        return count_of(trouble->variant == RELOAD_IDLE ? 2 * trouble->figure + 1
+                                                        : trouble->figure);
+    default:
+        return UNKNOWN;
+    }
+}
+
+static void advise_on_exit(struct cure *cure, const struct summary_row *row,
+                           const struct engine_run *run)
+{
+    if (row->symptoms.flags & SYMPTOM_OOM_KILL || (run && run->oom_kills > 0))
+        cure_begin(cure, CURE_IN_HOST,
+                   "Give the engine more memory, or a smaller model or context.", NULL);
+    else
+        cure_begin(cure, CURE_IN_ENGINE, "Read the engine's log for why it ended.", NULL);
+}
+
+static void advise(struct cure *cure, const struct trouble *trouble, const struct cure_need *need)
+{
+    switch (trouble->cause) {
+    case CAUSE_ENGINE_DOWN:
+        cure_begin(cure, CURE_IN_ENGINE, "Start the engine, or correct --upstream.", NULL);
+        break;
+    case CAUSE_ENGINE_HUNG:
+        cure_begin(cure, CURE_IN_ENGINE, "Restart the engine.", "Requests in flight fail.");
+        break;
+    case CAUSE_CONTEXT_TRUNCATED:
+    case CAUSE_CONTEXT_OVERFLOW:
+    case CAUSE_CONTEXT_FULL:
+        cure_raise_context(cure, NULL, UNKNOWN, UNKNOWN);
+        break;
+    case CAUSE_SLOTS_FULL:
+        cure_raise_slots(cure, NULL, UNKNOWN, UNKNOWN);
+        break;
+    case CAUSE_KV_FULL:
+        cure_enlarge_kv(cure, NULL, UNKNOWN, UNKNOWN);
+        break;
+    case CAUSE_LONG_PREFILL:
+        cure_begin(cure, CURE_IN_CLIENT, "Send long prompts to an engine of their own.", NULL);
+        break;
+    case CAUSE_RUNAWAY:
+        cure_limit_answers(cure, CURE_IN_CLIENT);
+        cure_set_number(cure, "max_tokens", need->wanted, UNKNOWN);
+        break;
+    case CAUSE_CPU_OFFLOAD:
+        cure_begin(cure, CURE_IN_ENGINE, "Use a smaller context or model, so that it fits the GPU.",
+                   NULL);
+        break;
+    case CAUSE_CPU_STARVED:
+        cure_begin(
+            cure, CURE_IN_HOST,
+            "Give the engine CPUs of its own or a higher quota, and no more threads than that.",
+            NULL);
+        break;
+    case CAUSE_CACHE_MISS:
+        if (need->limits.prefix_caching == TRISTATE_FALSE)
+            cure_turn_on_caching(cure, NULL);
+        else if (trouble->variant != MISS_NOT_REUSED)
+            cure_begin(cure, CURE_IN_CLIENT, cache_miss_advice((enum miss_reason)trouble->variant),
+                       NULL);
+        else if (need->limits.prefix_caching == TRISTATE_TRUE)
+            cure_begin(cure, CURE_IN_ENGINE, "Give the prefix cache more room.",
+                       "It takes more memory.");
+        else
+            cure_begin(cure, CURE_IN_ENGINE, cache_miss_advice(MISS_NOT_REUSED), NULL);
+        break;
+    default:
+        break;
+    }
+}
+
+/* The record has the context size that applied, which may not be the engine's default. */
+static struct engine_limits limits_of(const struct summary_row *row, const struct engine_run *run)
+{
+    const double *of = row->symptoms.of;
+    struct engine_limits limits = run ? run->limits : engine_limits_unknown;
+    if (of[SYMPTOM_CONTEXT_TOKENS] > 0)
+        limits.context_tokens = count_of(of[SYMPTOM_CONTEXT_TOKENS]);
+    if (of[SYMPTOM_SLOTS] > 0)
+        limits.slots = count_of(of[SYMPTOM_SLOTS]);
+    if (of[SYMPTOM_KV_TOKENS] > 0)
+        limits.kv_tokens = count_of(of[SYMPTOM_KV_TOKENS]);
+    if (row->symptoms.flags & SYMPTOM_CACHING_OFF)
+        limits.prefix_caching = TRISTATE_FALSE;
+    return limits;
+}
+
+void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
+                       const struct summary_row *row, int64_t wanted, const struct engine_run *run)
+{
+    const struct engine *engine = engine_named(row->symptoms.engine);
+    struct cure_need need = {.cause = trouble->cause,
+                             .reload_reason = (enum reload_reason)trouble->variant,
+                             .is_set_by_client = trouble->is_set_by_client,
+                             .wanted = wanted,
+                             .limits = limits_of(row, run),
+                             .settings = run ? run->settings : NO_TEXT};
+    *cure = (struct cure){0};
+    if (trouble->cause == CAUSE_ENGINE_EXITED) {
+        advise_on_exit(cure, row, run);
+    } else if (trouble->cause == CAUSE_SLOTS_FULL && trouble->variant && wanted != UNKNOWN) {
+        cure_begin(cure, CURE_IN_TRACECAR, "Let more requests run at once, here and in the engine.",
+                   "The engine must have as many slots, or the queue only moves into it.");
+        cure_set_number(cure, "--engine-slots", wanted, UNKNOWN);
+    } else if (engine->find_cure) {
+        engine->find_cure(&need, cure);
+    }
+    if (!cure->place)
+        advise(cure, trouble, &need);
+}

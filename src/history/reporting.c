@@ -1,0 +1,93 @@
+#include "history/reporting.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_SURVEYED_RUNS = 1000
+};
+
+/* What is usual is also taken from this far outside the range, so that a bad spell is not its own
+ * measure. */
+static const double usual_margin_s = 24 * 3600;
+
+static struct filter widened(const struct filter *filter, double margin_s)
+{
+    struct filter wide = FILTER_ALL;
+    wide.since_s = filter->since_s - margin_s;
+    wide.until_s = filter->until_s + margin_s;
+    wide.labels[LABEL_INSTANCE] = filter->labels[LABEL_INSTANCE];
+    wide.labels[LABEL_FILE] = filter->labels[LABEL_FILE];
+    wide.wants_symptoms = true;
+    return wide;
+}
+
+const char *history_survey_runs(struct history *history, const struct filter *filter,
+                                struct surveyed *surveyed)
+{
+    surveyed->survey = survey_new();
+    if (!surveyed->survey)
+        return "out of memory";
+    if (!engine_sources_runs(history_engines(history), filter, MAX_SURVEYED_RUNS, &surveyed->runs))
+        return "out of memory";
+    for (size_t i = 0; i < surveyed->runs.count; i++) {
+        const struct kept_run *kept = queue_at(&surveyed->runs, i);
+        if (!survey_add_run(surveyed->survey, &kept->run))
+            return "out of memory";
+    }
+    return NULL;
+}
+
+const char *history_survey_requests(struct history *history, const struct filter *filter,
+                                    double margin_s, struct surveyed *surveyed)
+{
+    struct filter wide = widened(filter, margin_s);
+    if (!history_rows(history, &wide, survey_add_row, surveyed->survey))
+        return history_problem(history);
+    return NULL;
+}
+
+void surveyed_fini(struct surveyed *surveyed)
+{
+    survey_free(surveyed->survey);
+    kept_runs_free(&surveyed->runs);
+}
+
+/* An engine that ends while it is idle harms no request that was recorded. */
+static void add_exits(struct reported *reported, const struct filter *filter)
+{
+    const struct queue *runs = &reported->surveyed.runs;
+    for (size_t i = 0; i < runs->count; i++) {
+        const struct engine_run *run = &((const struct kept_run *)queue_at(runs, i))->run;
+        double end_s = seconds_of(run->end_unix_ns);
+        if (run->ending == RUN_EXITED && run->exit_status > 0 && end_s >= filter->since_s &&
+            end_s < filter->until_s)
+            report_add_engine_trouble(reported->report, run, CAUSE_ENGINE_EXITED, end_s, end_s);
+    }
+}
+
+const char *history_report(struct history *history, const struct filter *filter,
+                           const struct slo *slo, struct reported *reported)
+{
+    const char *problem = history_survey_runs(history, filter, &reported->surveyed);
+    if (!problem)
+        problem = history_survey_requests(history, filter, usual_margin_s, &reported->surveyed);
+    if (problem)
+        return problem;
+    survey_finish(reported->surveyed.survey);
+    reported->report = report_new(reported->surveyed.survey, slo);
+    if (!reported->report)
+        return "out of memory";
+    struct filter chosen = *filter;
+    chosen.wants_symptoms = true;
+    if (!history_rows(history, &chosen, report_add_row, reported->report))
+        return history_problem(history);
+    add_exits(reported, filter);
+    report_finish(reported->report);
+    return NULL;
+}
+
+void reported_fini(struct reported *reported)
+{
+    free(reported->report);
+    surveyed_fini(&reported->surveyed);
+}

@@ -1,0 +1,124 @@
+import time
+
+from drill import traffic
+from drill.rig import Setup, causes, check_healthy, drill, observe
+from drill.traffic import letters
+from harness.ports import reserve_port
+from interop.programs import LLAMA_SERVER, MODEL, MODEL_FILE
+
+
+def llama(*flags):
+    command = [LLAMA_SERVER, "-m", MODEL_FILE, "--port", reserve_port(), "--offline", "--no-ui"]
+    return Setup((*command, "-t", 1, "--threads-http", 16, *flags), {}, MODEL)
+
+
+def test_context_overflow(tmp_path, dice):
+    context, slots = dice.choice([256, 512]), dice.choice([1, 2])
+    prompt = letters(dice, context + dice.randrange(50, 900))
+    setup = llama("-c", context * slots, "-np", slots)
+    drill(tmp_path, setup, traffic.refused(prompt), "context_overflow")
+
+
+def test_context_full(tmp_path, dice):
+    context = dice.choice([256, 512])
+    prompt = letters(dice, context - dice.randrange(40, 120))
+    cut = traffic.cut_short(prompt, dice.randrange(200, 500))
+    drill(tmp_path, llama("-c", context), cut, "context_full")
+
+
+def test_slots_full(tmp_path, dice):
+    slots = dice.choice([1, 2])
+    prompts = [letters(dice, 20) for _ in range(slots + dice.randrange(2, 4))]
+    setup = llama("-np", slots, "-c", 1024 * slots)
+    drill(tmp_path, setup, traffic.burst(prompts, dice.randrange(400, 600)), "slots_full")
+
+
+def test_kv_full(tmp_path, dice):
+    """By default four slots share one cache."""
+    prompts = [letters(dice, dice.randrange(150, 250)) for _ in range(3)]
+
+    def crowd(trial):
+        replies = trial.together(prompts, 500)
+        return any("error" in reply.events[-1] for reply in replies)
+
+    drill(tmp_path, llama("-c", 1024), crowd, "kv_full")
+
+
+def test_runaway_and_the_queue_behind_it(tmp_path, dice):
+    setup = llama("-np", 1, "-c", dice.choice([2048, 3072]))
+    endless = traffic.runaway(dice.randrange(16, 30))
+    happened, report = observe(tmp_path, setup, endless)
+    assert happened and causes(report) == ["runaway"]
+    assert report["causes"][0]["requests"] == 2
+    # The request behind it may still wait for an answer of the limited length.
+    happened, after = observe(tmp_path, setup.with_cure(report["causes"][0]["cure"]), endless)
+    assert not happened and causes(after) in ([], ["slots_full"])
+
+
+def test_long_prefill(tmp_path, dice):
+    """The cure shortens the pauses. The stream loses about as much time in all."""
+    prompt = letters(dice, dice.randrange(2500, 3500))
+
+    def interrupt(trial):
+        """Whether the stream had nothing for the middle half of the long prompt's time."""
+        with trial.streaming(tokens=1000) as future:
+            long = trial.ask(prompt, 1)
+        victim = future.result()
+        shares = [(victim.sent_s + at_s - long.sent_s) / long.times[0] for at_s in victim.times]
+        return not any(0.25 < share < 0.75 for share in shares)
+
+    setup = llama("-np", 2, "-c", 8192, "-b", 4096)
+    happened, report = observe(tmp_path, setup, interrupt)
+    assert happened and causes(report) == ["long_prefill"]
+    happened, after = observe(tmp_path, setup.with_cure(report["causes"][0]["cure"]), interrupt)
+    assert not happened and causes(after) in ([], ["long_prefill"])
+
+
+def test_cache_miss(tmp_path, dice):
+    history = letters(dice, dice.randrange(1200, 1800))
+
+    def converse(trial):
+        replies = [trial.ask(history + " and on" * turn, 4) for turn in range(4)]
+        return replies[-1].events[-1]["timings"]["cache_n"] == 0
+
+    drill(tmp_path, llama("-np", 1, "-c", 4096, "--no-cache-prompt"), converse, "cache_miss")
+
+
+def test_engine_hung(tmp_path, dice):
+    freeze = traffic.freeze(1500, dice.uniform(4, 5))
+    drill(tmp_path, llama("-np", 1, "-c", 2048), freeze, "engine_hung", cures=False)
+
+
+def test_engine_exited(tmp_path):
+    setup = llama("-np", 1, "-c", 8192)
+    report = drill(
+        tmp_path, setup, traffic.crash(6000, ends_tracecar=True), "engine_exited", cures=False
+    )
+    assert report["causes"][0]["evidence"] == ["Its exit status was 137."]
+
+
+def test_cpu_starved(tmp_path, dice):
+    starve = traffic.starve(1200, dice.choice([2, 3]))
+    drill(tmp_path, llama("-np", 1, "-c", 2048), starve, "cpu_starved", cures=False)
+
+
+def test_two_troubles_at_once(tmp_path, dice):
+    """The refusal comes first, since it cost an answer."""
+    refuse = traffic.refused(letters(dice, dice.randrange(1100, 1500)))
+    queue = traffic.burst([letters(dice, 20) for _ in range(3)], 500)
+    happened, report = observe(
+        tmp_path, llama("-np", 1, "-c", 1024), lambda trial: refuse(trial) and queue(trial)
+    )
+    assert happened and causes(report) == ["context_overflow", "slots_full"]
+
+
+def test_healthy_traffic_that_looks_suspicious(tmp_path, dice):
+    def work(trial):
+        for _ in range(5):
+            trial.ask(letters(dice, 30))
+        trial.ask(letters(dice, dice.randrange(2500, 3500)))
+        trial.together([letters(dice, 20) for _ in range(4)], 200)
+        time.sleep(0.2)
+        trial.ask(tokens=dice.randrange(1100, 1500))
+
+    check_healthy(tmp_path, llama("-np", 4, "-c", 16384), work)

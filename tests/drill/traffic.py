@@ -1,0 +1,85 @@
+"""Traffic that causes one trouble. Each returns whether the client or the engine showed it."""
+
+import os
+import signal
+import time
+
+WORDS = ["time", "year", "people", "way", "day", "thing", "life", "child", "world", "school"]
+
+
+def letters(dice, count):
+    """The tiny model has a token for each byte."""
+    return "".join(dice.choices("abcdefghijklmnopqrstuvwxyz", k=count))
+
+
+def words(dice, count):
+    """The other models have a token for each of these."""
+    return " ".join(dice.choices(WORDS, k=count))
+
+
+def refused(prompt):
+    def traffic(trial):
+        trial.ask()
+        return trial.ask(prompt, stream=False).status == 400
+
+    return traffic
+
+
+def cut_short(prompt, tokens):
+    return lambda trial: trial.ask(prompt, tokens).tokens < tokens
+
+
+def burst(prompts, tokens):
+    """Some request had its first output only when another had nearly ended."""
+
+    def traffic(trial):
+        trial.ask()
+        replies = trial.together(prompts, tokens)
+        first_end_s = min(reply.times[-1] for reply in replies)
+        return max(reply.times[0] for reply in replies) > 0.9 * first_end_s
+
+    return traffic
+
+
+def runaway(usual_tokens):
+    def traffic(trial):
+        for _ in range(6):
+            trial.ask(tokens=usual_tokens)
+        with trial.streaming(tokens=None) as endless:
+            trial.ask(tokens=usual_tokens)
+        return endless.result().tokens > 16 * usual_tokens
+
+    return traffic
+
+
+def freeze(tokens, seconds):
+    def traffic(trial):
+        trial.ask()
+        with trial.streaming(tokens=tokens) as stream, trial.frozen():
+            time.sleep(seconds)
+        return stream.result().longest_gap_s > seconds - 1
+
+    return traffic
+
+
+def crash(tokens, ends_tracecar=False):
+    def traffic(trial):
+        trial.ask()
+        with trial.streaming(tokens=tokens) as stream:
+            os.kill(trial.worker(), signal.SIGKILL)
+        reply = stream.result()
+        if ends_tracecar:
+            trial.sidecar.process.wait(30)
+        return reply.is_broken or "error" in reply.events[-1] or len(reply.events) < tokens / 2
+
+    return traffic
+
+
+def starve(tokens, loops):
+    def traffic(trial):
+        trial.ask()
+        usual_s = trial.ask(tokens=tokens).times[-1]
+        with trial.crowded(loops):
+            return min(trial.ask(tokens=tokens).times[-1] for _ in range(2)) > 1.5 * usual_s
+
+    return traffic
