@@ -77,6 +77,7 @@ SUMMARIES_OF_ALL = {
     **{Figure(QUESTIONS, f"by periods of {e} (s)"): f"/api/series?every={e}" for e in ("1h", "1m")},
     **{Figure(QUESTIONS, f"by {by} (s)"): f"/api/summary?by={by}" for by in GROUPINGS},
 }
+REPORT = Figure(QUESTIONS, "a report (s)")
 FIRST_SCREEN = Figure(QUESTIONS, "the questions of the viewer's first screen (s)")
 FRUITLESS_SEARCH = Figure(QUESTIONS, "a search that finds nothing (s)")
 QUESTION_MEMORY = Figure(QUESTIONS, "peak memory over idle (MiB)")

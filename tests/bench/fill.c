@@ -10,6 +10,7 @@
 #include "history/disk/block_file.h"
 #include "history/disk/data_dir.h"
 #include "io/clock.h"
+#include "record/record_json.h"
 
 enum {
     DAY_S = 86400,
@@ -153,7 +154,11 @@ int main(int argc, char **argv)
         write_line(&line, &dice, first_s + DAY_S * (double)i / (double)count);
         const char *problem = summary_row_parse(&row, buf_text(&line), &scratch);
         require(!problem, problem);
+        struct record *record = record_new();
+        require(record && !record_json_read(record, buf_text(&line)), "a line is no record");
+        symptoms_of_record(&row.symptoms, record);
         block_add_line(&block, buf_text(&line), &row);
+        record_release(record);
         if (block_entries(&block) == BLOCK_ENTRIES || i + 1 == count)
             store(&file, &block);
     }

@@ -78,6 +78,9 @@ def time_questions(proxy: Proxy, requests: int) -> Sample:
         counted = sum(part["request_count"] for part in answer.get("series", [answer]))
         if counted < requests or answer.get("warnings"):
             raise BenchError(f"{path} counted {counted} of {requests}: {answer.get('warnings')}")
+    answer, sample[figures.REPORT] = ask(proxy, "/api/report")
+    if answer["requests"] != requests:
+        raise BenchError(f"the report counted {answer['requests']} of {requests}")
     answer, sample[figures.FRUITLESS_SEARCH] = ask(proxy, "/api/requests?q=0123456789abcde")
     if answer["requests"]:
         raise BenchError("the search found something")

@@ -40,11 +40,18 @@ def quotient(top: float | None, bottom: float | None) -> float | None:
 
 def question_targets(results: Results) -> Iterator[Target]:
     small, large = map(size_name, question_rows.SIZES)
-    for figure in (*figures.SUMMARIES_OF_ALL, figures.FIRST_SCREEN, figures.FRUITLESS_SEARCH):
+    for figure in (
+        *figures.SUMMARIES_OF_ALL,
+        figures.FIRST_SCREEN,
+        figures.FRUITLESS_SEARCH,
+        figures.REPORT,
+    ):
         label = figure.label.removesuffix(" (s)")
         seconds = results.median(figure, small)
         growth = quotient(results.median(figure, large), seconds)
-        yield Target(f"all of {small}: {label}", 1, " s", seconds)
+        yield Target(
+            f"all of {small}: {label}", 2 if figure is figures.REPORT else 1, " s", seconds
+        )
         yield Target(f"all of {large} ÷ {small}: {label}", 11, "×", growth)
     for size in (small, large):
         peak = results.median(figures.QUESTION_MEMORY, size)
