@@ -78,7 +78,11 @@ void monitor_expose(struct monitor *monitor, struct exposition *exposition)
 {
     pthread_mutex_lock(&monitor->lock);
     enum engine_state present = monitor->state;
+    size_t held = monitor->ever_held - monitor->ever_released;
     pthread_mutex_unlock(&monitor->lock);
+    exposition_gauge(exposition, "tracecar_state_waiting_requests",
+                     "Finished requests whose record waits for an answer about the engine.",
+                     (double)held);
     exposition_family(exposition, "tracecar_engine_state", "gauge",
                       "1 for the state that the engine is in, and 0 for the others.");
     for (enum engine_state state = 0; state < ENGINE_STATE_COUNT; state++) {

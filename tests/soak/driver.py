@@ -33,7 +33,7 @@ A_FEW = 100  # requests: enough to keep every client busy
 OVERFLOWING = 2300  # requests: their spans are more than the export queue holds
 GAUGES = (
     *("connections", "requests_in_flight", "requests_queued", "buffered_body_bytes"),
-    *("engine_spans_held", "join_waiting_requests"),
+    *("engine_spans_held", "join_waiting_requests", "state_waiting_requests"),
     *("request_log_queued_lines", "history_queued_requests"),
 )
 

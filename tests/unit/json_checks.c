@@ -285,7 +285,8 @@ void check_usage_splice(struct text input)
     buf_add(&body, input);
     bool changed = request_ask_for_usage(&body);
     REQUIRE(changed != text_equals(buf_text(&body), input));
-    REQUIRE(body.len >= input.len && count_replaced(input, buf_text(&body)) <= MAX_FALSE_BYTES);
+    /* "true" is a byte shorter than "false". */
+    REQUIRE(body.len + 1 >= input.len && count_replaced(input, buf_text(&body)) <= MAX_FALSE_BYTES);
 
     json_t *expected = parse_json(input);
     if (expected && (changed || !may_go_either_way(input, expected))) {

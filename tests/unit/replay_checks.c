@@ -43,6 +43,13 @@ void check_traffic(const struct script *script, const struct replay *replay)
     if (text_equals(buf_text(&replay->relayed), script->response))
         return;
 
+    /* Ollama's events also lose the usage of zeros that asking adds; `make interop` compares those.
+     */
+    if (text_contains(script->response, TEXT("fp_ollama"))) {
+        REQUIRE(replay->edited && replay->relayed.len < script->response.len);
+        return;
+    }
+
     const struct text fingerprint = TEXT(",\"system_fingerprint\":"); /* which may be given back */
     size_t sent, received;
     struct buf original = without_usage_events(script->response, &sent);
