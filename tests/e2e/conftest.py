@@ -12,6 +12,9 @@ from harness.servers import Collector, Server
 from harness.sidecar import Sidecar, preloading
 
 WORKERS = "2" if os.environ.get("SANITIZE") == "thread" else "1"
+# ThreadSanitizer otherwise sleeps for a second at each exit, since the thread that writes messages
+# is never joined.
+os.environ.setdefault("TSAN_OPTIONS", "atexit_sleep_ms=0")
 
 
 @pytest.fixture
