@@ -243,15 +243,9 @@ static bool read_flag(struct compare_arguments *arguments, int code, char **argv
         if (arguments->splits_at_restart)
             return true;
         return flags_read_time(&arguments->split_s, "--split-at", optarg);
-    case 's':
-        return flags_read_time(&arguments->filter.since_s, "--since", optarg);
-    case 'u':
-        return flags_read_time(&arguments->filter.until_s, "--until", optarg);
-    case 'o':
-        return flags_read_slo(&arguments->slo, optarg);
     default:
-        usage_report_bad_flag(code, argv, "tracecar compare --help");
-        return false;
+        return flags_read_shared(&arguments->filter, &arguments->slo, code, argv,
+                                 "tracecar compare --help");
     }
 }
 

@@ -1,8 +1,11 @@
 #include "flags.h"
 
+#include <getopt.h>
+
 #include "commands/text/cells.h"
 #include "io/clock.h"
 #include "io/log.h"
+#include "settings/usage.h"
 
 bool flags_read_slo(struct slo *slo, const char *value)
 {
@@ -18,6 +21,22 @@ bool flags_read_time(double *unix_s, const char *flag, const char *value)
     if (!ok)
         log_line("%s: \"%s\" is not " LOCAL_TIME_EXAMPLES, flag, value);
     return ok;
+}
+
+bool flags_read_shared(struct filter *filter, struct slo *slo, int code, char **argv,
+                       const char *help_command)
+{
+    switch (code) {
+    case 's':
+        return flags_read_time(&filter->since_s, "--since", optarg);
+    case 'u':
+        return flags_read_time(&filter->until_s, "--until", optarg);
+    case 'o':
+        return flags_read_slo(slo, optarg);
+    default:
+        usage_report_bad_flag(code, argv, help_command);
+        return false;
+    }
 }
 
 bool flags_check_range(const struct filter *filter)

@@ -155,15 +155,9 @@ static bool read_flag(struct report_arguments *arguments, int code, char **argv)
     case 'j':
         arguments->json = true;
         return true;
-    case 's':
-        return flags_read_time(&arguments->filter.since_s, "--since", optarg);
-    case 'u':
-        return flags_read_time(&arguments->filter.until_s, "--until", optarg);
-    case 'o':
-        return flags_read_slo(&arguments->slo, optarg);
     default:
-        usage_report_bad_flag(code, argv, "tracecar report --help");
-        return false;
+        return flags_read_shared(&arguments->filter, &arguments->slo, code, argv,
+                                 "tracecar report --help");
     }
 }
 
