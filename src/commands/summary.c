@@ -172,12 +172,6 @@ static bool read_flag(struct summary_arguments *arguments, int code, char **argv
     case 'j':
         arguments->json = true;
         return true;
-    case 's':
-        return flags_read_time(&arguments->filter.since_s, "--since", optarg);
-    case 'u':
-        return flags_read_time(&arguments->filter.until_s, "--until", optarg);
-    case 'o':
-        return flags_read_slo(&options->slo, optarg);
     case 'e':
         if (periods_parse(&options->periods, text_of(optarg), local_time_zone_offset))
             return true;
@@ -189,8 +183,8 @@ static bool read_flag(struct summary_arguments *arguments, int code, char **argv
         log_line("--by: \"%s\" is not one of " GROUPING_NAMES, optarg);
         return false;
     default:
-        usage_report_bad_flag(code, argv, "tracecar summary --help");
-        return false;
+        return flags_read_shared(&arguments->filter, &options->slo, code, argv,
+                                 "tracecar summary --help");
     }
 }
 
