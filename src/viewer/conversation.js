@@ -1,4 +1,5 @@
-// A trace's messages, each once, when content is captured. docs/request.md has their shape.
+// A trace's messages, each once, when content is captured.
+// docs/reference/request.md has their shape.
 
 import { addressOf } from "./address.js";
 import { byId, element, link, setCurrent, syncList } from "./dom.js";

@@ -8,7 +8,7 @@ import { parseTrace, requestOf } from "./trace.js";
 
 /**
  * @typedef {import("./trace.js").Span} Span
- * @typedef {Record<string, any>} Line a record, as docs/reference.md has it
+ * @typedef {Record<string, any>} Line a record, as docs/reference/record.md has it
  */
 
 /**

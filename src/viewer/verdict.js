@@ -14,7 +14,7 @@ import { failures, UNJUDGED } from "./tiles.js";
 /** @typedef {ReturnType<typeof shownFigures>} Figures */
 /** @typedef {{key: string, tone: "bad" | "warn" | "plain", text: string, action?: string, href?: string}} Remark */
 
-// docs/viewer.md states these.
+// docs/reference/viewer.md states these.
 const ALARMING_FAILURES = 0.01;
 const MANY_CANCELLED = 0.25;
 const MIN_OUTAGE_ERRORS = 5;

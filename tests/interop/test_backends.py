@@ -1,4 +1,4 @@
-"""openai client -> tracecar -> llama-server, exporting with the lines of docs/backends.md."""
+"""openai client -> tracecar -> llama-server, exporting as docs/reference/backends.md says."""
 
 import json
 import re
@@ -17,7 +17,7 @@ SPANS = {"POST /v1/chat/completions", "chat tiny", "queue", "prefill", "decode"}
 
 def documented(heading, backend, protocol=None):
     """The flags of the line under `heading`, aimed at `backend`; no protocol leaves the line's."""
-    page = (ROOT / "docs/backends.md").read_text()
+    page = (ROOT / "docs/reference/backends.md").read_text()
     line = re.search(rf"^## {heading}\n\n```sh\n(.*?)```", page, re.M | re.S)[1]
     _, _, _, *flags = shlex.split(line.replace("\\\n", ""))
     url = f"http://{backend.grpc_address}" if protocol == "grpc" else backend.otlp_url

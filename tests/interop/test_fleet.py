@@ -139,7 +139,7 @@ def test_the_state_panel_shows_an_engine_that_has_gone(tmp_path):
 
 
 def test_the_manuals_query_names_the_replicas(fleet):
-    manual = (ROOT / "docs/deploy.md").read_text()
+    manual = (ROOT / "docs/reference/deploy.md").read_text()
     query = re.search(r"sum by \(instance_name\).*?build_info\)", manual, re.S)[0]
     assert set(fleet.values(query, by="instance_name")) == set(SLOS)
 

@@ -1,5 +1,5 @@
 /* Turns captured content into messages in OpenAI's plain shape, with extra members for what that
- * shape cannot hold. docs/reference.md lists the members. */
+ * shape cannot hold. docs/reference/request.md lists the members. */
 #pragma once
 
 #include <jansson.h>

@@ -27,7 +27,7 @@ def test_sample_file_and_reference_list_every_flag_with_its_default():
     sample = dict(
         re.findall(r"^#([a-z-]+) = ?(.*)", (ROOT / "conf/tracecar.conf").read_text(), re.M)
     )
-    reference = (ROOT / "docs/reference.md").read_text()
+    reference = (ROOT / "docs/reference/settings.md").read_text()
     documented = dict(re.findall(r"^\| `--([a-z-]+)` \| `?([^`|]*)`? \|", reference, re.M))
     assert set(sample) == set(documented) - {"config"} == flags_in_help()
     entries = re.split(r"\n(?=  --|\n)", run("--help").stdout.decode())
