@@ -1,9 +1,9 @@
-/* Lines, bars and names for a terminal. */
+/* Lines, bars, names and colours for a terminal. */
 #pragma once
 
 #include <stdio.h>
 
-#include "base/buf.h"
+#include "io/screen.h"
 
 /* Appends a bar that fills `share` of `width` columns. */
 void terminal_add_bar(struct buf *line, double share, int width);
@@ -13,5 +13,9 @@ void terminal_print_line(struct buf *line);
 /* A name comes from a client, so its control characters are shown as '?'. Returns its width in
  * columns. If `out` is NULL, it is only measured. */
 int terminal_show_name(struct text name, FILE *out);
-/* Prints a paragraph in the same way. The cursor must already be at column `indent`. */
+/* Prints a paragraph in the same way, wrapped at SCREEN_COLUMNS. The cursor must already be at
+ * column `indent`. */
 void terminal_print_wrapped(struct text text, int indent);
+
+/* What to print on standard output to start a style; empty where there must be no colour. */
+const char *terminal_style(enum style style);
