@@ -1,5 +1,5 @@
-/* Finds a request's session and caller, in the places that --session-from and --caller-from name.
- */
+/* Finds a request's session and caller, in the places that --session-from and --caller-from name,
+ * and its client and subagent. */
 #pragma once
 
 #include "http/request_head.h"

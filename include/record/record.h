@@ -147,6 +147,8 @@ struct record {
     struct text session_id;
     int64_t turn_id;
     struct text caller;
+    struct text client;   /* the program, if it is a known one */
+    struct text agent_id; /* a subagent within the session */
     struct identity_search identity;
 
     struct text method;

@@ -4,6 +4,7 @@
 
 #include "base/skim.h"
 #include "http/fields.h"
+#include "observe/clients.h"
 #include "record/baggage.h"
 
 enum {
@@ -108,10 +109,22 @@ static uint8_t search_head(struct text *found, struct record *record,
     return rank;
 }
 
+static void read_client(struct record *record, const struct request_head *head)
+{
+    const struct known_client *client = client_of_head(head);
+    if (!client)
+        return;
+    record->client = text_of(client->name);
+    struct text agent_id = client_agent_id(client, head);
+    if (agent_id.data)
+        record->agent_id = keep_unless_secret(record, agent_id, head);
+}
+
 void identity_read_head(struct record *record, const struct identity_config *config,
                         const struct request_head *head)
 {
     struct identity_search *search = &record->identity;
+    read_client(record, head);
     search->session_rank = search_head(&record->session_id, record, &config->session, head);
     search->caller_rank = search_head(&record->caller, record, &config->caller, head);
     struct text key = NO_TEXT;

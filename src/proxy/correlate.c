@@ -213,6 +213,8 @@ void correlate_turn(struct recording *recording, const struct recording *connect
     record->request_id = record_keep(record, from->request_id);
     record->session_id = record_keep(record, from->session_id);
     record->caller = record_keep(record, from->caller);
+    record->client = from->client;
+    record->agent_id = record_keep(record, from->agent_id);
     record->identity = from->identity;
     record->turn_id = is_first ? from->turn_id : UNKNOWN;
     record->method = record_keep(record, from->method);

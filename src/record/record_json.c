@@ -63,6 +63,8 @@ static const struct member facts[] = {
     {"session_id", MEMBER_CUSTOM, .write = write_session, .read = read_session},
     {"turn_id", STORED(COUNT, turn_id)},
     {"caller", STORED(TEXT, caller)},
+    {"client", STORED(TEXT, client)},
+    {"agent_id", STORED(TEXT, agent_id)},
     {"user_agent", STORED(TEXT, user_agent)},
     {"request_type", ENUM_OF(record, type, request_type_names)},
     {"route", STORED(STRING, route)},

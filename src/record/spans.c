@@ -277,6 +277,8 @@ static void add_request(struct span *span, const struct record *record)
     add_text(span, "gen_ai.conversation.id", record->session_id);
     add_count(span, "tracecar.turn.id", record->turn_id);
     add_text(span, "tracecar.caller", record->caller);
+    add_text(span, "tracecar.client", record->client);
+    add_text(span, "tracecar.agent.id", record->agent_id);
     add_text(span, "tracecar.request.engine_id", record->engine_request_id);
 }
 

@@ -50,6 +50,7 @@ static void fill_request(struct record *record)
         &record->path,           &record->query,      &record->user_agent,
         &record->client_address, &record->model,      &record->response_id,
         &record->response_model, &record->error,      &record->error_type,
+        &record->client,         &record->agent_id,
     };
     int64_t *counts[] = {
         &record->turn_id,

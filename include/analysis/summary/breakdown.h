@@ -9,7 +9,8 @@
 #include "analysis/summary/periods.h"
 #include "analysis/summary/summary_builder.h"
 
-#define GROUPING_NAMES "model, session, route, caller, instance, file, outcome or concurrency"
+#define GROUPING_NAMES \
+    "model, session, route, caller, client, agent, instance, file, outcome or concurrency"
 
 enum {
     BAND_NAME_BYTES = 32 /* of a group by concurrency */

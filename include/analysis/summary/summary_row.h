@@ -14,6 +14,8 @@ enum label {
     LABEL_ROUTE,
     LABEL_CALLER,
     LABEL_INSTANCE,
+    LABEL_CLIENT,
+    LABEL_AGENT,
     LABEL_FILE, /* the path that it was read from; not in the record */
     LABEL_COUNT,
 };

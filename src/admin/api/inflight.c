@@ -24,6 +24,8 @@ static void write_attempt(struct buf *out, const struct attempt_view *view, int6
     bool is_named = view->phase != PHASE_UPLOAD || !record->identity.awaits_body;
     emit_string(emit_key(out, "session_id"), is_named ? record->session_id : NO_TEXT);
     emit_string(emit_key(out, "caller"), is_named ? record->caller : NO_TEXT);
+    emit_string(emit_key(out, "client"), record->client);
+    emit_string(emit_key(out, "agent_id"), record->agent_id);
     emit_seconds(emit_key(out, "trace_timestamp_s"), record->arrival_ns + record->unix_offset_ns);
     emit_seconds(emit_key(out, "age_s"), now_ns - record->arrival_ns);
     emit_seconds(emit_key(out, "phase_age_s"), age_ns(view->entered_ns[view->phase], now_ns));

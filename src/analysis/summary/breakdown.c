@@ -1,9 +1,10 @@
 #include "analysis/summary/breakdown.h"
 
 const char *const grouping_names[] = {
-    [LABEL_MODEL] = "model",   [LABEL_SESSION] = "session",      [LABEL_ROUTE] = "route",
-    [LABEL_CALLER] = "caller", [LABEL_INSTANCE] = "instance",    [LABEL_FILE] = "file",
-    [BY_OUTCOME] = "outcome",  [BY_CONCURRENCY] = "concurrency",
+    [LABEL_MODEL] = "model",          [LABEL_SESSION] = "session",   [LABEL_ROUTE] = "route",
+    [LABEL_CALLER] = "caller",        [LABEL_INSTANCE] = "instance", [LABEL_CLIENT] = "client",
+    [LABEL_AGENT] = "agent",          [LABEL_FILE] = "file",         [BY_OUTCOME] = "outcome",
+    [BY_CONCURRENCY] = "concurrency",
 };
 
 bool grouping_parse(enum grouping *by, struct text name)

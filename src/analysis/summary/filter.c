@@ -180,6 +180,7 @@ static bool is_found(const struct record *record, struct text part)
         record->request_id,   HEX_OF(record->trace_id), HEX_OF(record->engine_span_id),
         record_model(record), record->session_id,       record->caller,
         record->instance,     text_of(record->route),   record->error,
+        record->client,       record->agent_id,
     };
     for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
         if (has_part(places[i], part))

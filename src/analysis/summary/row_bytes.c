@@ -16,6 +16,7 @@ enum figure_form {
 enum {
     ROW_FAILED = 1,
     ROW_CANCELLED = 2,
+    ROW_HAS_CLIENT = 64, /* its client and its agent come before its symptoms */
 };
 
 #define FIGURES(row)                                                                          \
@@ -28,7 +29,7 @@ enum {
             &(row)->miss.missed_tokens                                                        \
     }
 
-_Static_assert(SUMMARISED_COUNT == 8 && LABEL_FILE == 5, "pack the new member, at the end");
+_Static_assert(SUMMARISED_COUNT == 8 && LABEL_FILE == 7, "pack the new member, at the end");
 
 static void pack_figure(struct buf *out, double figure)
 {
@@ -75,9 +76,11 @@ static void write_figures(struct buf *out, const struct summary_row *row)
 
 static void write_rest(struct buf *out, const struct summary_row *row, const struct text *labels)
 {
+    bool has_client = labels[LABEL_CLIENT].data || labels[LABEL_AGENT].data;
     pack_number(out, (uint64_t)row->status);
-    pack_number(out, (row->failed ? ROW_FAILED : 0) | (row->cancelled ? ROW_CANCELLED : 0));
-    for (enum label label = 0; label < LABEL_FILE; label++)
+    pack_number(out, (row->failed ? ROW_FAILED : 0) | (row->cancelled ? ROW_CANCELLED : 0) |
+                         (has_client ? ROW_HAS_CLIENT : 0));
+    for (enum label label = 0; label < LABEL_CLIENT; label++)
         pack_text(out, labels[label]);
     pack_number(out, row->miss.reason);
     if (miss_reason_is_miss(row->miss.reason)) {
@@ -85,6 +88,8 @@ static void write_rest(struct buf *out, const struct summary_row *row, const str
         pack_number(out, (uint64_t)(row->miss.offset - UNKNOWN));
         pack_figure(out, row->miss.seconds);
     }
+    for (enum label label = LABEL_CLIENT; has_client && label < LABEL_FILE; label++)
+        pack_text(out, labels[label]);
 }
 
 /* A mask says which figures follow. */
@@ -134,7 +139,7 @@ bool row_bytes_read(struct summary_row *row, struct text bytes)
     uint64_t ending = unpack_number(&in);
     row->failed = ending & ROW_FAILED;
     row->cancelled = ending & ROW_CANCELLED;
-    for (enum label label = 0; label < LABEL_FILE; label++)
+    for (enum label label = 0; label < LABEL_CLIENT; label++)
         row->labels[label] = unpack_text(&in);
     row->labels[LABEL_FILE] = NO_TEXT;
     row->kind = 0;
@@ -150,6 +155,8 @@ bool row_bytes_read(struct summary_row *row, struct text bytes)
         miss->offset = (int64_t)(unpack_number(&in) - 1);
         miss->seconds = unpack_figure(&in);
     }
+    for (enum label label = LABEL_CLIENT; label < LABEL_FILE; label++)
+        row->labels[label] = ending & ROW_HAS_CLIENT ? unpack_text(&in) : NO_TEXT;
     row->packed_symptoms = in.rest;
     symptoms_forget(&row->symptoms);
     return !in.failed;

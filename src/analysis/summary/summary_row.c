@@ -3,8 +3,9 @@
 #include "cache/verdict.h"
 
 const char *const label_keys[LABEL_COUNT] = {
-    [LABEL_MODEL] = "model",   [LABEL_SESSION] = "session_id", [LABEL_ROUTE] = "route",
-    [LABEL_CALLER] = "caller", [LABEL_INSTANCE] = "instance",  [LABEL_FILE] = "file",
+    [LABEL_MODEL] = "model",    [LABEL_SESSION] = "session_id", [LABEL_ROUTE] = "route",
+    [LABEL_CALLER] = "caller",  [LABEL_INSTANCE] = "instance",  [LABEL_CLIENT] = "client",
+    [LABEL_AGENT] = "agent_id", [LABEL_FILE] = "file",
 };
 
 void summary_row_leave_out_non_samples(struct summary_row *row, bool generated_nothing)
@@ -35,7 +36,9 @@ void summary_row_of_record(struct summary_row *row, const struct record *record)
                    [LABEL_SESSION] = record->session_id,
                    [LABEL_ROUTE] = text_of(record->route),
                    [LABEL_CALLER] = record->caller,
-                   [LABEL_INSTANCE] = record->instance},
+                   [LABEL_INSTANCE] = record->instance,
+                   [LABEL_CLIENT] = record->client,
+                   [LABEL_AGENT] = record->agent_id},
         .failed = record->outcome != OUTCOME_OK,
         .cancelled = record->outcome == OUTCOME_CANCELLED,
         .miss = {.reason = record->cache_miss.reason,

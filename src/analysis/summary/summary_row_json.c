@@ -159,6 +159,8 @@ const char *summary_row_parse(struct summary_row *row, struct text line, struct 
         SKIM_AS("route", row->labels[LABEL_ROUTE]),
         SKIM_AS("caller", row->labels[LABEL_CALLER]),
         SKIM_AS("instance", row->labels[LABEL_INSTANCE]),
+        SKIM_AS("client", row->labels[LABEL_CLIENT]),
+        SKIM_AS("agent_id", row->labels[LABEL_AGENT]),
     };
     for (enum measure measure = 0; measure < SUMMARISED_COUNT; measure++)
         fields[measure] = (struct skim_field){text_of(measures[measure].member.key),

@@ -202,6 +202,12 @@ static bool print_slowest(struct breakdown *breakdown)
     return ok;
 }
 
+/* Whether the groups are those who use the engine, so that their shares of it are what matters. */
+static bool is_by_user(enum grouping by)
+{
+    return by == (enum grouping)LABEL_CALLER || by == (enum grouping)LABEL_CLIENT;
+}
+
 static void print_no_names(enum grouping by)
 {
     printf("No request has its %s recorded", grouping_names[by]);
@@ -220,7 +226,7 @@ static bool print_finding(struct breakdown *breakdown, const struct capacity *ca
     } else if (by == BY_CONCURRENCY) {
         print_capacity(capacity, breakdown);
         putchar('\n');
-    } else if (by == (enum grouping)LABEL_CALLER) {
+    } else if (is_by_user(by)) {
         return print_busiest(breakdown);
     } else if (by == (enum grouping)LABEL_INSTANCE || by == (enum grouping)LABEL_FILE) {
         return print_slowest(breakdown);
@@ -252,7 +258,7 @@ static const enum table_column *columns_for(enum grouping by)
 {
     if (by == BY_CONCURRENCY)
         return load_columns;
-    return by == (enum grouping)LABEL_CALLER ? usage_columns : speed_columns;
+    return is_by_user(by) ? usage_columns : speed_columns;
 }
 
 static bool print_table(struct breakdown *breakdown, const struct capacity *capacity)

@@ -12,6 +12,7 @@ KEYS = """actual_output_tokens cached_tokens client_blocked_s decode_s effective
 finish_reason input_length latency_s load_s max_stall_s model outcome output_chunks output_length
 phase prefill_s queue_s request_id request_type requested_output_tokens route schema session_id
 span_id status stream tpot_s trace_id trace_timestamp_s ttft_s turn_id
+client agent_id
 caller decode_source detail error_type generated_nothing kept prefill_source queue_source sampled
 cache_miss_at cache_miss_bytes cache_miss_offset cache_miss_reason missed_tokens previous_request_id
 concurrency timeline user_agent instance engine context_tokens prompt_truncated"""
