@@ -2,6 +2,11 @@
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
+const COPIED_MS = 1500;
+
+/** The buttons that say "Copied", which a refresh must leave alone. @type {Set<Node>} */
+const copied = new Set();
+
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
@@ -58,7 +63,7 @@ export function setCurrent(node, isCurrent) {
 
 /** @param {Node} present @param {Node} wanted */
 function patch(present, wanted) {
-  if (present.isEqualNode(wanted)) return;
+  if (present.isEqualNode(wanted) || copied.has(present)) return;
   if (!(present instanceof HTMLElement && wanted instanceof HTMLElement)) {
     present.nodeValue = wanted.nodeValue;
     return;
@@ -170,17 +175,25 @@ export function arrowKeys(list, selector) {
   return chooseTabStop;
 }
 
-/** @param {HTMLElement} button @param {() => string} getText */
-export function copyOnClick(button, getText) {
+/** The button says "Copied" for a moment. @param {HTMLElement} button @param {string} text */
+export async function copy(button, text) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // Plain HTTP from another machine has no clipboard.
+    prompt("Copy this:", text);
+    return;
+  }
+  if (copied.has(button)) return;
   const label = button.textContent;
-  button.addEventListener("click", async () => {
-    try {
-      await navigator.clipboard.writeText(getText());
-      button.textContent = "Copied";
-      setTimeout(() => setText(button, label), 1500);
-    } catch {
-      // Plain HTTP from another machine has no clipboard.
-      prompt("Copy this:", getText());
-    }
-  });
+  copied.add(button);
+  button.textContent = "Copied";
+  setTimeout(() => {
+    copied.delete(button);
+    setText(button, label);
+  }, COPIED_MS);
 }
+
+/** @param {HTMLElement} button @param {() => string} getText */
+export const copyOnClick = (button, getText) =>
+  button.addEventListener("click", () => copy(button, getText()));

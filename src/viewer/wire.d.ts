@@ -26,6 +26,19 @@ declare namespace Wire {
     dated_ahead: boolean;
   }
 
+  interface Change {
+    setting: string;
+    value: string | null;
+    was: string | null;
+  }
+
+  interface Cure {
+    where: "engine" | "client" | "host" | "tracecar";
+    text: string;
+    cost: string | null;
+    changes: Change[];
+  }
+
   interface Cause {
     count: number;
     missed_tokens: Figure;
