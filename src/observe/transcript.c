@@ -33,6 +33,8 @@ struct transcript {
     size_t call_count;
     size_t breaks[MAX_BREAKS]; /* where parts of the first choice's text end */
     size_t break_count;
+    size_t call_places[MAX_TOOL_CALLS]; /* how much of that text came before each of its calls */
+    size_t call_place_count;
 };
 
 struct transcript *transcript_new(size_t max_text_bytes, struct allowance *allowance)
@@ -97,6 +99,15 @@ void transcript_end_part(struct transcript *transcript)
         transcript->breaks[transcript->break_count++] = len;
 }
 
+void transcript_place_tool_call(struct transcript *transcript)
+{
+    if (!transcript || transcript->call_place_count == MAX_TOOL_CALLS)
+        return;
+    transcript_end_part(transcript);
+    transcript->call_places[transcript->call_place_count++] =
+        transcript->outputs[0][OUTPUT_TEXT].text.len;
+}
+
 void transcript_add_or_replace(struct transcript *transcript, int64_t choice, struct text value)
 {
     if (!has_room_for(transcript, choice) || transcript->outputs[choice][OUTPUT_TEXT].cut)
@@ -143,32 +154,49 @@ void transcript_add_tool_call(struct transcript *transcript, int64_t choice,
     append(transcript, &call->arguments, piece->arguments);
 }
 
+/* The part of a text from `start` to `end`, unless that is empty. */
 static void write_text(struct buf *out, enum prompt_piece_kind kind,
-                       const struct captured_text *captured, const size_t *breaks,
-                       size_t break_count)
+                       const struct captured_text *captured, size_t start, size_t end)
 {
     struct text text = buf_text(&captured->text);
-    for (size_t i = 0, start = 0, end; start < text.len; i++, start = end) {
-        end = i < break_count ? breaks[i] : text.len;
+    if (start < end)
         parts_write(out,
                     (struct prompt_piece){.kind = kind, .value = {text.data + start, end - start}},
                     captured->cut && end == text.len);
-    }
 }
 
-static void write_parts(struct buf *out, const struct transcript *transcript, size_t choice)
+/* Writes the choice's calls from the one at `next` on, as far as they came before the text at
+ * `offset`. Returns the first that is left. */
+static size_t write_calls(struct buf *out, const struct transcript *transcript, size_t choice,
+                          size_t next, size_t offset)
 {
-    write_text(out, PIECE_REASONING, &transcript->outputs[choice][OUTPUT_REASONING], NULL, 0);
-    write_text(out, PIECE_TEXT, &transcript->outputs[choice][OUTPUT_TEXT], transcript->breaks,
-               choice ? 0 : transcript->break_count);
-    for (size_t i = 0; i < transcript->call_count; i++) {
-        const struct tool_call *call = &transcript->calls[i];
+    for (; next < transcript->call_count; next++) {
+        const struct tool_call *call = &transcript->calls[next];
+        size_t place =
+            next < transcript->call_place_count ? transcript->call_places[next] : SIZE_MAX;
+        if (place > offset)
+            break;
         if (call->choice == (int64_t)choice)
             parts_write(out,
                         (struct prompt_piece){PIECE_TOOL_CALL, buf_text(&call->arguments.text),
                                               buf_text(&call->id.text), buf_text(&call->name.text)},
                         call->arguments.cut);
     }
+    return next;
+}
+
+static void write_parts(struct buf *out, const struct transcript *transcript, size_t choice)
+{
+    const struct captured_text *reasoning = &transcript->outputs[choice][OUTPUT_REASONING];
+    const struct captured_text *text = &transcript->outputs[choice][OUTPUT_TEXT];
+    size_t break_count = choice ? 0 : transcript->break_count, next_call = 0;
+    write_text(out, PIECE_REASONING, reasoning, 0, reasoning->text.len);
+    for (size_t i = 0, start = 0, end; start < text->text.len; i++, start = end) {
+        end = i < break_count ? transcript->breaks[i] : text->text.len;
+        next_call = write_calls(out, transcript, choice, next_call, start);
+        write_text(out, PIECE_TEXT, text, start, end);
+    }
+    write_calls(out, transcript, choice, next_call, SIZE_MAX);
 }
 
 /* Backends such as Phoenix reject all of the messages if one has no finish reason. */

@@ -25,6 +25,9 @@ void transcript_add(struct transcript *transcript, int64_t choice, enum output_k
                     struct text value);
 /* For formats whose one reply has several texts: what is added next is another part. */
 void transcript_end_part(struct transcript *transcript);
+/* For the same formats, once for each tool call in turn: it stands after the text so far. A call
+ * that is given no place comes last. */
+void transcript_place_tool_call(struct transcript *transcript);
 /* For engines that may resend the whole text: replaces the text if `value` starts with it. */
 void transcript_add_or_replace(struct transcript *transcript, int64_t choice, struct text value);
 void transcript_add_tool_call(struct transcript *transcript, int64_t choice,

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "alignment.h"
 #include "turn_order.h"
@@ -20,10 +22,11 @@ enum {
 
 struct merged_turn {
     const struct span_group *group;
-    struct thread thread; /* without the instructions; shares messages with earlier turns */
-    json_t *new_messages; /* those that no earlier turn had */
-    json_t *unused_reply; /* a failed turn's reply, hidden until a later turn sends it back */
-    size_t edit_bytes;    /* the memory of its edits to earlier turns' messages */
+    struct thread thread;       /* without the instructions; shares messages with earlier turns */
+    json_t *new_messages;       /* those that no earlier turn had */
+    json_t *unused_reply;       /* a failed turn's reply, hidden until a later turn sends it back */
+    uint64_t instructions_hash; /* 0 if it has none */
+    size_t edit_bytes;          /* the memory of its edits to earlier turns' messages */
 };
 
 struct conversation {
@@ -126,7 +129,7 @@ static bool has_version(const json_t *versions, uint64_t hash)
 
 static void note_edit(struct merged_turn *turn, json_t *shown, struct sent_message edit)
 {
-    if (message_hash(shown) == edit.hash ||
+    if (message_hash(shown) == edit.hash || message_may_differ_only_by_cut(shown, edit.message) ||
         has_version(json_object_get(shown, "other_choices"), edit.hash))
         return;
     if (!json_object_get(shown, "edits"))
@@ -177,19 +180,35 @@ static void merge(struct merged_turn *turn, struct merged_turn *earlier, const s
     }
 }
 
-/* Instructions often carry the time or an agent's state, so they are not used to find which turn is
- * continued. Each distinct one is shown once. */
-static void show_instructions(struct conversation *conversation, const json_t *input,
-                              bool continues)
+static uint64_t hash_instructions(const json_t *input)
 {
+    uint64_t all = 0;
     for (size_t i = 0, count = message_count_instructions(input); i < count; i++) {
-        json_t *message = json_array_get(input, i);
-        uint64_t hash = message_hash(message);
-        if (!latest_turn_with(conversation, hash))
-            show_message(&conversation->turns[conversation->count], message,
-                         continues ? "replaced" : NULL);
-        index_message(conversation, hash);
+        uint64_t hash = message_hash(json_array_get(input, i));
+        all = XXH3_64bits_withSeed(&hash, sizeof(hash), all);
     }
+    return all;
+}
+
+/* Instructions often carry the time or an agent's state, so they are not used to find which turn is
+ * continued. A reader takes the last ones shown to apply, so they are shown at every change. */
+static void show_instructions(struct conversation *conversation, const json_t *input,
+                              const struct merged_turn *continued)
+{
+    struct merged_turn *turn = &conversation->turns[conversation->count];
+    const struct merged_turn *previous = conversation->count ? turn - 1 : NULL;
+    uint64_t hash = turn->instructions_hash = hash_instructions(input);
+    bool replaces = continued && continued->instructions_hash != hash;
+    if (!replaces && previous && previous->instructions_hash == hash)
+        return;
+    const char *change = NULL;
+    if (replaces)
+        change = "replaced";
+    else if (latest_turn_with(conversation, hash))
+        change = "resumed";
+    for (size_t i = 0, count = message_count_instructions(input); i < count; i++)
+        show_message(turn, json_array_get(input, i), change);
+    index_message(conversation, hash);
 }
 
 /* Takes the message. */
@@ -218,7 +237,7 @@ static void fill_turn(struct conversation *conversation, struct merged_turn *tur
     for (size_t i = message_count_instructions(input); i < json_array_size(input); i++)
         append_message(&turn->thread, json_incref(json_array_get(input, i)));
     struct merged_turn *earlier = find_continued(conversation, turn->thread, matches);
-    show_instructions(conversation, input, earlier != NULL);
+    show_instructions(conversation, input, earlier);
     merge(turn, earlier, matches, shows_reply);
     if (reply)
         add_reply(turn, reply, shows_reply);
@@ -256,9 +275,10 @@ static json_t *to_json(const struct conversation *conversation, bool truncated)
         const struct span_id *id = &turn->group->record->engine_span_id;
         char digits[2 * sizeof(*id)];
         hex_encode(digits, id->bytes, sizeof(*id));
-        json_array_append_new(turns, json_pack("{so ss% sI}", "request_id", request_id_of(turn),
+        json_array_append_new(turns, json_pack("{so ss% sI sb}", "request_id", request_id_of(turn),
                                                "span_id", digits, sizeof(digits), "first_message",
-                                               (json_int_t)json_array_size(messages)));
+                                               (json_int_t)json_array_size(messages),
+                                               "has_instructions", turn->instructions_hash != 0));
         json_array_extend(messages, turn->new_messages);
         truncated |= turn->group->content.truncated;
     }

@@ -1,8 +1,11 @@
 #include "message.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+
+#include "arguments.h"
 
 struct text message_text(const json_t *message, const char *key)
 {
@@ -31,15 +34,24 @@ static void copy_member(json_t *to, const json_t *from, const char *key)
         json_object_set(to, key, json_object_get(from, key));
 }
 
+static json_t *readable_arguments(const json_t *part)
+{
+    struct buf readable = BUF(GIB);
+    arguments_write_readable(&readable, message_text(part, "arguments"));
+    json_t *string = readable.error ? NULL : json_stringn(buf_text(&readable).data, readable.len);
+    buf_fini(&readable);
+    return string ? string : json_incref(json_object_get(part, "arguments"));
+}
+
 static void add_tool_call(json_t *message, json_t *part)
 {
     if (!json_object_get(message, "tool_calls"))
         json_object_set_new(message, "tool_calls", json_array());
     json_array_append_new(json_object_get(message, "tool_calls"),
-                          json_pack("{sO? ss s{sO? sO?}}", "id", json_object_get(part, "id"),
+                          json_pack("{sO? ss s{sO? so?}}", "id", json_object_get(part, "id"),
                                     "type", "function", "function", "name",
                                     json_object_get(part, "name"), "arguments",
-                                    json_object_get(part, "arguments")));
+                                    readable_arguments(part)));
 }
 
 /* Sets `content` to the texts of the parts, joined by newlines. `parts` is set too, unless there
@@ -67,17 +79,22 @@ static json_t *new_message(struct text role, json_t *parts)
     json_t *message = json_pack("{ss%}", "role", role.data, role.len);
     json_t *shown = json_array();
     json_t *part;
-    size_t i;
+    size_t i, unplaced_calls = 0;
     json_array_foreach(parts, i, part) {
         if (part_is(part, "tool_call_response"))
             continue;
         copy_member(message, part, "truncated");
-        if (part_is(part, "reasoning"))
+        if (part_is(part, "reasoning")) {
             json_object_set(message, "reasoning", json_object_get(part, "content"));
-        else if (part_is(part, "tool_call"))
+        } else if (part_is(part, "tool_call")) {
             add_tool_call(message, part);
-        else
+            unplaced_calls++;
+        } else {
+            /* Calls usually come last. Only those that do not are given a place among the parts. */
+            for (; unplaced_calls; unplaced_calls--)
+                json_array_append_new(shown, json_pack("{ss}", "type", "tool_call"));
             json_array_append(shown, part);
+        }
     }
     set_content(message, shown);
     json_decref(shown);
@@ -182,10 +199,9 @@ json_t *message_of_output(const struct content *content, enum outcome outcome)
     return reply;
 }
 
-/* Continues `hash` with a string member, leaving out its white space. */
-static uint64_t hash_member(uint64_t hash, const json_t *object, const char *key)
+/* Continues `hash` with the text, leaving out its white space. */
+static uint64_t hash_text(uint64_t hash, struct text text)
 {
-    struct text text = message_text(object, key);
     char block[1024];
     size_t len = 0;
     for (size_t i = 0; i < text.len; i++) {
@@ -199,7 +215,12 @@ static uint64_t hash_member(uint64_t hash, const json_t *object, const char *key
     return XXH3_64bits_withSeed(block, len, hash);
 }
 
-uint64_t message_hash(const json_t *message)
+static uint64_t hash_member(uint64_t hash, const json_t *object, const char *key)
+{
+    return hash_text(hash, message_text(object, key));
+}
+
+static uint64_t hash_without_arguments(const json_t *message)
 {
     uint64_t hash = hash_member(0, message, "role");
     hash = hash_member(hash, message, "content");
@@ -207,15 +228,33 @@ uint64_t message_hash(const json_t *message)
     json_t *item;
     size_t i;
     json_array_foreach(json_object_get(message, "parts"), i, item) {
-        if (!part_is(item, "text"))
+        if (!part_is(item, "text") && !part_is(item, "tool_call"))
             hash = hash_member(hash, item, "type");
     }
     json_array_foreach(json_object_get(message, "tool_calls"), i, item) {
-        json_t *function = json_object_get(item, "function");
-        hash = hash_member(hash, function, "name");
-        hash = hash_member(hash, function, "arguments");
+        hash = hash_member(hash, json_object_get(item, "function"), "name");
     }
     return hash;
+}
+
+uint64_t message_hash(const json_t *message)
+{
+    uint64_t hash = hash_without_arguments(message);
+    json_t *call;
+    size_t i;
+    json_array_foreach(json_object_get(message, "tool_calls"), i, call) {
+        struct text arguments = message_text(json_object_get(call, "function"), "arguments");
+        char *canonical = arguments_canonical(arguments);
+        hash = hash_text(hash, canonical ? text_of(canonical) : arguments);
+        free(canonical);
+    }
+    return hash;
+}
+
+bool message_may_differ_only_by_cut(const json_t *a, const json_t *b)
+{
+    bool is_cut = json_object_get(a, "truncated") || json_object_get(b, "truncated");
+    return is_cut && hash_without_arguments(a) == hash_without_arguments(b);
 }
 
 size_t message_count_instructions(const json_t *messages)

@@ -16,5 +16,7 @@ bool message_is_reply(const json_t *message);
 /* The number of system and developer messages at the start of a list. */
 size_t message_count_instructions(const json_t *messages);
 /* The hash ignores what clients change when they send a message back unedited: white space,
- * reasoning, and the ids of a reply's tool calls. */
+ * reasoning, the ids of a reply's tool calls, and the spelling of their arguments. */
 uint64_t message_hash(const json_t *message);
+/* Two spellings of the same arguments are cut at different places, and cannot then be compared. */
+bool message_may_differ_only_by_cut(const json_t *a, const json_t *b);

@@ -45,6 +45,8 @@ static void read_block(struct reading *reading, int64_t index, struct text block
                 SKIM_AS("name", call.name), SKIM(input), SKIM(partial_json));
     reading_output(reading, 0, OUTPUT_REASONING, thinking);
     reading_output(reading, 0, OUTPUT_TEXT, text);
+    if (call.name.data)
+        transcript_place_tool_call(reading->transcript);
     call.arguments = skim_has_content(input) ? input : partial_json;
     if (skim_has_content(call.arguments))
         reading_tool_call(reading, 0, &call);

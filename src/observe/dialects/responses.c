@@ -30,6 +30,8 @@ static void capture_item(struct reading *reading, struct text item)
         transcript_add_tool_call(reading->transcript, 0, &call);
     if (reading->streamed)
         return;
+    if (call.name.data)
+        transcript_place_tool_call(reading->transcript);
     enum output_kind kind = skim_string_is(type, "reasoning") ? OUTPUT_REASONING : OUTPUT_TEXT;
     for (struct skim_cursor parts = skim_array(content); skim_next_element(&parts, &part);) {
         transcript_end_part(reading->transcript);
@@ -92,6 +94,8 @@ static void read_document(struct reading *reading, struct text document)
     } else if (text_is(name, "response.output_item.added")) {
         reading_opening(reading);
         transcript_end_part(reading->transcript);
+        if (skim_member(skim_member(document, "item"), "name").data)
+            transcript_place_tool_call(reading->transcript);
     } else if (text_is(name, "response.content_part.added")) {
         transcript_end_part(reading->transcript);
     } else if (text_is(name, "response.created")) {

@@ -1,5 +1,6 @@
 """/api/traces/ID/messages: each message once, with what the client changed and what was cut."""
 
+import json
 import random
 
 import pytest
@@ -83,6 +84,14 @@ SHAPES = {
         "u1 a1 u2 a2 Snote(inserted) u3 a3",
     ),
     "the system prompt changes": ("S1 u1 a1 | S2 u1 a1 u2 a2", "S1 u1 a1 S2(replaced) u2 a2"),
+    "it changes back": (
+        "S1 u1 a1 | S2 u1 a1 u2 a2 | S1 u1 a1 u2 a2 u3 a3 | S2 u1 a1 u2 a2 u3 a3 u4 a4",
+        "S1 u1 a1 S2(replaced) u2 a2 S1(replaced) u3 a3 S2(replaced) u4 a4",
+    ),
+    "two prompts take turns": (
+        "S1 u1 a1 | S2 u2 a2 | S1 u3 a3 | S1 u4 a4",
+        "S1 u1 a1 S2 u2 a2 S1(resumed) u3 a3 u4 a4",
+    ),
     "a branch": (
         "u1 a1 | u1 a1 u2 a2 | u1 a1 u3 a3 | u1 a1 u2 a2 u4 a4",
         "u1 a1 u2 a2 u3 a3 u4 a4",
@@ -96,7 +105,7 @@ SHAPES = {
     "a later answer equals an example": ("uEx aYes u1 a1 | u2 aYes", "uEx aYes u1 a1 u2 aYes"),
     "two agents": (
         "S1 u1 a1 | S2 u2 a2 | S1 u1 a1 uGo a3 | S2 u2 a2 uGo a4 | S1 u1 a1 uGo a3 uGo a5",
-        "S1 u1 a1 S2 u2 a2 uGo a3 uGo a4 uGo a5",
+        "S1 u1 a1 S2 u2 a2 S1(resumed) uGo a3 S2(resumed) uGo a4 S1(resumed) uGo a5",
     ),
 }
 
@@ -199,6 +208,126 @@ WHOLE = {"content": texts("aa", "bb")}
 def test_a_reply_keeps_its_texts_apart(talk, route, script):
     talk.send(ASK, script, route)
     assert [part["content"] for part in talk.messages()[-1]["parts"]] == ["aa", "bb"]
+
+
+USES = {"type": "tool_use", "id": "c", "name": "look", "input": {"at": "sea"}}
+CALLS = {"type": "function_call", "call_id": "c", "name": "look", "arguments": '{"at": "sea"}'}
+BLOCKS_AROUND = [*texts("before"), USES, *texts("after")]
+ITEMS_AROUND = [{"content": texts("before")}, CALLS, {"content": texts("after")}]
+
+
+def blocks_around(call):
+    starts = [
+        named("content_block_start", index=index, content_block=block)
+        for index, block in enumerate(BLOCKS_AROUND)
+    ]
+    call.stream(*starts, named("message_delta", delta={"stop_reason": "tool_use"}))
+
+
+def items_around(call):
+    events = []
+    for item in ITEMS_AROUND:
+        events.append(named("response.output_item.added", item=item))
+        for part in item.get("content", []):
+            events.append(named("response.output_text.delta", delta=part["text"]))
+    done = {"status": "completed", "output": ITEMS_AROUND}
+    call.stream(*events, named("response.completed", response=done))
+
+
+@pytest.mark.parametrize(
+    ("route", "script"),
+    [
+        (
+            "/v1/messages",
+            lambda c: c.respond({"content": BLOCKS_AROUND, "stop_reason": "tool_use"}),
+        ),
+        ("/v1/messages", blocks_around),
+        ("/v1/responses", lambda c: c.respond({"output": ITEMS_AROUND, "status": "completed"})),
+        ("/v1/responses", items_around),
+    ],
+)
+def test_a_text_after_a_tool_call_stays_after_it(talk, route, script):
+    talk.send(ASK, script, route)
+    history = [*ASK["messages"], said("assistant", BLOCKS_AROUND), said("user", "more")]
+    talk.turn(history, said("assistant", "end"))
+    _, reply, _, _ = talk.messages()
+    assert [part.get("content", part["type"]) for part in reply["parts"]] == [
+        "before",
+        "tool_call",
+        "after",
+    ]
+    assert "edits" not in reply
+
+
+VALUE = {"city": "東京 😀", "html": "<p>a/b</p>", "quote": '"\\u0041"', "n": 2.0}
+# As Go writes it: sorted, with markup escaped and a whole number bare.
+FROM_GO = json.dumps(VALUE | {"n": 2}, ensure_ascii=False, sort_keys=True, separators=",:")
+FROM_GO = FROM_GO.replace("<", r"\u003c").replace(">", r"\u003e")
+
+
+def with_raw(reply):
+    return json.dumps(reply).replace('"RAW"', FROM_GO).encode()
+
+
+ROUND_TRIPS = {
+    "/v1/messages": (
+        with_raw({"content": [USES | {"input": "RAW"}], "stop_reason": "tool_use"}),
+        lambda value: said("assistant", [USES | {"input": value}]),
+    ),
+    "/api/chat": (
+        with_raw({"message": called("c", arguments="RAW"), "done": True}),
+        lambda value: called("c", arguments=value),
+    ),
+    CHAT: (
+        chose((called("c", arguments=FROM_GO), "tool_calls")),
+        lambda value: called("c", arguments=json.dumps(value)),
+    ),
+}
+
+
+def send_call_back(talk, route, value):
+    reply, resent = ROUND_TRIPS[route]
+    history = [*ASK["messages"], resent(value), said("tool", "wet", tool_call_id="c")]
+    for messages in ASK["messages"], history:
+        talk.send({"messages": messages, "stream": False}, lambda call: call.respond(reply), route)
+    _, call, _, _ = talk.messages()
+    return call
+
+
+def arguments_of(message):
+    return message["tool_calls"][0]["function"]["arguments"]
+
+
+@pytest.mark.parametrize("route", ROUND_TRIPS)
+def test_arguments_in_another_spelling_are_text_and_no_edit(talk, route):
+    call = send_call_back(talk, route, VALUE)
+    assert "edits" not in call
+    assert json.loads(arguments_of(call)) == VALUE
+    assert "東京 😀" in arguments_of(call) and "<p>" in arguments_of(call)
+
+
+@pytest.mark.parametrize("route", ROUND_TRIPS)
+def test_arguments_of_another_value_are_an_edit(talk, route):
+    [edit] = send_call_back(talk, route, VALUE | {"city": "京都"})["edits"]
+    assert "京都" in arguments_of(edit)
+
+
+@pytest.mark.parametrize("size", [100, 101, 103, 105])
+def test_arguments_that_were_cut_are_text_and_no_edit(start, play, size):
+    talk = Talk(start("--capture-content", "--max-content-size", str(size)), play)
+    value = {"city": "東京" * 50}
+    talk.turn(ASK["messages"], called("c", arguments=json.dumps(value)))
+    resent = called("c", arguments=json.dumps(value, ensure_ascii=False))
+    talk.turn([*ASK["messages"], resent, said("user", "more")], said("assistant", "end"))
+    _, call, _, _ = talk.messages()
+    assert call["truncated"] and "edits" not in call
+    assert '{"city": "東京東京' in arguments_of(call) and "\\" not in arguments_of(call)
+
+
+def test_a_turn_says_whether_it_had_instructions(talk):
+    talk.turn([said("system", "S"), said("user", "u1")], said("assistant", "a1"))
+    talk.turn([said("user", "u2")], said("assistant", "a2"))
+    assert [turn["has_instructions"] for turn in talk.read()["turns"]] == [True, False]
 
 
 def test_every_choice_is_shown_and_continuing_another_is_no_edit(talk):
