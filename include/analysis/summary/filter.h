@@ -36,7 +36,8 @@ struct filter {
     struct trace_id trace_id;
     struct span_id span_id; /* either of the request's two */
     struct text any_id;     /* its request id, or any of those ids in hex */
-    struct text search;     /* a part of an id, a label or the error, in any letter case */
+    /* Its status or outcome, or a part of an id, a label, the error or its type; in any case. */
+    struct text search;
 };
 
 #define FILTER_ALL                               \
@@ -60,6 +61,9 @@ bool filter_needs_record(const struct filter *filter);
 bool filter_passes_row(const struct filter *filter, const struct summary_row *row);
 /* Whether the text has what `search` asks for, which is not empty. */
 bool filter_finds_in(const struct filter *filter, struct text text);
+/* Whether `search` is some status or outcome, and whether it is one of these. */
+bool filter_may_name_ending(const struct filter *filter);
+bool filter_names_ending(const struct filter *filter, int status, enum outcome outcome);
 /* False only if the record in this line of JSON cannot pass. Far cheaper than reading it. */
 bool filter_may_pass_line(const struct filter *filter, struct text line);
 /* Only the members that need the record. A line's figures are judged by its row alone, because its

@@ -76,7 +76,7 @@ static bool is_possible_id(uint8_t *id, size_t bytes, struct text digits)
 {
     if (!digits.data)
         return true;
-    if (!hex_decode(id, bytes, digits))
+    if (!hex_decode(id, bytes, text_trim(digits)))
         return false;
     return memcmp(id, &(struct trace_id){0}, bytes) != 0;
 }

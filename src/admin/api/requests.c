@@ -117,6 +117,18 @@ static bool extend_by_status(struct listing *listing, const struct filter *filte
     return extend(listing, &narrowed);
 }
 
+static bool extend_by_outcome(struct listing *listing, const struct filter *filter,
+                              struct text words)
+{
+    struct filter narrowed = *filter;
+    for (narrowed.outcome = 0; narrowed.outcome < OUTCOME_COUNT; narrowed.outcome++) {
+        if (filter->outcome == OUTCOME_COUNT &&
+            text_is_nocase(words, outcome_names[narrowed.outcome]))
+            return extend(listing, &narrowed);
+    }
+    return true;
+}
+
 static bool is_label_of_any(const struct queue *records, enum label label, struct text words)
 {
     for (size_t i = 0; i < records->count; i++) {
@@ -147,23 +159,35 @@ static bool extend_by_labels(struct listing *listing, const struct filter *filte
     return true;
 }
 
-/* Exact matches come before partial ones. */
-static bool search(struct listing *listing, const struct filter *filter, struct text words)
+/* Whether they are the id of a trace or a span that is listed. */
+static bool is_span_or_trace_id(const struct queue *records, struct text words)
+{
+    for (size_t i = 0; i < records->count; i++) {
+        const struct record *record = queue_at(records, i);
+        if (!text_equals(record->request_id, words))
+            return true;
+    }
+    return false;
+}
+
+static bool search_exact_first(struct listing *listing, const struct filter *filter,
+                               struct text words)
 {
     struct filter narrowed = *filter;
     narrowed.any_id = words;
     if (!extend(listing, &narrowed))
         return false;
-    /* An id that was found, and is as long as a span id, is not also part of another. */
-    if (listing->records.count && words.len >= 2 * sizeof(struct span_id))
+    /* Those have a fixed length, so no other extends them, and history need not be read through. */
+    if (is_span_or_trace_id(&listing->records, words))
         return true;
     if (!extend_by_status(listing, filter, words))
+        return false;
+    if (!extend_by_outcome(listing, filter, words))
         return false;
     if (listing->records.count == listing->limit)
         return true;
 
-    struct listing partial = {
-        .history = listing->history, .order = listing->order, .limit = listing->limit};
+    struct listing partial = {.history = listing->history, .limit = listing->limit};
     narrowed = *filter;
     narrowed.search = words;
     bool ok = extend(&partial, &narrowed);
@@ -173,6 +197,29 @@ static bool search(struct listing *listing, const struct filter *filter, struct 
         ok = append_new(listing, &partial.records);
     record_release_all(&partial.records);
     return ok;
+}
+
+/* The matches that lack the order's figure come last. */
+static bool search_in_order(struct listing *listing, const struct filter *filter, struct text words)
+{
+    struct filter narrowed = *filter;
+    narrowed.search = words;
+    if (!extend(listing, &narrowed))
+        return false;
+    if (!listing->order)
+        return true;
+    listing->order = NULL;
+    return extend(listing, &narrowed);
+}
+
+static bool fill(struct listing *listing, const struct filter *filter, const struct query *query)
+{
+    struct text words = text_trim(parameters_find(query, "q"));
+    if (!words.len)
+        return extend(listing, filter);
+    if (parameters_find(query, "order").data)
+        return search_in_order(listing, filter, words);
+    return search_exact_first(listing, filter, words);
 }
 
 static void write_listing(struct buf *out, const struct listing *listing, size_t amendments)
@@ -200,11 +247,9 @@ void api_requests(const struct query *query, struct answer *answer)
     most = most > MAX_LIMIT ? most : MAX_LIMIT;
     listing.limit = asked < most ? asked : most;
 
-    struct text words = text_trim(parameters_find(query, "q"));
     size_t amendments =
         services->pipeline ? recent_stats(pipeline_recent(services->pipeline)).replaced : 0;
-    bool ok = words.len ? search(&listing, &filter, words) : extend(&listing, &filter);
-    if (ok) {
+    if (fill(&listing, &filter, query)) {
         char cut[96];
         snprintf(cut, sizeof(cut), "one answer has at most %zu requests; narrow it with until",
                  most);

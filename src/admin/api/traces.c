@@ -8,7 +8,7 @@
 
 static bool read_id(const struct query *query, struct trace_id *id, struct answer *answer)
 {
-    if (hex_decode(id->bytes, sizeof(*id), query->subject))
+    if (hex_decode(id->bytes, sizeof(*id), text_trim(query->subject)))
         return true;
     answer_error(answer, MHD_HTTP_BAD_REQUEST, "a trace id is 32 hex digits, as in X-Trace-Id");
     return false;

@@ -97,6 +97,33 @@ bool filter_finds_in(const struct filter *filter, struct text text)
     return has_part(text, filter->search);
 }
 
+/* 0 unless the words are an HTTP status. */
+static int status_named(struct text words)
+{
+    int64_t status;
+    return text_to_int(words, &status) && status >= 100 && status <= 599 ? (int)status : 0;
+}
+
+static bool is_outcome_name(struct text words)
+{
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        if (text_is_nocase(words, outcome_names[outcome]))
+            return true;
+    }
+    return false;
+}
+
+bool filter_may_name_ending(const struct filter *filter)
+{
+    return status_named(filter->search) || is_outcome_name(filter->search);
+}
+
+bool filter_names_ending(const struct filter *filter, int status, enum outcome outcome)
+{
+    return (status && status == status_named(filter->search)) ||
+           text_is_nocase(filter->search, outcome_names[outcome]);
+}
+
 struct hex_digits {
     char text[2 * sizeof(struct trace_id)];
 };
@@ -163,7 +190,8 @@ bool filter_may_pass_line(const struct filter *filter, struct text line)
             return false;
     }
     struct text part = has_either_case ? filter->any_id : filter->search;
-    return !is_written_as_is(part) || has_part(line, part);
+    /* Another program's line may have no outcome. */
+    return !is_written_as_is(part) || is_outcome_name(part) || has_part(line, part);
 }
 
 static bool has_id(const struct record *record, struct text id)
@@ -174,13 +202,36 @@ static bool has_id(const struct record *record, struct text id)
            text_equals_nocase(id, HEX_OF(record->server_span_id));
 }
 
-static bool is_found(const struct record *record, struct text part)
+static bool is_random_id(struct text id)
 {
+    struct trace_id bytes;
+    return hex_decode(bytes.bytes, sizeof(bytes), id) ||
+           hex_decode(bytes.bytes, sizeof(struct span_id), id);
+}
+
+/* One random id in a hundred has the three digits of any status in it, by chance. */
+static bool is_found_in_ids(const struct record *record, struct text part)
+{
+    const struct text ids[] = {record->request_id, HEX_OF(record->trace_id),
+                               HEX_OF(record->engine_span_id)};
+    for (size_t i = 0; i < ARRAY_COUNT(ids); i++) {
+        if (has_part(ids[i], part) && !(status_named(part) && is_random_id(ids[i])))
+            return true;
+    }
+    return false;
+}
+
+static bool is_found(const struct filter *filter, const struct record *record)
+{
+    struct text part = filter->search;
+    if (filter_names_ending(filter, record->status, record->outcome))
+        return true;
+    if (is_found_in_ids(record, part))
+        return true;
     const struct text places[] = {
-        record->request_id,   HEX_OF(record->trace_id), HEX_OF(record->engine_span_id),
-        record_model(record), record->session_id,       record->caller,
-        record->instance,     text_of(record->route),   record->error,
-        record->client,       record->agent_id,
+        record_model(record),   record->session_id, record->caller,
+        record->client,         record->agent_id,   record->instance,
+        text_of(record->route), record->error,      record->error_type,
     };
     for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
         if (has_part(places[i], part))
@@ -200,7 +251,7 @@ bool filter_passes_ids(const struct filter *filter, const struct record *record)
         return false;
     if (filter->any_id.len && !has_id(record, filter->any_id))
         return false;
-    return !filter->search.len || is_found(record, filter->search);
+    return !filter->search.len || is_found(filter, record);
 }
 
 bool filter_passes_record(const struct filter *filter, const struct record *record)

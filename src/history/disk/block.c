@@ -85,14 +85,16 @@ static void add_searched_of_record(struct buf *out, const struct record *record)
     buf_add_hex(out, record->trace_id.bytes, sizeof(record->trace_id));
     buf_add_hex(out, record->engine_span_id.bytes, sizeof(record->engine_span_id));
     buf_add(out, record->error);
+    buf_add(out, record->error_type);
     buf_putc(out, '\n');
 }
 
 static void add_searched_of_line(struct buf *out, struct text line)
 {
-    struct text values[4];
+    struct text values[5];
     SKIM_FIELDS(line, SKIM_AS("request_id", values[0]), SKIM_AS("trace_id", values[1]),
-                SKIM_AS("span_id", values[2]), SKIM_AS("error", values[3]));
+                SKIM_AS("span_id", values[2]), SKIM_AS("error", values[3]),
+                SKIM_AS("error_type", values[4]));
     for (size_t i = 0; i < ARRAY_COUNT(values); i++) {
         if (!skim_is_string(values[i]))
             buf_add(out, values[i]);
@@ -103,7 +105,7 @@ static void add_searched_of_line(struct buf *out, struct text line)
 }
 
 /* True also if a row is damaged, so that whoever reads it next says so. */
-static bool has_found_label(const struct block *block, const struct filter *filter)
+static bool has_found_row(const struct block *block, const struct filter *filter)
 {
     struct block_entry entry;
     struct summary_row row;
@@ -111,6 +113,8 @@ static bool has_found_label(const struct block *block, const struct filter *filt
         if (!entry.row.data)
             continue;
         if (!row_bytes_read(&row, entry.row))
+            return true;
+        if (filter_names_ending(filter, row.status, summary_row_outcome(&row)))
             return true;
         for (enum label label = 0; label < LABEL_FILE; label++) {
             if (filter_finds_in(filter, row.labels[label]))
@@ -126,9 +130,10 @@ bool block_may_pass_search(const struct block *block, const struct filter *filte
     if (!searched.len || filter_finds_in(filter, searched))
         return true;
     /* Labels are plain text in the rows, but a short part is often in the packed figures too. */
-    if (!filter_finds_in(filter, buf_text(&block->columns[BLOCK_ROWS])))
+    if (!filter_may_name_ending(filter) &&
+        !filter_finds_in(filter, buf_text(&block->columns[BLOCK_ROWS])))
         return false;
-    return has_found_label(block, filter);
+    return has_found_row(block, filter);
 }
 
 void block_add_group(struct block *block, const struct span_group *group, unsigned marks,

@@ -117,6 +117,41 @@ def test_search_puts_exact_matches_first(view, words, expected):
     assert ids(view, q=words) == expected
 
 
+LONG_ID = "0123456789abcdef" * 2
+SEARCHED = [
+    row(LONG_ID, 0, 1),
+    row(LONG_ID + "-retry", 10, 5, trace_id="1" * 32, ttft_s=1),
+    row("cut", 20, 3, error="gone", error_type="engine_disconnected", outcome="error", status=502),
+    row("left", 30, 2, error="the client left", outcome="cancelled"),
+    row("job-502", 40, 4),
+    row("502" + "f" * 29, 50, 9),
+]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "expected"),
+    [
+        ({"q": "Error"}, "cut"),
+        ({"q": "cancelled"}, "left"),
+        ({"q": "engine_disconnected"}, "cut"),
+        ({"q": "error", "order": "slowest"}, "cut"),
+        ({"q": "ok", "order": "slowest", "limit": 2}, f"502{'f' * 29} {LONG_ID}-retry"),
+        ({"q": LONG_ID}, f"{LONG_ID} {LONG_ID}-retry"),
+        ({"q": LONG_ID, "order": "slowest"}, f"{LONG_ID}-retry {LONG_ID}"),
+        ({"q": LONG_ID, "order": "newest"}, f"{LONG_ID}-retry {LONG_ID}"),
+        ({"q": LONG_ID, "order": "ttft_s"}, f"{LONG_ID}-retry {LONG_ID}"),
+        ({"q": "502"}, "cut job-502"),
+        ({"q": "502", "order": "slowest"}, "job-502 cut"),
+        ({"trace_id": "1" * 32 + " "}, f"{LONG_ID}-retry"),
+    ],
+)
+def test_a_search_finds_endings_and_longer_ids_and_keeps_an_order(tmp_path, parameters, expected):
+    (log := tmp_path / "log").write_text("".join(json.dumps(row) + "\n" for row in SEARCHED))
+    with View(log) as view:
+        assert ids(view, **parameters) == expected
+        view.stop()
+
+
 @pytest.mark.parametrize(
     ("parameter", "advice"),
     [

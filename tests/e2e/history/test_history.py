@@ -292,6 +292,8 @@ def test_a_search_finds_any_part_of_an_id_or_an_error_on_the_disk(keeper, engine
     sidecar = keeper()
     for part in ('d "oN', wanted["trace_id"][5:20].upper(), wanted["span_id"][1:], "http 503"):
         assert sidecar.record(q=part) == wanted
+    for ending in "error", "503":
+        assert sidecar.api(f"/api/requests?q={ending}&order=slowest")["requests"] == [wanted]
     assert sidecar.api("/api/requests?q=odd+two")["requests"] == []
 
 
