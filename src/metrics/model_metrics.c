@@ -21,6 +21,8 @@ static struct histogram *failed_histogram(struct model_metrics *model, struct te
 
 static void count_cache_miss(struct model_metrics *model, const struct cache_miss *miss)
 {
+    if (!miss_is_avoidable(miss->reason, miss->detail))
+        return;
     model->cache_misses[miss->reason]++;
     if (miss->missed_tokens != UNKNOWN)
         model->missed_tokens[miss->reason] += (double)miss->missed_tokens;

@@ -157,17 +157,6 @@ const char *const phase_names[PHASE_COUNT] = {
     [PHASE_COMPUTE] = "compute", [PHASE_WAITING] = "waiting", [PHASE_DECODE] = "decode",
 };
 
-const char *const miss_reason_names[MISS_REASON_COUNT] = {
-    [MISS_NONE] = "none",
-    [MISS_MODEL_CHANGED] = "model_changed",
-    [MISS_TOOLS_CHANGED] = "tools_changed",
-    [MISS_TOOLS_REORDERED] = "tools_reordered",
-    [MISS_SYSTEM_CHANGED] = "system_changed",
-    [MISS_MESSAGE_CHANGED] = "message_changed",
-    [MISS_HISTORY_TRIMMED] = "history_trimmed",
-    [MISS_NOT_REUSED] = "not_reused",
-};
-
 const char *const stage_names[STAGE_COUNT] = {
     [STAGE_LOAD] = "load",       [STAGE_QUEUE] = "queue",
     [STAGE_PREFILL] = "prefill", [STAGE_TIME_TO_FIRST_TOKEN] = "time_to_first_token",

@@ -223,6 +223,8 @@ static const struct member detail_members[] = {
     {"model_from_reply", MEMBER_CUSTOM, .write = write_model_origin, .read = read_model_origin},
     {"previous_trace_id", STORED(ID, cache_miss.previous.trace_id)},
     {"previous_span_id", STORED(ID, cache_miss.previous.span_id)},
+    {"cache_miss", MEMBER_CUSTOM, .write = cache_miss_write_evidence,
+     .read = cache_miss_read_evidence},
     {"cache_written_tokens", STORED(COUNT, tokens.cache_written)},
     {"reasoning_tokens", STORED(COUNT, tokens.reasoning)},
     {"max_stall_at_s", STORED(INSTANT, max_stall_start_ns)},

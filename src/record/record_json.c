@@ -79,6 +79,7 @@ static const struct member facts[] = {
     {"error_type", STORED(TEXT, error_type)},
     {"previous_request_id", STORED(TEXT, cache_miss.previous_request_id)},
     {"cache_miss_reason", ENUM_OF(record, cache_miss.reason, miss_reason_names)},
+    {"cache_miss_detail", ENUM_OF(record, cache_miss.detail, miss_detail_names)},
     {"cache_miss_at", STORED(TEXT, cache_miss.at)},
     {"queue_source", SOURCE_OF(STAGE_QUEUE)},
     {"prefill_source", SOURCE_OF(STAGE_PREFILL)},

@@ -353,6 +353,7 @@ static void add_cache_miss(struct span *span, const struct cache_miss *miss)
 {
     add_text(span, "tracecar.cache.previous_request_id", miss->previous_request_id);
     add_string(span, "tracecar.cache.miss_reason", miss_reason_names[miss->reason]);
+    add_string(span, "tracecar.cache.miss_detail", miss_detail_names[miss->detail]);
     add_text(span, "tracecar.cache.miss_at", miss->at);
     add_count(span, "tracecar.cache.miss_offset", miss->offset);
     add_count(span, "tracecar.cache.miss_bytes", miss->bytes);

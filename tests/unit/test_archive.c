@@ -434,7 +434,8 @@ TEST(any_figure_reads_back_exactly)
         double figures[] = {0, (double)small, seconds_of((int64_t)small), -1, INFINITY, NAN};
         memcpy(figures, &bits, sizeof(bits));
         struct summary_row read, row = {.duration_s = DICE_PICK(&dice, figures)};
-        row.miss = (struct miss_row){MISS_NOT_REUSED, "tools[2]", round - 1, 3, row.duration_s};
+        row.miss = (struct miss_row){MISS_NOT_REUSED, "tools[2]",       round - 1,     3,
+                                     row.duration_s,  DETAIL_REWRITTEN, SUBJECT_TOOLS, 0x1fc};
         buf_clear(&bytes);
         row_bytes_write(&bytes, &row);
         assert_false(
@@ -444,6 +445,8 @@ TEST(any_figure_reads_back_exactly)
                         ? isnan(read.duration_s)
                         : read.duration_s == row.duration_s && read.miss.seconds == row.duration_s);
         assert_int_equal(read.miss.offset, row.miss.offset);
+        assert_true(read.miss.detail == row.miss.detail && read.miss.subject == row.miss.subject);
+        assert_int_equal(read.miss.possible, row.miss.possible);
         assert_string_equal(read.miss.at, row.miss.at);
     }
     buf_fini(&bytes);

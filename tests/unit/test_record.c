@@ -42,6 +42,18 @@ static void fill_id(void *id, size_t count)
         ((uint8_t *)id)[i] = (uint8_t)(dice_bits(&dice) | !i);
 }
 
+static const struct eviction *any_eviction(struct record *record)
+{
+    struct eviction *eviction = record_alloc(record, sizeof(*eviction));
+    *eviction = (struct eviction){any_count(), any_count(), any_count(),
+                                  .evictor_count = dice_below(&dice, MAX_EVICTORS + 1)};
+    for (size_t i = 0; i < eviction->evictor_count; i++) {
+        eviction->evictors[i].request_id = any_text(record);
+        fill_id(&eviction->evictors[i].span, coin() ? sizeof(struct span_link) : 0);
+    }
+    return eviction;
+}
+
 static void fill_request(struct record *record)
 {
     struct text *texts[] = {
@@ -104,6 +116,10 @@ static void fill_request(struct record *record)
                                              .offset = any_count(),
                                              .bytes = any_count(),
                                              .missed_tokens = any_count()};
+    record->cache_miss.detail = dice_below(&dice, DETAIL_COUNT);
+    record->cache_miss.subject = dice_below(&dice, SUBJECT_COUNT);
+    record->cache_miss.possible = coin() ? 0 : 2 * dice_below(&dice, 1 << (DETAIL_COUNT - 1));
+    record->cache_miss.eviction = coin() ? NULL : any_eviction(record);
     fill_id(&record->cache_miss.previous, coin() ? sizeof(struct span_link) : 0);
 
     record->slot_holder_count = dice_below(&dice, MAX_QUEUE_LINKS + 1);

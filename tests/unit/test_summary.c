@@ -153,7 +153,9 @@ TEST(packed_rows_give_back_every_number_exactly)
             row->values[measure] = any_number(&dice);
         row->arrival_s = any_number(&dice);
         row->duration_s = any_number(&dice);
-        row->miss = (struct miss_row){MISS_TOOLS_CHANGED, "", (int64_t)i - 1, 0, any_number(&dice)};
+        row->miss = (struct miss_row){
+            MISS_TOOLS_CHANGED, "", (int64_t)i - 1, 0, any_number(&dice), DETAIL_UNKNOWN,
+            SUBJECT_UNKNOWN,    0};
         memset(row->miss.at, 'a', i % MAX_MISS_PATH_BYTES);
         assert_true(rows_add(&thirds[i < 700 ? 0 : 2], &spill, row));
     }

@@ -43,8 +43,10 @@ enum symptom_figure {
     SYMPTOM_CLIENT_S,
     SYMPTOM_HUNG_S,
     SYMPTOM_SILENT_S,
-    SYMPTOM_STARVED_SHARE, /* only if it is large */
-    SYMPTOM_GPU_SHARE,     /* only if the model is partly on a GPU */
+    SYMPTOM_STARVED_SHARE,     /* only if it is large */
+    SYMPTOM_GPU_SHARE,         /* only if the model is partly on a GPU */
+    SYMPTOM_KEEPING_KV_TOKENS, /* these two would have kept a prompt that was evicted */
+    SYMPTOM_KEEPING_SLOTS,
     SYMPTOM_FIGURE_COUNT,
 };
 

@@ -81,8 +81,9 @@ static void write_miss(struct buf *out, struct history *history, const struct re
         cache_miss_describe(&text, miss, cache_miss_record_seconds(record), '\n');
     buf_putc(out, '{');
     emit_string(emit_key(out, "reason"), text_of(miss_reason_names[miss->reason]));
+    emit_string(emit_key(out, "detail"), text_of(miss_detail_names[miss->detail]));
     emit_string(emit_key(out, "text"), text.len ? buf_text(&text) : NO_TEXT);
-    emit_string(emit_key(out, "advice"), text_of(cache_miss_advice(miss->reason)));
+    emit_string(emit_key(out, "advice"), text_of(cache_miss_advice(miss)));
     emit_double(emit_key(out, "estimated_s"), cache_miss_record_seconds(record));
     emit_string(emit_key(out, "at"), miss->at);
     emit_count(emit_key(out, "offset"), miss->offset);

@@ -141,8 +141,10 @@ void trouble_write_evidence(struct buf *out, const struct trouble *trouble,
         break;
     case CAUSE_CACHE_MISS:
         buf_puts(out, "Cache miss: ");
-        cache_miss_name_cause(out, row->miss.reason, text_of(row->miss.at), row->miss.offset);
+        struct cache_miss miss = miss_row_as_miss(&row->miss);
+        cache_miss_name_cause(out, &miss);
         buf_putc(out, '.');
+        cache_miss_describe_evidence(out, &miss, ' ');
         break;
     case CAUSE_UNEXPLAINED:
         if (trouble->harmed == HARMED_DECODE)

@@ -50,7 +50,19 @@ static void advise_on_exit(struct cure *cure, const struct summary_row *row,
         cure_begin(cure, CURE_IN_ENGINE, "Read the engine's log for why it ended.", NULL);
 }
 
-static void advise(struct cure *cure, const struct trouble *trouble, const struct cure_need *need)
+static void advise_on_miss(struct cure *cure, const struct miss_row *row)
+{
+    struct cache_miss miss = miss_row_as_miss(row);
+    const char *advice = cache_miss_advice(&miss);
+    bool is_in_engine = miss.reason == MISS_NOT_REUSED && miss.subject != SUBJECT_SETTING &&
+                        miss.subject != SUBJECT_SYSTEM_MESSAGE;
+    if (advice)
+        cure_begin(cure, is_in_engine ? CURE_IN_ENGINE : CURE_IN_CLIENT, advice,
+                   miss.detail == DETAIL_EVICTED ? "It takes more memory." : NULL);
+}
+
+static void advise(struct cure *cure, const struct trouble *trouble, const struct summary_row *row,
+                   const struct cure_need *need)
 {
     switch (trouble->cause) {
     case CAUSE_ENGINE_DOWN:
@@ -90,14 +102,8 @@ static void advise(struct cure *cure, const struct trouble *trouble, const struc
     case CAUSE_CACHE_MISS:
         if (need->limits.prefix_caching == TRISTATE_FALSE)
             cure_turn_on_caching(cure, NULL);
-        else if (trouble->variant != MISS_NOT_REUSED)
-            cure_begin(cure, CURE_IN_CLIENT, cache_miss_advice((enum miss_reason)trouble->variant),
-                       NULL);
-        else if (need->limits.prefix_caching == TRISTATE_TRUE)
-            cure_begin(cure, CURE_IN_ENGINE, "Give the prefix cache more room.",
-                       "It takes more memory.");
         else
-            cure_begin(cure, CURE_IN_ENGINE, cache_miss_advice(MISS_NOT_REUSED), NULL);
+            advise_on_miss(cure, &row->miss);
         break;
     default:
         break;
@@ -141,5 +147,5 @@ void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
         engine->find_cure(&need, cure);
     }
     if (!cure->place)
-        advise(cure, trouble, &need);
+        advise(cure, trouble, row, &need);
 }

@@ -266,7 +266,7 @@ static bool examine_load(struct examination *exam)
 static void examine_cache(struct examination *exam)
 {
     const struct summary_row *row = exam->row;
-    if (!miss_reason_is_miss(row->miss.reason) || survey_had_load(row) ||
+    if (!miss_is_avoidable(row->miss.reason, row->miss.detail) || survey_had_load(row) ||
         row->symptoms.harm == CAUSE_CONTEXT_TRUNCATED)
         return;
     add_delay(exam, (struct trouble){.cause = CAUSE_CACHE_MISS,

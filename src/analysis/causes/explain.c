@@ -28,6 +28,16 @@ static double explain_slow_reader(struct inquiry *inquiry)
     return blocked_s;
 }
 
+static void blame_evictors(struct finding *finding, const struct eviction *eviction)
+{
+    finding->involved_count = eviction->requests;
+    for (size_t i = 0; i < eviction->evictor_count && i < ARRAY_COUNT(finding->culprits); i++) {
+        const struct evictor *evictor = &eviction->evictors[i];
+        finding->culprits[finding->culprit_count++] =
+            (struct culprit){evictor->request_id, evictor->span};
+    }
+}
+
 /* Returns the seconds that it takes out of the prefill. */
 static double explain_cache_miss(struct inquiry *inquiry)
 {
@@ -38,7 +48,9 @@ static double explain_cache_miss(struct inquiry *inquiry)
     struct finding *finding =
         inquiry_add_finding(inquiry, SUBKIND_CACHE_MISS, seconds, TIMING_DERIVED);
     finding->evidence.cache_miss = *miss;
-    if (miss->previous_request_id.data) {
+    if (miss->eviction && miss->eviction->evictor_count) {
+        blame_evictors(finding, miss->eviction);
+    } else if (miss->previous_request_id.data) {
         finding->culprits[0] = (struct culprit){miss->previous_request_id, miss->previous};
         finding->culprit_count = 1;
         finding->involved_count = 1;

@@ -96,8 +96,7 @@ static void write_clause(struct buf *out, const struct finding *finding)
         buf_puts(out, ", apparently held up by ");
         write_culprits(out, finding);
     } else if (finding->subkind == SUBKIND_CACHE_MISS) {
-        const struct cache_miss *miss = &finding->evidence.cache_miss;
-        cache_miss_name_cause(out, miss->reason, miss->at, miss->offset);
+        cache_miss_name_cause(out, &finding->evidence.cache_miss);
     }
 }
 
@@ -372,7 +371,7 @@ void finding_describe(struct buf *out, const struct finding *finding)
 const char *finding_advice(const struct finding *finding)
 {
     if (finding->subkind == SUBKIND_CACHE_MISS)
-        return cache_miss_advice(finding->evidence.cache_miss.reason);
+        return cache_miss_advice(&finding->evidence.cache_miss);
     bool may_hide_queue = finding->subkind == SUBKIND_FIRST_TOKEN ||
                           finding->subkind == SUBKIND_NO_OUTPUT ||
                           finding->subkind == SUBKIND_NO_TIMINGS;

@@ -201,6 +201,11 @@ void symptoms_of_record(struct symptoms *symptoms, const struct record *record)
                                                                        : record->output_chunks);
     of[SYMPTOM_NEEDED_TOKENS] = round(estimate_needed_tokens(record, symptoms->harm));
     read_times(symptoms, record);
+    const struct eviction *eviction = record->cache_miss.eviction;
+    if (eviction) {
+        of[SYMPTOM_KEEPING_KV_TOKENS] = count_or_nan(eviction->needed_kv_tokens);
+        of[SYMPTOM_KEEPING_SLOTS] = count_or_nan(eviction->needed_slots);
+    }
     if (!record->conditions)
         return;
     read_conditions(symptoms, record->conditions);

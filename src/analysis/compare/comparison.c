@@ -88,7 +88,7 @@ static double miss_score(const struct summary_row *row)
 {
     if (row->failed || row->miss.reason == MISS_UNKNOWN)
         return NAN;
-    return miss_reason_is_miss(row->miss.reason);
+    return miss_is_avoidable(row->miss.reason, row->miss.detail);
 }
 
 /* Rates are sliced by when requests end, since a benchmark may send them all at once. */

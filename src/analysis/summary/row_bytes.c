@@ -19,6 +19,13 @@ enum {
     ROW_HAS_CLIENT = 64, /* its client and its agent come before its symptoms */
 };
 
+/* One number holds a miss's reason, its detail, its subject and the details that are possible, from
+ * the lowest bits up. */
+enum {
+    MISS_FIELD_BITS = 5,
+    MISS_FIELD_MASK = (1 << MISS_FIELD_BITS) - 1,
+};
+
 #define FIGURES(row)                                                                          \
     {                                                                                         \
         &(row)->arrival_s, &(row)->duration_s, &(row)->values[MEASURE_LATENCY],               \
@@ -82,7 +89,9 @@ static void write_rest(struct buf *out, const struct summary_row *row, const str
                          (has_client ? ROW_HAS_CLIENT : 0));
     for (enum label label = 0; label < LABEL_CLIENT; label++)
         pack_text(out, labels[label]);
-    pack_number(out, row->miss.reason);
+    pack_number(out, row->miss.reason | row->miss.detail << MISS_FIELD_BITS |
+                         row->miss.subject << 2 * MISS_FIELD_BITS |
+                         row->miss.possible << 3 * MISS_FIELD_BITS);
     if (miss_reason_is_miss(row->miss.reason)) {
         pack_text(out, text_of(row->miss.at));
         pack_number(out, (uint64_t)(row->miss.offset - UNKNOWN));
@@ -145,7 +154,12 @@ bool row_bytes_read(struct summary_row *row, struct text bytes)
     row->kind = 0;
 
     struct miss_row *miss = &row->miss;
-    uint64_t reason = unpack_number(&in);
+    uint64_t fields = unpack_number(&in), reason = fields & MISS_FIELD_MASK;
+    uint64_t detail = fields >> MISS_FIELD_BITS & MISS_FIELD_MASK;
+    uint64_t subject = fields >> 2 * MISS_FIELD_BITS & MISS_FIELD_MASK;
+    miss->possible = (fields >> 3 * MISS_FIELD_BITS) % (1u << DETAIL_COUNT);
+    miss->detail = detail < DETAIL_COUNT ? (enum miss_detail)detail : DETAIL_UNKNOWN;
+    miss->subject = subject < SUBJECT_COUNT ? (enum miss_subject)subject : SUBJECT_UNKNOWN;
     miss->reason = reason < MISS_REASON_COUNT ? (enum miss_reason)reason : MISS_UNKNOWN;
     miss->at[0] = '\0';
     miss->offset = UNKNOWN;

@@ -99,22 +99,39 @@ static void read_ending(struct summary_row *row, struct text outcome, struct tex
     row->failed = error.data || row->cancelled || skim_string_is(outcome, "error");
 }
 
-static void read_miss(struct summary_row *row, struct text reason, struct text at,
-                      struct text offset)
+/* The position of the name that `value` has, or 0. */
+static unsigned position_among(struct text value, const char *const *names, unsigned count)
+{
+    for (unsigned i = 1; value.data && i < count; i++) {
+        if (skim_string_is(value, names[i]))
+            return i;
+    }
+    return 0;
+}
+
+struct miss_values {
+    struct text reason, detail, at, offset;
+};
+
+static void read_miss(struct summary_row *row, const struct miss_values *values, struct text line)
 {
     char path[MAX_MISS_PATH_BYTES];
     struct miss_row *miss = &row->miss;
-    miss->reason = MISS_UNKNOWN;
-    for (enum miss_reason known = MISS_NONE; reason.data && known < MISS_REASON_COUNT; known++) {
-        if (skim_string_is(reason, miss_reason_names[known])) {
-            miss->reason = known;
-            break;
-        }
-    }
+    miss->reason = position_among(values->reason, miss_reason_names, MISS_REASON_COUNT);
+    miss->detail = DETAIL_UNKNOWN;
+    miss->subject = SUBJECT_UNKNOWN;
+    miss->possible = 0;
     if (!miss_reason_is_miss(miss->reason))
         return;
-    miss_row_set_path(miss, (struct text){path, skim_decode(at, path, sizeof(path))});
-    miss->offset = skim_count(offset);
+    miss_row_set_path(miss, (struct text){path, skim_decode(values->at, path, sizeof(path))});
+    miss->offset = skim_count(values->offset);
+    miss->detail = position_among(values->detail, miss_detail_names, DETAIL_COUNT);
+    if (miss->detail || miss->reason == MISS_NOT_REUSED || miss->reason == MISS_REPLY_CHANGED) {
+        struct text evidence = skim_member(skim_member(line, "detail"), "cache_miss");
+        miss->subject =
+            position_among(skim_member(evidence, "subject"), miss_subject_names, SUBJECT_COUNT);
+        miss->possible = cache_miss_read_possible(skim_member(evidence, "possible"));
+    }
     miss->seconds =
         cache_miss_seconds(miss->missed_tokens, row->input_tokens,
                            row->values[MEASURE_CACHED_TOKENS], row->values[MEASURE_PREFILL]);
@@ -140,7 +157,7 @@ const char *summary_row_parse(struct summary_row *row, struct text line, struct 
 {
     struct row_figures figures;
     struct text error, outcome, generated_nothing, trace_timestamp_s, status;
-    struct text cache_miss_reason, cache_miss_at, cache_miss_offset;
+    struct miss_values miss;
     struct skim_field fields[] = {
         [SUMMARISED_COUNT] = SKIM_AS("input_length", figures.input_length),
         SKIM_AS("output_length", figures.output_length),
@@ -149,9 +166,10 @@ const char *summary_row_parse(struct summary_row *row, struct text line, struct 
         SKIM(error),
         SKIM(outcome),
         SKIM(generated_nothing),
-        SKIM(cache_miss_reason),
-        SKIM(cache_miss_at),
-        SKIM(cache_miss_offset),
+        SKIM_AS("cache_miss_reason", miss.reason),
+        SKIM_AS("cache_miss_detail", miss.detail),
+        SKIM_AS("cache_miss_at", miss.at),
+        SKIM_AS("cache_miss_offset", miss.offset),
         SKIM(trace_timestamp_s),
         SKIM(status),
         SKIM_AS("model", row->labels[LABEL_MODEL]),
@@ -176,7 +194,7 @@ const char *summary_row_parse(struct summary_row *row, struct text line, struct 
         return problem;
 
     read_ending(row, outcome, error);
-    read_miss(row, cache_miss_reason, cache_miss_at, cache_miss_offset);
+    read_miss(row, &miss, line);
     row->duration_s = row->values[MEASURE_LATENCY];
     summary_row_leave_out_non_samples(row, skim_is_true(generated_nothing));
     int64_t arrival_ns = skim_nanoseconds(trace_timestamp_s), code = skim_count(status);

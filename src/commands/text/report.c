@@ -82,14 +82,16 @@ static void print_miss_cause(const struct miss_cause *cause)
 {
     const struct miss_place *place = miss_cause_place(cause);
     struct buf words = BUF(KIB);
-    cache_miss_name_cause(&words, cause->reason, text_of(place->at),
-                          place->count ? place->offset : UNKNOWN);
+    struct cache_miss commonest = miss_cause_as_miss(cause);
+    cache_miss_name_cause(&words, &commonest);
     printf("\nCache miss in %lld request%s (%s): %.*s", (long long)cause->count,
            cause->count == 1 ? "" : "s", miss_reason_names[cause->reason], (int)words.len,
            buf_text(&words).data);
     if (place->count && place->count < cause->count)
         printf(" in %lld of them", (long long)place->count);
-    puts(".");
+    buf_clear(&words);
+    cache_miss_describe_evidence(&words, &commonest, ' ');
+    printf(".%.*s\n", (int)words.len, words.len ? words.data : "");
     if (cause->counted) {
         printf("  Up to %s tokens were computed again", cell_count(cause->missed_tokens).text);
         if (cause->timed)
@@ -98,7 +100,9 @@ static void print_miss_cause(const struct miss_cause *cause)
             printf(" in the %lld whose prefill is known", (long long)cause->timed);
         puts(".");
     }
-    printf("  %s\n", cache_miss_advice(cause->reason));
+    const char *advice = cache_miss_advice(&commonest);
+    if (advice)
+        printf("  %s\n", advice);
     buf_fini(&words);
 }
 

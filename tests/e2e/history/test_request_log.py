@@ -15,6 +15,7 @@ span_id status stream tpot_s trace_id trace_timestamp_s ttft_s turn_id
 client agent_id
 caller decode_source detail error_type generated_nothing kept prefill_source queue_source sampled
 cache_miss_at cache_miss_bytes cache_miss_offset cache_miss_reason missed_tokens previous_request_id
+cache_miss_detail
 concurrency timeline user_agent instance engine context_tokens prompt_truncated"""
 WRITTEN = "tracecar_request_log_written_lines_total"
 LOST = "tracecar_request_log_lost_lines_total"
