@@ -130,7 +130,8 @@ struct engine {
     const char *follower_flag; /* another server's host, which defaults to this one's */
 
     /* How it reads its settings. */
-    const char *help_flags; /* tried in turn */
+    const char *help_flags;     /* tried in turn */
+    const char *python_package; /* if it is in Python, whose slow help is then kept */
     const char *config_flag;
     const char *harmless_settings; /* whose values may be shown, beyond those of launch/display.c */
     bool abbreviates;              /* it takes the start of a flag for the whole flag */

@@ -166,6 +166,7 @@ const struct engine sglang_engine = {
     .is_on_uvicorn = true,
     .ready_path = "/health",
     .help_flags = "--help",
+    .python_package = "sglang",
     /* --enable-metrics cannot be undone: it lets any caller add series that stay for good.
      * Kimi K3's replies have their cached count unasked, which must stay. */
     .reporting = {{.flag = "--enable-cache-report",

@@ -166,6 +166,7 @@ const struct engine vllm_engine = {
     .is_on_uvicorn = true,
     .ready_path = "/health",
     .help_flags = "--help=all,--help",
+    .python_package = "vllm",
     .reporting =
         {
             /* With either of the last two settings, the timings would also appear in places from

@@ -52,6 +52,7 @@ void launch_free(struct launch *launch)
     buf_fini(&launch->config_file);
     buf_fini(&launch->model_config);
     buf_fini(&launch->help);
+    buf_fini(&launch->installation.help_question);
     buf_fini(&launch->settings);
     buf_fini(&launch->key);
     free(launch);
@@ -61,7 +62,7 @@ bool launch_probe(struct launch *launch, const struct waiter *waiter, bool *can_
 {
     struct command *command = &launch->command;
     const struct engine *engine = command->engine;
-    struct probe probe = {command, &launch->inherited, waiter, false};
+    struct probe probe = {command, &launch->inherited, &launch->installation, waiter, false};
     if ((launch->wants_flags || launch->wants_spans || launch->wants_follower) &&
         !plan_ask_for_help(launch, waiter))
         return false;
@@ -161,6 +162,9 @@ bool launch_await_answer(struct launch *launch, const struct upstream_config *up
            !child_has_ended(&launch->child))
         launch->has_answered = readiness_poll(readiness);
     readiness_free(readiness);
+    /* The refused flag may be one of ours, after a change that the probe could not see. */
+    if (!launch->child.keeper && launch->child.status == EXIT_WRONG_USAGE)
+        probe_forget_help(&launch->installation);
     return launch->has_answered;
 }
 

@@ -14,13 +14,10 @@
 #include "recipe.h"
 #include "reporting.h"
 
-enum {
-    EXIT_WRONG_USAGE = 2
-};
-
 bool plan_ask_for_help(struct launch *launch, const struct waiter *waiter)
 {
-    struct probe probe = {&launch->command, &launch->inherited, waiter, false};
+    struct probe probe = {&launch->command, &launch->inherited, &launch->installation, waiter,
+                          false};
     if (!launch->has_asked_for_help && !probe_help(&probe, &launch->help) && !probe.interrupted)
         log_line("warning: %s did not list its flags, so none is added",
                  launch->command.engine->name);
@@ -124,7 +121,7 @@ static bool follow_recipe(struct launch *launch, struct buf *problem)
     struct text help = help_of(launch);
     if (help.len && !reporting_help_has(help, print_flag))
         return true; /* a version without recipes */
-    struct probe probe = {command, &launch->inherited, &sleeper, false};
+    struct probe probe = {command, &launch->inherited, &launch->installation, &sleeper, false};
     struct buf output = BUF(MIB);
     bool is_applied =
         help.len && probe_recipe(&probe, &output) && recipe_write_out(command, buf_text(&output));

@@ -3,7 +3,12 @@
 
 #include "child.h"
 #include "launch/launch.h"
+#include "probe.h"
 #include "relocation.h"
+
+enum {
+    EXIT_WRONG_USAGE = 2
+};
 
 struct launch {
     const struct launch_config *config;
@@ -13,6 +18,7 @@ struct launch {
     struct buf model_config;
     struct buf help; /* empty if the engine gave none */
     bool has_asked_for_help;
+    struct installation installation;
     struct inherited_state inherited;
     int claim_fd;
     struct listen_place place; /* where the engine would have been; no host if that is not known */

@@ -4,9 +4,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "child.h"
 #include "io/clock.h"
 #include "io/log.h"
+#include "probe_cache.h"
 #include "reporting.h"
 
 /* The Python engines import PyTorch before they print their help. */
@@ -30,8 +34,30 @@ static const char sdk_set_up[] =
     "except Exception as error:\n"
     "    sys.exit(1 if isinstance(error, ImportError) else 3)\n";
 
+/* Prints a hash that any change to the installation alters, and imports nothing of the engine's.
+ * Its arguments are the engine's package, and its program or "-m". It takes the time of last change
+ * of the interpreter, the program, every distribution, and every file of the engine and of the SDK:
+ * an installation from a checkout changes with no new distribution. No tool can set that time. */
+static const char installation_hash[] =
+    "import hashlib, importlib.util, os, shutil, sys\n"
+    "package, program = sys.argv[1:]\n"
+    "sys.path = [folder or os.getcwd() for folder in sys.path if folder or program == '-m']\n"
+    "paths = [sys.executable, shutil.which(program) or sys.executable]\n"
+    "for folder in filter(os.path.isdir, sys.path):\n"
+    "    names = sorted(os.listdir(folder))\n"
+    "    paths += [f'{folder}/{name}' for name in names if name.endswith(('-info', '.pth'))]\n"
+    "engine, sdk = map(importlib.util.find_spec, (package, 'opentelemetry'))\n"
+    "for top in (*engine.submodule_search_locations, *(sdk.submodule_search_locations if sdk "
+    "else ())):\n"
+    "    for folder, folders, names in os.walk(top):\n"
+    "        folders[:] = sorted(set(folders) - {'__pycache__'})\n"
+    "        paths += [f'{folder}/{name}' for name in sorted(names) if name.endswith('.py')]\n"
+    "changes = [(path, os.stat(path).st_ctime_ns) for path in paths]\n"
+    "print(hashlib.sha256(ascii(changes).encode()).hexdigest())\n";
+
 enum {
-    SDK_REFUSED_SETTINGS = 3 /* that script's exit status */
+    SDK_REFUSED_SETTINGS = 3, /* the exit status of sdk_set_up */
+    MAX_QUESTION_BYTES = MIB,
 };
 
 static size_t file_len(int fd)
@@ -73,7 +99,98 @@ static int run(struct probe *probe, const struct string_list *words, struct buf 
     return status;
 }
 
-bool probe_help(struct probe *probe, struct buf *help)
+/* Adds the Python that the script's first line names, or else, for a shim, the one in its folder.
+ */
+static void add_interpreter_of(struct string_list *words, const char *path)
+{
+    char first_line[PATH_MAX] = "";
+    FILE *script = fopen(path, "re");
+    if (script && fgets(first_line, sizeof(first_line), script) &&
+        strncmp(first_line, "#!", 2) == 0 && strstr(first_line, "python")) {
+        char *rest = NULL;
+        for (char *word = strtok_r(first_line + 2, " \t\r\n", &rest); word;
+             word = strtok_r(NULL, " \t\r\n", &rest))
+            string_list_add(words, "%s", word);
+    } else {
+        string_list_add(words, "%.*spython", (int)(strrchr(path, '/') + 1 - path), path);
+    }
+    if (script)
+        fclose(script);
+}
+
+/* Runs a script in the engine's Python, as `run` does. */
+static int run_python(struct probe *probe, const char *script, struct buf *output)
+{
+    const struct command *command = probe->command;
+    const char *program = command->words.items[command->program_at];
+    bool has_python = false;
+    char path[PATH_MAX];
+    struct string_list words = {0};
+    string_list_add_all(&words, command->words.items, command->program_at);
+    for (size_t i = 0; i < words.count; i++)
+        has_python |= strncmp(basename(words.items[i]), "python", strlen("python")) == 0;
+
+    /* A launcher may have a PATH of its own, which then has the right Python too. */
+    if ((!words.count || strchr(program, '/')) &&
+        child_find_program(program, &command->variables, path) == 0)
+        add_interpreter_of(&words, path);
+    else if (!has_python || strcmp(program, "-m") != 0)
+        string_list_add(&words, "python");
+    string_list_add(&words, "-c");
+    string_list_add(&words, "%s", script);
+    string_list_add(&words, "%s", command->engine->python_package);
+    string_list_add(&words, "%s", program);
+    int status = run(probe, &words, output, true);
+    string_list_fini(&words);
+    return status;
+}
+
+/* False if what is installed cannot be told, and so no answer may be kept. */
+static bool identify_installation(struct probe *probe)
+{
+    struct installation *installation = probe->installation;
+    if (probe->command->engine->python_package && !installation->was_sought) {
+        struct buf output = BUF(MIB);
+        /* A launcher may print lines of its own first. */
+        struct text last_line = NO_TEXT;
+        int status = run_python(probe, installation_hash, &output);
+        for (struct text rest = text_trim(buf_text(&output)); status == 0 && rest.data;)
+            last_line = text_split(&rest, '\n');
+        installation->is_known =
+            hex_decode(installation->hash, sizeof(installation->hash), last_line);
+        buf_fini(&output);
+    }
+    installation->was_sought = true;
+    return installation->is_known;
+}
+
+/* Writes all that an answer depends on: what is asked, the installation, the words that start the
+ * engine, and the variables with that prefix. False if the answer may not be kept. */
+static bool write_question(struct probe *probe, const char *asked, const char *variable_prefix,
+                           struct buf *question)
+{
+    const struct command *command = probe->command;
+    const char *key_variable = command->engine->routes.key_variable;
+    if (!identify_installation(probe))
+        return false;
+    buf_puts(question, asked);
+    buf_add_hex(question, probe->installation->hash, sizeof(probe->installation->hash));
+    for (size_t i = 0; i < command->flags_at; i++)
+        buf_add(question,
+                (struct text){command->words.items[i], strlen(command->words.items[i]) + 1});
+    /* A sum does not depend on their order, which differs from one shell to the next. */
+    uint64_t variables_hash = 0;
+    for (size_t i = 0; i < command->variables.count; i++) {
+        struct text variable = text_of(command->variables.items[i]), value = variable;
+        bool is_key = text_equals(text_split(&value, '='), text_of(key_variable));
+        if (text_starts_with(variable, text_of(variable_prefix)) && !is_key)
+            variables_hash += XXH3_64bits(variable.data, variable.len);
+    }
+    buf_add_hex(question, (const uint8_t *)&variables_hash, sizeof(variables_hash));
+    return !question->error;
+}
+
+static bool ask_for_help(struct probe *probe, struct buf *help)
 {
     const struct command *command = probe->command;
     const struct engine *engine = command->engine;
@@ -96,6 +213,28 @@ bool probe_help(struct probe *probe, struct buf *help)
     return false;
 }
 
+bool probe_help(struct probe *probe, struct buf *help)
+{
+    const struct engine *engine = probe->command->engine;
+    struct buf *question = &probe->installation->help_question;
+    *question = BUF(MAX_QUESTION_BYTES);
+    if (!write_question(probe, engine->help_flags, engine->variable_prefix, question))
+        return ask_for_help(probe, help);
+    if (probe_cache_read(buf_text(question), help))
+        return true;
+    bool has_help = ask_for_help(probe, help);
+    /* Help with no flags in it may come of a passing fault. */
+    if (reporting_help_has(buf_text(help), engine->port_flags))
+        probe_cache_write(buf_text(question), buf_text(help));
+    return has_help;
+}
+
+void probe_forget_help(const struct installation *installation)
+{
+    if (installation->is_known)
+        probe_cache_remove(buf_text(&installation->help_question));
+}
+
 bool probe_recipe(struct probe *probe, struct buf *output)
 {
     const struct command *command = probe->command;
@@ -109,50 +248,19 @@ bool probe_recipe(struct probe *probe, struct buf *output)
     return has_run;
 }
 
-/* Adds the Python that the script's first line names, or else, for a shim, the one in its folder.
- */
-static void add_interpreter_of(struct string_list *words, const char *path)
-{
-    char first_line[PATH_MAX] = "";
-    FILE *script = fopen(path, "re");
-    if (script && fgets(first_line, sizeof(first_line), script) &&
-        strncmp(first_line, "#!", 2) == 0 && strstr(first_line, "python")) {
-        char *rest = NULL;
-        for (char *word = strtok_r(first_line + 2, " \t\r\n", &rest); word;
-             word = strtok_r(NULL, " \t\r\n", &rest))
-            string_list_add(words, "%s", word);
-    } else {
-        string_list_add(words, "%.*spython", (int)(strrchr(path, '/') + 1 - path), path);
-    }
-    if (script)
-        fclose(script);
-}
-
-/* The exit status of sdk_set_up in the engine's Python, or -1. */
+/* The exit status of sdk_set_up in the engine's Python, or -1. Only a success is kept. */
 static int set_up_sdk(struct probe *probe)
 {
-    const struct command *command = probe->command;
-    const char *program = command->words.items[command->program_at];
-    bool has_python = false;
-    char path[PATH_MAX];
-    struct string_list words = {0};
-    string_list_add_all(&words, command->words.items, command->program_at);
-    for (size_t i = 0; i < words.count; i++)
-        has_python |= strncmp(basename(words.items[i]), "python", strlen("python")) == 0;
-
-    /* A launcher may have a PATH of its own, which then has the right Python too. */
-    if ((!words.count || strchr(program, '/')) &&
-        child_find_program(program, &command->variables, path) == 0)
-        add_interpreter_of(&words, path);
-    else if (!has_python || strcmp(program, "-m") != 0)
-        string_list_add(&words, "python");
-    string_list_add(&words, "-c");
-    string_list_add(&words, "%s", sdk_set_up);
-
-    struct buf output = BUF(MIB);
-    int status = run(probe, &words, &output, true);
+    struct buf question = BUF(MAX_QUESTION_BYTES), output = BUF(MIB);
+    bool can_keep = write_question(probe, sdk_set_up, "OTEL_", &question);
+    int status = 0;
+    if (!can_keep || !probe_cache_read(buf_text(&question), &output)) {
+        status = run_python(probe, sdk_set_up, &output);
+        if (can_keep && status == 0)
+            probe_cache_write(buf_text(&question), TEXT(""));
+    }
     buf_fini(&output);
-    string_list_fini(&words);
+    buf_fini(&question);
     return status;
 }
 

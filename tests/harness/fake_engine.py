@@ -81,6 +81,9 @@ def main():
         print("a log line (that is no part of it)", file=sys.stderr)
         return
 
+    if "refuses" in MANNERS:
+        sys.exit(2)
+
     signal.signal(signal.SIGTERM, on_term)
     signal.signal(signal.SIGUSR2, lambda *_: os._exit(7))
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])

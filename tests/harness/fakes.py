@@ -85,6 +85,7 @@ import os
 class TracerProvider:
     def __init__(self, *_, **__):
         assert os.environ["OTEL_TRACES_SAMPLER"] == "always_on" and "OTEL_REFUSED" not in os.environ
+        assert "FAKE_SDK_FAILS" not in os.environ
 
     add_span_processor = __init__
 

@@ -1,11 +1,15 @@
 """The real binary, with an engine's command after it."""
 
 import contextlib
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 from .process import Process
 from .sidecar import BINARY, Sidecar
+
+# What tracecar learns of a real engine is kept for this run of the tests, and not in the real home.
+CACHE = tempfile.TemporaryDirectory(prefix="tracecar-tests-")
 
 
 class Wrapper(Sidecar):
@@ -14,6 +18,7 @@ class Wrapper(Sidecar):
     def __init__(self, command, *flags, env=None, launcher=(), patience_s=None, **options):
         self.patience_s = patience_s or self.patience_s
         own = [*launcher, BINARY, "--admin-listen", "127.0.0.1:0", *flags]
+        env = {"XDG_CACHE_HOME": CACHE.name} | (env or {})
         Process.__init__(self, [*own, "--", *command], env, **options)
         self.read_addresses()
 
