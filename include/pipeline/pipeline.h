@@ -9,6 +9,7 @@
 #include "history/log/request_log.h"
 #include "history/memory/recent.h"
 #include "history/memory/store.h"
+#include "io/address.h"
 #include "metrics/exposition.h"
 #include "otlp/document.h"
 #include "pipeline/keep.h"
@@ -19,6 +20,7 @@ struct pipeline_config {
     struct exporter_config exporter;
     struct store_config store;
     struct data_dir_config data;
+    bool cleans_default_dirs;
     struct slo slo;
     struct keep_rules keep;
     struct request_log_config request_log;
@@ -62,6 +64,8 @@ struct history *pipeline_history(struct pipeline *pipeline);
 struct engine_history *pipeline_engine_history(struct pipeline *pipeline);
 /* NULL unless history is being kept on the disk. */
 const char *pipeline_data_dir(const struct pipeline *pipeline);
+/* So that the commands find the admin port from a default data directory. */
+void pipeline_note_admin(struct pipeline *pipeline, const union address *admin);
 struct recent *pipeline_recent(struct pipeline *pipeline);
 /* False if memory ran out. */
 MUST_CHECK bool pipeline_expose(struct pipeline *pipeline, struct exposition *exposition);

@@ -60,7 +60,8 @@ struct engine_span {
 
 struct span_group {
     atomic_uint references;
-    atomic_bool is_deleted; /* any holder may see it change */
+    atomic_bool is_deleted;  /* any holder may see it change */
+    bool omits_engine_spans; /* it is stored without them, so it needs its own for each phase */
     size_t span_count;
     size_t bytes;
     int64_t stored_at_uptime_ns; /* only the store uses it, under its lock */

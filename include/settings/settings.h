@@ -88,8 +88,9 @@ struct option_spec {
     const char *choices;
     const char *if_empty; /* the consequence of an empty value, for a warning */
     bool refuses_empty_flag;
-    bool is_trimmed;     /* as a secret made from a file needs, which ends in a line feed */
-    const char *heading; /* of the group that it starts in --help */
+    bool takes_empty_variable; /* as a value; any other empty variable is unset */
+    bool is_trimmed;           /* as a secret made from a file needs, which ends in a line feed */
+    const char *heading;       /* of the group that it starts in --help */
 };
 
 static inline bool option_holds_text(const struct option_spec *option)

@@ -214,6 +214,12 @@ static size_t write_batch(struct spool *spool, const struct span_batch *batch)
     return written;
 }
 
+bool spool_takes(const struct spool *spool, enum span_lane_kind lane)
+{
+    const struct data_dir_config *config = data_dir_config(spool->dir);
+    return !config->is_default || (lane == SPAN_LANE_OWN && !config->captures_content);
+}
+
 size_t spool_write(struct spool *spool, const struct span_batch *batch, int64_t *end)
 {
     pthread_mutex_lock(&spool->lock);

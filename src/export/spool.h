@@ -11,6 +11,8 @@ struct spool *spool_open(struct data_dir *dir, struct span_lane_extent extents[S
 /* Accepts NULL. */
 void spool_close(struct spool *spool);
 
+/* False for spans that may hold prompts, if the user did not name the directory. */
+bool spool_takes(const struct spool *spool, enum span_lane_kind lane);
 /* Writes the batch's groups, which must be whole at its end, until there is no room. Returns how
  * many, and where they end. */
 size_t spool_write(struct spool *spool, const struct span_batch *batch, int64_t *end);

@@ -84,6 +84,8 @@ static void write_lanes(struct spooler *spooler, bool is_tick)
     bool is_short_of_memory = backlog_is_half_full(backlog);
     bool may_write = backlog->is_stopping || clock_now_ns() >= spooler->next_write_ns;
     for (enum span_lane_kind kind = 0; kind < SPAN_LANE_COUNT; kind++) {
+        if (!spool_takes(backlog->spool, kind))
+            continue;
         bool has_old_span = false;
         if (is_tick)
             has_old_span = note_tick(spooler, kind);
@@ -92,6 +94,15 @@ static void write_lanes(struct spooler *spooler, bool is_tick)
         if (is_short_of_memory)
             free_spooled_groups(backlog, &backlog->lanes[kind]);
     }
+}
+
+static bool can_free_memory(const struct backlog *backlog)
+{
+    for (enum span_lane_kind kind = 0; kind < SPAN_LANE_COUNT; kind++) {
+        if (spool_takes(backlog->spool, kind) && backlog->lanes[kind].groups.count)
+            return true;
+    }
+    return false;
 }
 
 static bool is_spool_needed(const struct spooler *spooler)
@@ -151,7 +162,7 @@ static void *run(void *argument)
         bool has_more_to_erase = has_more_to_clean && backlog->erasures.count;
         if (is_last_turn && !has_more_to_erase)
             break;
-        bool has_more_to_write = backlog_is_half_full(backlog) && backlog_memory_bytes(backlog) &&
+        bool has_more_to_write = backlog_is_half_full(backlog) && can_free_memory(backlog) &&
                                  now_ns >= spooler.next_write_ns;
         if (!has_more_to_clean && !has_more_to_write && !backlog->has_stopped_sending)
             condition_wait_until(&backlog->spooler_has_work, &backlog->lock, next_tick_ns);

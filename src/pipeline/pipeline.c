@@ -6,6 +6,8 @@
 #include "hints.h"
 #include "history/deletions.h"
 #include "history/disk/archive_source.h"
+#include "history/disk/cleaner.h"
+#include "history/disk/default_dirs.h"
 #include "history/log/request_log.h"
 #include "history/memory/memory_source.h"
 #include "io/clock.h"
@@ -21,6 +23,7 @@ struct pipeline {
     struct store *store;
     struct data_dir *data_dir; /* or NULL */
     struct archive *archive;   /* or NULL */
+    struct cleaner *cleaner;   /* or NULL */
     atomic_size_t unarchived;  /* requests since an archive that was wanted failed to start */
     struct engine_history *engine_history;
     struct backlog *backlog;
@@ -49,11 +52,11 @@ static void open_data_dir(struct pipeline *pipeline)
 {
     const struct data_dir_config *config = &pipeline->config->data;
     pipeline->data_dir = data_dir_open(config);
-    if (pipeline->data_dir)
+    if (pipeline->data_dir) {
+        default_dir_write_notes(pipeline->data_dir, NULL);
         pipeline->archive = archive_start(pipeline->data_dir);
-    if (pipeline->archive)
-        log_line("keeping history in %s", config->path);
-    else
+    }
+    if (!pipeline->archive)
         log_line("going on without history on the disk; only recent requests are kept, in memory");
 }
 
@@ -67,6 +70,11 @@ static bool start_sinks(struct pipeline *pipeline)
                                                     config->data.retention_ns);
     if (!pipeline->engine_history)
         return false;
+    if (config->cleans_default_dirs) {
+        pipeline->cleaner = cleaner_start(pipeline->data_dir);
+        if (!pipeline->cleaner)
+            return false;
+    }
     pipeline->recent = recent_new(config->max_recent_requests);
     pipeline->backlog = backlog_new(&config->exporter, pipeline->data_dir);
     pipeline->metrics = metrics_new(config->max_model_labels, &config->slo);
@@ -124,7 +132,8 @@ void pipeline_stop(struct pipeline *pipeline)
     exporter_begin_stop(pipeline->exporter, deadline_ns);
     backlog_begin_stop(pipeline->backlog);
     request_log_stop(pipeline->request_log, deadline_ns);
-    bool is_archived = archive_stop(pipeline->archive, deadline_ns);
+    bool is_archived = cleaner_stop(pipeline->cleaner, deadline_ns);
+    is_archived &= archive_stop(pipeline->archive, deadline_ns);
     is_archived &= engine_history_stop(pipeline->engine_history, deadline_ns);
     if (finish_export(pipeline, deadline_ns) && is_archived)
         data_dir_close(pipeline->data_dir);
@@ -297,6 +306,12 @@ struct engine_history *pipeline_engine_history(struct pipeline *pipeline)
 const char *pipeline_data_dir(const struct pipeline *pipeline)
 {
     return pipeline->archive ? pipeline->config->data.path : NULL;
+}
+
+void pipeline_note_admin(struct pipeline *pipeline, const union address *admin)
+{
+    if (pipeline->data_dir)
+        default_dir_write_notes(pipeline->data_dir, admin);
 }
 
 struct recent *pipeline_recent(struct pipeline *pipeline)

@@ -115,7 +115,9 @@ const struct option_spec option_specs[] = {
      .help = "the times that a request should keep to: any of " SLO_EXAMPLE},
 
     {TEXT_OPTION("data-dir", "DIR", pipeline.data.path, NULL), .heading = "History",
-     .help = "keep requests, their traces and unexported spans here, across restarts"},
+     .takes_empty_variable = true,
+     .help = "keep requests, their traces and unexported spans here, across restarts; off keeps "
+             "none; the default with a command is under ~/.local/state/tracecar"},
     {DURATION("retention", pipeline.data.retention_ns, "7d"), .maximum = 3650 * 86400e9,
      .help = "how long they are kept, in memory too; 0 is no limit"},
     {SIZE("max-data-size", pipeline.data.max_bytes, "1GiB"), .minimum = MIB,

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/version.h"
+#include "history/disk/default_dirs.h"
 #include "observe/condenser.h"
 #include "otlp/grpc.h"
 #include "settings/settings.h"
@@ -344,6 +345,39 @@ static bool check_certificate_files(struct settings *settings)
     return is_readable(settings, "otlp-client-key-file", exporter->client_key_file);
 }
 
+static void choose_default_data_dir(struct settings *settings)
+{
+    struct data_dir_config *data = &settings->pipeline.data;
+    const struct engine *engine = settings->plan.engine;
+    char root[PATH_MAX];
+    const char *problem = default_dirs_find_root(root);
+    if (problem) {
+        log_line("keeping only recent requests, in memory, since %s; --data-dir DIR keeps more",
+                 problem);
+        return;
+    }
+    data->path = default_dirs_path(root, engine ? engine->name : "engine",
+                                   ntohs(settings->proxy.listen.v4.sin_port));
+    data->is_default = true;
+}
+
+static bool resolve_data_dir(struct settings *settings)
+{
+    struct data_dir_config *data = &settings->pipeline.data;
+    if (data->path && strcasecmp(data->path, "off") == 0) {
+        free(data->path);
+        data->path = NULL;
+    }
+    if (settings->launch && option_origin(settings, "data-dir")->layer == LAYER_DEFAULT)
+        choose_default_data_dir(settings);
+    data->captures_content = settings->proxy.observer.capture_content;
+    settings->pipeline.cleans_default_dirs = settings->launch != NULL;
+    /* So that spans leave before they are old enough for the spool. */
+    if (data->path && option_origin(settings, "otlp-delay")->layer == LAYER_DEFAULT)
+        settings->pipeline.exporter.delay_ns /= 2;
+    return true;
+}
+
 /* Sets the members of the modules' configurations that need no check. */
 static void derive_configs(struct settings *settings)
 {
@@ -378,20 +412,16 @@ static void derive_configs(struct settings *settings)
     settings->admin.joins_engine_spans = &proxy->join_engine_spans;
     settings->pipeline.request_log.engine_shares_output = settings->launch != NULL;
     settings->admin.max_recent_requests = settings->pipeline.max_recent_requests;
-    /* So that spans leave before they are old enough for the spool. */
-    if (settings->pipeline.data.path &&
-        option_origin(settings, "otlp-delay")->layer == LAYER_DEFAULT)
-        exporter->delay_ns /= 2;
     exporter->gzip = strcasecmp(settings->otlp_compression, "gzip") == 0;
 }
 
 bool settings_resolve(struct settings *settings)
 {
-    /* In this order: the upstream is compared with the address to listen on. */
+    /* In this order: the upstream and the data directory need the address to listen on. */
     static bool (*const steps[])(struct settings *) = {
-        resolve_addresses, resolve_upstream, resolve_endpoint,
-        resolve_headers,   resolve_resource, resolve_identity,
-        resolve_slo,       resolve_keep,     check_certificate_files,
+        resolve_addresses,       resolve_upstream, resolve_endpoint, resolve_headers,
+        resolve_resource,        resolve_identity, resolve_slo,      resolve_keep,
+        check_certificate_files, resolve_data_dir,
     };
     derive_configs(settings);
     for (size_t i = 0; i < ARRAY_COUNT(steps); i++) {

@@ -39,6 +39,12 @@ static void warn_of_empty_secrets(const struct settings *settings)
     }
 }
 
+/* Most empty variables are unset, but one that should hold a secret is noted as empty. */
+static bool heeds_empty_variable(const struct settings *settings, const struct option_spec *option)
+{
+    return option->takes_empty_variable || lacks_secret(settings, option);
+}
+
 static bool read_environment(struct settings *settings)
 {
     const struct text prefix = TEXT("TRACECAR_");
@@ -49,8 +55,7 @@ static bool read_environment(struct settings *settings)
             continue;
         struct text name = text_after(variable, prefix.len);
         const struct option_spec *option = option_find(name);
-        /* An empty variable is unset, but one that should hold a secret is noted as empty. */
-        if (!value.len && !(value.data && option && lacks_secret(settings, option)))
+        if (!value.len && !(value.data && option && heeds_empty_variable(settings, option)))
             continue;
         char origin[sizeof(settings->origins[0].name)];
         snprintf(origin, sizeof(origin), "%.*s", (int)variable.len, variable.data);

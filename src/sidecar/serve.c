@@ -25,6 +25,14 @@ static void raise_descriptor_limit(void)
     }
 }
 
+static void announce_history(const struct data_dir_config *data)
+{
+    log_line("keeping history in %s%s", data->path,
+             data->is_default ? " (--data-dir off keeps none)" : "");
+    if (data->is_default && data->captures_content)
+        log_line("captured content stays in memory; to keep it, name a directory with --data-dir");
+}
+
 static void announce(const struct settings *settings)
 {
     const struct pipeline_config *pipeline = &settings->pipeline;
@@ -44,6 +52,8 @@ static void announce(const struct settings *settings)
         log_line("taking the engine's spans over gRPC on %s", address);
         access_announce(&admin->access, &admin->grpc_listen);
     }
+    if (admin->data_dir)
+        announce_history(&pipeline->data);
     const struct exporter_config *exporter = &pipeline->exporter;
     if (exporter->url && exporter->protocol == EXPORT_HTTP_JSON)
         log_line("exporting spans to %s", exporter->shown_url);
@@ -154,6 +164,7 @@ static bool start(struct sidecar *sidecar)
                                                  .resource = &settings->pipeline.resource});
         if (!sidecar->admin)
             return false;
+        pipeline_note_admin(sidecar->pipeline, &admin->listen);
     }
     if (admin->takes_grpc)
         sidecar->grpc = grpc_server_start(admin, &admin->grpc_listen, sidecar->joiner);

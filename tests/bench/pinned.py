@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
-from harness.process import Process
+from harness.process import Process, private_state_home
 from results import BenchError
 
 
@@ -25,7 +25,7 @@ class Pinned(Process):
     @staticmethod
     def environment(extra: dict[str, str] | None) -> dict[str, str]:
         """No setting of the user's (OTEL_*, http_proxy) changes what is measured or sent."""
-        return {"PATH": os.environ["PATH"], **(extra or {})}
+        return {"PATH": os.environ["PATH"], **private_state_home(), **(extra or {})}
 
 
 def call(port: int, method: str, path: str, body: bytes | None = None) -> str:

@@ -1,10 +1,12 @@
 """A child process, for every suite: its output, its readiness, its cost and its end."""
 
 import contextlib
+import itertools
 import os
 import re
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -16,13 +18,25 @@ class ProcessError(AssertionError):
     pass
 
 
+_state_homes = tempfile.TemporaryDirectory(prefix="tracecar-state-", ignore_cleanup_errors=True)
+_state_numbers = itertools.count()
+
+
+def private_state_home():
+    """Keeps a process's default history from the user's home, and from every other process."""
+    return {"XDG_STATE_HOME": f"{_state_homes.name}/{next(_state_numbers)}"}
+
+
+os.environ.update(private_state_home())  # for processes that inherit the environment
+
+
 def clean_environment(extra=None):
     kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(("OTEL_", "TRACECAR_"))
     }
-    return kept | (extra or {})
+    return kept | private_state_home() | (extra or {})
 
 
 class Process:

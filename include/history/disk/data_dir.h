@@ -14,6 +14,10 @@ struct data_dir_config {
     char *path;           /* NULL: nothing is written */
     int64_t retention_ns; /* 0: no limit */
     size_t max_bytes;
+    /* The user did not name it, so it gets nothing that may hold a prompt: no captured content, and
+     * none of the engine's spans. */
+    bool is_default;
+    bool captures_content;
 };
 
 enum data_user {
@@ -27,6 +31,16 @@ enum data_user {
 MUST_CHECK bool data_dir_check(const char *path, char *problem, size_t problem_bytes);
 /* Whether this is the name of one of a data directory's own files, and so not of a request log. */
 bool data_dir_owns(const char *name);
+
+/* Opens one of the directory's files as open(2) does, and makes any with mode 0600. */
+int data_dir_open_file(const char *path, const char *name, int flags);
+
+/* Finds whether a sidecar runs on it, and when one last did. False if it is no data directory, or
+ * if this process has it open. */
+MUST_CHECK bool data_dir_find_use(const char *path, bool *is_in_use, int64_t *used_unix_ns);
+/* Removes its own files and the one named `also`, and then the directory if that is empty. False,
+ * having done nothing, if it is of a newer format, or has been used since `used_unix_ns`. */
+bool data_dir_remove(const char *path, int64_t used_unix_ns, const char *also);
 
 /* Makes the directory if need be, and locks it. Borrows `config`. Logs the cause of any failure. */
 struct data_dir *data_dir_open(const struct data_dir_config *config);

@@ -275,6 +275,8 @@ static void enqueue(struct archive *archive, struct archive_change change)
 
 void archive_add(struct archive *archive, struct record *record, struct span_group *spans)
 {
+    if (!record && data_dir_config(archive->writer.dir)->is_default)
+        return;
     if (spans || (record && record->type != REQUEST_OTHER))
         enqueue(archive, (struct archive_change){record, spans, false});
 }

@@ -59,6 +59,10 @@ static void add_group(struct batch_writing *writing, struct span_group group, un
         group.content = (struct content){0};
         marks |= ENTRY_DELETED;
     }
+    if (data_dir_config(writing->writer->dir)->is_default) {
+        group.content = (struct content){0};
+        group.omits_engine_spans = true;
+    }
     if (!group.record || group.record->kept)
         marks |= ENTRY_KEPT;
     block_add_group(&writing->block, &group, marks, writing->now_s);

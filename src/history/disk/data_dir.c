@@ -1,5 +1,6 @@
 #include "history/disk/data_dir.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -27,7 +28,12 @@ struct data_dir {
     atomic_size_t used[DATA_USER_COUNT];
 };
 
-static int open_in(const char *path, const char *name, int flags)
+/* The inode of the format file that this process has locked, or 0. Closing any descriptor of that
+ * file would give up the lock, so it must not be opened again. */
+static _Atomic ino_t locked_inode;
+static _Atomic dev_t locked_device;
+
+int data_dir_open_file(const char *path, const char *name, int flags)
 {
     char file[PATH_MAX];
     if (snprintf(file, sizeof(file), "%s/%s", path, name) >= (int)sizeof(file)) {
@@ -63,7 +69,7 @@ static bool check_format(int fd, const char *path, char *problem, size_t problem
 
 bool data_dir_check(const char *path, char *problem, size_t problem_bytes)
 {
-    int fd = open_in(path, FORMAT_FILE, O_RDONLY);
+    int fd = data_dir_open_file(path, FORMAT_FILE, O_RDONLY);
     if (fd < 0) {
         snprintf(problem, problem_bytes, "%s: %s", path,
                  errno == ENOENT ? "is a directory, but not one that --data-dir made"
@@ -79,6 +85,72 @@ bool data_dir_owns(const char *name)
 {
     return strcmp(name, FORMAT_FILE) == 0 || strcmp(name, CLOCK_FILE) == 0 ||
            fnmatch("*.db", name, 0) == 0 || fnmatch("*.db-*", name, 0) == 0;
+}
+
+static bool stat_file(const char *path, const char *name, struct stat *status)
+{
+    char file[PATH_MAX];
+    if (snprintf(file, sizeof(file), "%s/%s", path, name) >= (int)sizeof(file))
+        return false;
+    return stat(file, status) == 0;
+}
+
+/* The clock's file is written every minute of a run, and at its end. 0 if there is none. */
+static int64_t last_use_unix_ns(const char *path)
+{
+    struct stat status;
+    if (!stat_file(path, CLOCK_FILE, &status))
+        return 0;
+    return status.st_mtim.tv_sec * SECOND_NS + status.st_mtim.tv_nsec;
+}
+
+bool data_dir_find_use(const char *path, bool *is_in_use, int64_t *used_unix_ns)
+{
+    struct stat status;
+    if (!stat_file(path, FORMAT_FILE, &status) || !S_ISREG(status.st_mode))
+        return false;
+    if (status.st_ino == locked_inode && status.st_dev == locked_device)
+        return false;
+    int fd = data_dir_open_file(path, FORMAT_FILE, O_RDONLY);
+    if (fd < 0)
+        return false;
+    struct flock lock = {.l_type = F_WRLCK};
+    *is_in_use = fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    *used_unix_ns = last_use_unix_ns(path);
+    close(fd);
+    return true;
+}
+
+/* The files that mark it go last, so that an interrupted removal is finished later. */
+static void remove_files(DIR *folder, const char *also)
+{
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        if (fnmatch("@(history|engine|spool).@(db|db[-.]*|sent)", name, FNM_EXTMATCH) == 0)
+            unlinkat(dirfd(folder), name, 0);
+    }
+    unlinkat(dirfd(folder), CLOCK_FILE, 0);
+    unlinkat(dirfd(folder), also, 0);
+    unlinkat(dirfd(folder), FORMAT_FILE, 0);
+}
+
+bool data_dir_remove(const char *path, int64_t used_unix_ns, const char *also)
+{
+    char problem[1];
+    int fd = data_dir_open_file(path, FORMAT_FILE, O_RDWR);
+    if (fd < 0)
+        return false;
+    bool may_remove = fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
+    if (may_remove)
+        may_remove = check_format(fd, path, problem, sizeof(problem));
+    DIR *folder = may_remove && last_use_unix_ns(path) == used_unix_ns ? opendir(path) : NULL;
+    if (folder) {
+        remove_files(folder, also);
+        closedir(folder);
+        rmdir(path);
+    }
+    close(fd);
+    return folder != NULL;
 }
 
 /* An fcntl lock belongs to this process, so that children such as the engine do not inherit it. */
@@ -104,13 +176,18 @@ static bool create_and_lock(struct data_dir *dir)
         path[len - 1] = '\0';
     paths_make_parents(path);
     if (mkdir(path, 0700) == 0 || errno == EEXIST)
-        dir->format_fd = open_in(path, FORMAT_FILE, O_RDWR | O_CREAT);
+        dir->format_fd = data_dir_open_file(path, FORMAT_FILE, O_RDWR | O_CREAT);
     if (dir->format_fd < 0) {
         log_line("cannot use %s (--data-dir): %s", path, strerror(errno));
         return false;
     }
     if (!take_lock(dir->format_fd, path))
         return false;
+    struct stat status;
+    if (fstat(dir->format_fd, &status) == 0) {
+        locked_inode = status.st_ino;
+        locked_device = status.st_dev;
+    }
     if (!check_format(dir->format_fd, path, problem, sizeof(problem))) {
         log_line("--data-dir: %s; it was left as it is", problem);
         return false;
@@ -166,7 +243,7 @@ char *data_dir_make_file(const struct data_dir *dir, const char *name)
 {
     char *path;
     /* Closing a file that exists would give up this process's locks on it. */
-    int fd = open_in(dir->config->path, name, O_WRONLY | O_CREAT | O_EXCL);
+    int fd = data_dir_open_file(dir->config->path, name, O_WRONLY | O_CREAT | O_EXCL);
     if (fd >= 0)
         close(fd);
     else if (errno != EEXIST)

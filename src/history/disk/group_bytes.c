@@ -33,7 +33,8 @@ static void write_after_line(struct buf *out, unsigned stages_shown, const struc
 static void write_request(struct buf *out, const struct span_group *group)
 {
     record_json_write(out, group->record);
-    write_after_line(out, group->record->stages_shown_by_engine, span_group_content(group));
+    unsigned stages_shown = group->omits_engine_spans ? 0 : group->record->stages_shown_by_engine;
+    write_after_line(out, stages_shown, span_group_content(group));
 }
 
 void group_bytes_write_line(struct buf *out, struct text line)
