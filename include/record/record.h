@@ -35,6 +35,15 @@ enum request_type {
     REQUEST_TYPE_COUNT,
 };
 
+enum output_type {
+    OUTPUT_TYPE_UNSTATED,
+    OUTPUT_TYPE_TEXT,
+    OUTPUT_TYPE_JSON,
+    OUTPUT_TYPE_IMAGE,
+    OUTPUT_TYPE_SPEECH,
+    OUTPUT_TYPE_COUNT,
+};
+
 enum outcome {
     OUTCOME_OK,
     OUTCOME_CANCELLED,
@@ -171,6 +180,9 @@ struct record {
     int64_t choices_per_prompt;
     double temperature; /* NAN if not given */
     double top_p;
+    int64_t top_k;
+    struct text seed; /* a whole number of 64 bits, which a number in JSON may not hold */
+    enum output_type output_type;
     struct demand demand;
     const struct prompt_size *prompt_size; /* only where the engine may truncate the prompt */
     int64_t context_tokens;                /* the size that applied */
@@ -277,6 +289,7 @@ static inline bool record_had_engine_to_itself(const struct record *record)
     return record->waited_for_slot && !record->slot_was_doubtful;
 }
 
+extern const char *const output_type_names[OUTPUT_TYPE_COUNT];
 extern const char *const request_type_names[REQUEST_TYPE_COUNT];
 extern const char *const outcome_names[OUTCOME_COUNT];
 extern const char *const keep_reason_names[KEEP_REASON_COUNT]; /* NULL for KEEP_NONE */

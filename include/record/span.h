@@ -5,7 +5,7 @@
 #include "record/trace_context.h"
 
 enum {
-    MAX_SPAN_ATTRIBUTES = 64
+    MAX_SPAN_ATTRIBUTES = 80
 };
 
 /* The numbers are OTLP's. */

@@ -1,6 +1,7 @@
 #include "request.h"
 
 #include "observe/dialects/dialect.h"
+#include "output_type.h"
 
 enum {
     MAX_BATCH_FACTOR =
@@ -38,6 +39,8 @@ struct generation_settings {
     struct text n;
     struct text temperature;
     struct text top_p;
+    struct text top_k;
+    struct text seed;
 };
 
 #define SETTINGS_FIELDS(settings)                                                            \
@@ -46,7 +49,8 @@ struct generation_settings {
         SKIM_AS("max_new_tokens", (settings).limits[3]),                                     \
         SKIM_AS("max_output_tokens", (settings).limits[4]),                                  \
         SKIM_AS("max_completion_tokens", (settings).limits[5]), SKIM_AS("n", (settings).n),  \
-        SKIM_AS("temperature", (settings).temperature), SKIM_AS("top_p", (settings).top_p)
+        SKIM_AS("temperature", (settings).temperature), SKIM_AS("top_p", (settings).top_p),  \
+        SKIM_AS("top_k", (settings).top_k), SKIM_AS("seed", (settings).seed)
 
 static void apply_settings(struct record *record, const struct generation_settings *settings)
 {
@@ -57,6 +61,10 @@ static void apply_settings(struct record *record, const struct generation_settin
         record->choices_per_prompt = n;
     skim_number(unquoted(settings->temperature), &record->temperature);
     skim_number(unquoted(settings->top_p), &record->top_p);
+    reading_count(&record->top_k, unquoted(settings->top_k));
+    int64_t seed;
+    if (text_to_int(unquoted(settings->seed), &seed))
+        record->seed = record_keep(record, unquoted(settings->seed));
 }
 
 /* A list of numbers is one prompt's tokens; a list of strings or lists is a batch. */
@@ -88,15 +96,19 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
 {
     struct record *record = reading->record;
     struct generation_settings settings;
+    struct output_format output;
     struct text model, stream, stream_options, messages, documents, texts, input, inputs, token_ids,
         request_id, keep_alive, prompts[4], nested[3];
-    bool is_readable = SKIM_FIELDS(
-        body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
-        SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
-        SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]), SKIM(documents),
-        SKIM(texts), SKIM(input), SKIM(inputs), SKIM(token_ids), SKIM(request_id), SKIM(keep_alive),
-        SKIM_AS("sampling_params", nested[0]), SKIM_AS("parameters", nested[1]),
-        SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings));
+    bool is_readable =
+        SKIM_FIELDS(body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
+                    SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
+                    SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]),
+                    SKIM(documents), SKIM(texts), SKIM(input), SKIM(inputs), SKIM(token_ids),
+                    SKIM(request_id), SKIM(keep_alive), SKIM_AS("sampling_params", nested[0]),
+                    SKIM_AS("parameters", nested[1]), SKIM_AS("options", nested[2]),
+                    SETTINGS_FIELDS(settings), SKIM_AS("response_format", output.response_format),
+                    SKIM_AS("output_config", output.output_config),
+                    SKIM_AS("format", output.format), SKIM_AS("json_schema", output.json_schema));
 
     char name[MAX_LABEL_BYTES];
     size_t name_len = skim_decode(model, name, sizeof(name));
@@ -130,6 +142,8 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
     else
         reading->prompt_count = count_prompts(prompt);
 
+    output.text = prompts[1];
+    record->output_type = output_type_of(route, &output);
     apply_settings(record, &settings);
     for (size_t i = 0; i < ARRAY_COUNT(nested); i++) {
         if (nested[i].data && SKIM_FIELDS(nested[i], SETTINGS_FIELDS(settings)))

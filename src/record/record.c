@@ -24,6 +24,7 @@ static struct record *initialise(struct record *record, bool is_pooled)
         .choices_per_prompt = 1,
         .temperature = NAN,
         .top_p = NAN,
+        .top_k = UNKNOWN,
         .demand.context_tokens = UNKNOWN,
         .refused_tokens = UNKNOWN,
         .context_tokens = UNKNOWN,
@@ -132,6 +133,13 @@ int64_t record_ttft_ns(const struct record *record)
 {
     return record->first_output_ns ? record->first_output_ns - record->arrival_ns : UNKNOWN;
 }
+
+const char *const output_type_names[OUTPUT_TYPE_COUNT] = {
+    [OUTPUT_TYPE_TEXT] = "text",
+    [OUTPUT_TYPE_JSON] = "json",
+    [OUTPUT_TYPE_IMAGE] = "image",
+    [OUTPUT_TYPE_SPEECH] = "speech",
+};
 
 const char *const request_type_names[REQUEST_TYPE_COUNT] = {
     [REQUEST_OTHER] = "other",

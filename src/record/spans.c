@@ -274,6 +274,11 @@ static void add_request(struct span *span, const struct record *record)
         add_count(span, "gen_ai.request.choice.count", record->choices_per_prompt);
     add_double(span, "gen_ai.request.temperature", record->temperature);
     add_double(span, "gen_ai.request.top_p", record->top_p);
+    add_count(span, "gen_ai.request.top_k", record->top_k);
+    int64_t seed;
+    if (text_to_int(record->seed, &seed))
+        add(span, "gen_ai.request.seed", VALUE_INT)->integer = seed;
+    add_string(span, "gen_ai.output.type", output_type_names[record->output_type]);
     add_text(span, "gen_ai.conversation.id", record->session_id);
     add_count(span, "tracecar.turn.id", record->turn_id);
     add_text(span, "tracecar.caller", record->caller);

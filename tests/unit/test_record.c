@@ -105,6 +105,9 @@ static void fill_request(struct record *record)
     record->choices_per_prompt = 1 + (int64_t)dice_below(&dice, 3);
     record->temperature = coin() ? NAN : (double)dice_bits(&dice) / 0x1p63;
     record->top_p = coin() ? NAN : 0.1;
+    record->top_k = coin() ? UNKNOWN : 40;
+    record->seed = coin() ? NO_TEXT : text_of("-9223372036854775807");
+    record->output_type = dice_below(&dice, OUTPUT_TYPE_COUNT);
     record->status = coin() ? 0 : 100 + (int)dice_below(&dice, 900);
     record->engine_status = coin() ? 200 : record->status;
     record->outcome = dice_below(&dice, OUTCOME_COUNT);

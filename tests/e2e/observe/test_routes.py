@@ -204,6 +204,36 @@ def test_numbers_in_quotes(sidecar, play):
     assert [attributes.get(f"gen_ai.request.{key}") for key in keys] == [12, 2, 0.5, None]
 
 
+@pytest.mark.parametrize(
+    ("path", "members", "expected"),
+    [
+        (CHAT, {}, [None, None, None]),
+        (CHAT, {"seed": 2**63 - 1, "top_k": 40}, [2**63 - 1, 40, None]),
+        (CHAT, {"seed": -7, "top_k": -1}, [-7, None, None]),
+        (CHAT, {"seed": 2**64, "top_k": "many", "response_format": "json"}, [None, None, None]),
+        (CHAT, {"response_format": {"type": "text"}}, [None, None, "text"]),
+        (CHAT, {"response_format": {"type": "json_schema"}}, [None, None, "json"]),
+        (CHAT, {"response_format": {"type": "structural_tag"}}, [None, None, None]),
+        ("/v1/responses", {"text": {"format": {"type": "json_object"}}}, [None, None, "json"]),
+        (
+            "/v1/messages",
+            {"output_config": {"format": {"type": "json_schema"}}},
+            [None, None, "json"],
+        ),
+        ("/api/chat", {"format": "json", "options": {"seed": 0, "top_k": 5}}, [0, 5, "json"]),
+        ("/completion", {"json_schema": {}}, [None, None, "json"]),
+        ("/v1/audio/speech", {"response_format": "mp3"}, [None, None, "speech"]),
+        ("/v1/images/generations", {}, [None, None, "image"]),
+        ("/v1/embeddings", {"format": "json"}, [None, None, None]),
+    ],
+)
+def test_seed_top_k_and_output_type(sidecar, play, path, members, expected):
+    play(sidecar, path, ASK | members, lambda call: call.respond(answer()))
+    attributes = sidecar.tree(sidecar.record()).engine.attributes
+    keys = ("request.seed", "request.top_k", "output.type")
+    assert [attributes.get(f"gen_ai.{key}") for key in keys] == expected
+
+
 IMAGE = {"type": "image", "data_url": "data:image/png;base64,SECRET"}
 
 
