@@ -44,8 +44,8 @@ services:
     depends_on: [tracecar, simulated-engine]
 
   tempo:
-    image: grafana/tempo:2.6.1
-    command: [-config.file=/etc/tempo/tempo.yaml]
+    image: grafana/tempo:3.0.3
+    command: [-target=all, -config.file=/etc/tempo/tempo.yaml]
     volumes: ["./compose/tempo.yaml:/etc/tempo/tempo.yaml:ro"]
     # For the spans of your own callers and routers.
     ports: ["127.0.0.1:4317:4317", "127.0.0.1:4318:4318"]
@@ -60,11 +60,15 @@ services:
     ports: ["127.0.0.1:9090:9090"]
 
   grafana:
-    image: grafana/grafana:11.3.0
+    image: grafana/grafana:13.1.3
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
-      # A Viewer is denied Explore, which is where traces open.
-      GF_AUTH_ANONYMOUS_ORG_ROLE: Editor
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      # Otherwise a Viewer is denied Explore, which is where traces open. Nothing can be saved.
+      GF_USERS_VIEWERS_CAN_EDIT: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/tracecar.json
     volumes:

@@ -9,6 +9,12 @@ distributor:
       protocols:
         http: {endpoint: "0.0.0.0:4318"}
         grpc: {endpoint: "0.0.0.0:4317"}
+  # No limit. The default, 2,048 bytes, would cut captured prompts and leave their JSON broken.
+  max_attribute_bytes: 0
+live_store:
+  # Spans from tracecar's spool can be a week old. By default, a search by time would miss those
+  # that come over two minutes late.
+  wal: {ingestion_time_range_slack: 168h}
 storage:
   trace:
     backend: local
@@ -22,3 +28,5 @@ overrides:
 querier:
   frontend_worker:
     grpc_client_config: {max_send_msg_size: 100000000}
+usage_report:
+  reporting_enabled: false

@@ -14,7 +14,7 @@ services:
     depends_on: [engine]
 
   engine:
-    image: vllm/vllm-openai:v0.31.0
+    image: vllm/vllm-openai:v0.35.0
     entrypoint: [vllm, serve]
     command:
       - ${MODEL:-Qwen/Qwen3-0.6B}

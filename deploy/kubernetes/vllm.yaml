@@ -54,7 +54,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.31.0
+          image: vllm/vllm-openai:v0.35.0
           command: [vllm, serve, Qwen/Qwen3-0.6B]
           args:
             - --host=127.0.0.1

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -221,6 +222,13 @@ def test_tempo_is_set_to_hold_and_return_a_hundred_captured_turns():
     turn_bytes = (8 + 1 + 1) * 32 * 1024  # the history, the instructions and the reply
     assert 100 * turn_bytes < limits["global"]["max_bytes_per_trace"] < min(messages)
     assert limits["ingestion"]["max_traces_per_user"] > 10_000
+    assert config["distributor"]["max_attribute_bytes"] == 0
+
+
+@pytest.mark.parametrize("name", ["compose/vllm.yml", "kubernetes/vllm.yaml"])
+def test_the_deployed_vllm_is_the_one_that_is_tested(name):
+    version = re.search(r"vllm-openai:v(\S+)", (DEPLOY / name).read_text())[1]
+    assert f"vllm=={version}" in (ROOT / "tests/engines/install/vllm.txt").read_text().split()
 
 
 def test_logrotate_loses_no_line(running, tmp_path):
