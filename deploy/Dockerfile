@@ -1,14 +1,14 @@
 # docker build -f deploy/Dockerfile -t tracecar:0.1.0 .
-FROM debian:bookworm-slim AS build
+FROM debian:trixie-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends make gcc libc6-dev pkg-config \
     libmicrohttpd-dev libcurl4-openssl-dev libjansson-dev zlib1g-dev libzstd-dev \
     libinih-dev uthash-dev libxxhash-dev libnanopb-dev libnghttp2-dev libmd-dev libsqlite3-dev libjs-chart.js
 COPY . /source
 RUN make -C /source -j"$(nproc)" && strip /source/build/tracecar /source/build/tracecar-sim
 
-FROM debian:bookworm-slim AS runtime
+FROM debian:trixie-slim AS runtime
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl \
-    libmicrohttpd12 libcurl4 libjansson4 zlib1g libzstd1 libinih1 libnghttp2-14 libmd0 \
+    libmicrohttpd12t64 libcurl4t64 libjansson4 zlib1g libzstd1 libinih1 libnghttp2-14 libmd0 \
     libsqlite3-0 && \
     rm -rf /var/lib/apt/lists/*
 # For --data-dir. A new volume that is mounted here takes this owner and mode.

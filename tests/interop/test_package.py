@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import signal
@@ -123,19 +124,26 @@ def test_systemd_accepts_the_unit_and_rates_it_hardened(tmp_path):
     shell("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
 
-@pytest.fixture(scope="module")
-def debian(tmp_path_factory):
-    """A minimal bookworm, which stands for the base image."""
+BASE_IMAGE = re.search(r"FROM (debian:(\w+)-slim)", (ROOT / "deploy/Dockerfile").read_text())
+
+
+@pytest.fixture
+def minimal_debian(tmp_path_factory):
+    """Makes a root directory that holds a minimal system of the given release."""
     if os.geteuid() != 0:
         pytest.skip("debootstrap and chroot need root")
     mirrors = shell("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
     if not mirrors:
         pytest.skip("apt is configured with no Debian mirror")
     root = tmp_path_factory.mktemp("roots") / "debian"
-    shell("debootstrap", "--variant=minbase", "bookworm", root, mirrors[0])
-    shutil.copy("/etc/hosts", root / "etc/hosts")
-    (root / "etc/dpkg/dpkg.cfg.d/no-sync").write_text("force-unsafe-io\n")
-    yield root
+
+    def install(release):
+        shell("debootstrap", "--variant=minbase", release, root, mirrors[0])
+        shutil.copy("/etc/hosts", root / "etc/hosts")
+        (root / "etc/dpkg/dpkg.cfg.d/no-sync").write_text("force-unsafe-io\n")
+        return root
+
+    yield install
     shutil.rmtree(root.parent)
 
 
@@ -164,7 +172,7 @@ def copy_context(destination):
 
 
 def replay_dockerfile(debian):
-    stages = {"debian:bookworm-slim": Stage(debian)}
+    stages = {BASE_IMAGE[1]: Stage(debian)}
     text = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "")
     for verb, rest in re.findall(r"^([A-Z]+) (.*)", text, re.M):
         match verb, rest.split():
@@ -188,8 +196,8 @@ def replay_dockerfile(debian):
     return stage, stages["demo"]
 
 
-def test_dockerfile_steps_make_a_healthy_unprivileged_image_that_drains(debian):
-    image, demo = replay_dockerfile(debian)
+def test_dockerfile_steps_make_a_healthy_unprivileged_image_that_drains(minimal_debian):
+    image, demo = replay_dockerfile(minimal_debian(BASE_IMAGE[2]))
     assert shell(*image.command("id", "-u")) == "10001\n"
     shell(*image.command("test", "-w", "/var/lib/tracecar"))
     assert os.listdir(image.root / "usr/local/bin") == ["tracecar"]
@@ -205,11 +213,10 @@ def test_dockerfile_steps_make_a_healthy_unprivileged_image_that_drains(debian):
     assert subprocess.run(health_check(settings), capture_output=True).returncode == 1
 
 
-def test_package_brings_its_libraries_to_a_clean_system(debian):
-    if "bookworm" not in shell("cat", "/etc/os-release"):
-        pytest.skip("a package built here needs this system's libraries, not bookworm's")
+def test_package_brings_its_libraries_to_a_clean_system(minimal_debian):
     make("deb")
-    system = Stage(debian.parent / "packaged", Stage(debian))
+    # A package needs the libraries of the release on which it was built.
+    system = Stage(minimal_debian(platform.freedesktop_os_release()["VERSION_CODENAME"]))
     shutil.copy(max(BUILD.glob("tracecar_*.deb"), key=os.path.getmtime), system.root / "it.deb")
     install = "apt-get update && apt-get install -y --no-install-recommends /it.deb"
     shell(*system.command("sh", "-c", install))
