@@ -29,7 +29,9 @@ CFLAGS ?= -O2 -g -flto=auto
 MODE_FLAGS := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
 	-fstack-clash-protection $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),-fcf-protection)
 endif
-SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc $(shell pkg-config --cflags $(LIBRARIES)) $(CPPFLAGS)
+# nanopb has no pkg-config file, and from Debian 13 on its headers are in a folder of their own.
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc $(shell pkg-config --cflags $(LIBRARIES)) \
+	$(addprefix -isystem ,$(wildcard /usr/include/nanopb)) $(CPPFLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -pthread -fPIE -fno-plt $(MODE_FLAGS) $(CFLAGS)
 LINK = $(CC) -pthread -pie $(MODE_FLAGS) $(CFLAGS) -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lprotobuf-nanopb -lresolv -lm

@@ -11,7 +11,7 @@ STATIC := $(PORTABLE)/static
 STATIC_LIB := $(STATIC)/usr/lib/$(MACHINE)-linux-gnu
 # Without -B and -L, gcc takes the host's start-up files and libc.
 PORTABLE_CPPFLAGS := --sysroot=$(OLD_GLIBC) -isystem $(STATIC)/usr/include \
-	-isystem $(STATIC)/usr/include/$(MACHINE)-linux-gnu
+	-isystem $(STATIC)/usr/include/$(MACHINE)-linux-gnu -isystem $(STATIC)/usr/include/nanopb
 PORTABLE_LDFLAGS := --sysroot=$(OLD_GLIBC) -B$(OLD_GLIBC)/usr/lib64 -L$(OLD_GLIBC)/usr/lib64 \
 	-L$(OLD_GLIBC)/lib64 -L$(STATIC_LIB)
 PORTABLE_CFLAGS := -O2 -fPIE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection \
