@@ -16,7 +16,7 @@ BENCH_LLAMA = $(if $(filter --only --proxies,$(BENCH_WORDS)),$(filter llama,$(BE
 BENCH_RELEASED = $(foreach commit,$(LATEST_RELEASE),$(TOOLS)/released/$(commit)/tracecar)
 BENCH_INSTALLED = $(call bench-peers,traefik litellm vllm-router)
 BENCH_TOOLS = $(foreach name,$(BENCH_INSTALLED),$(TOOLS)/$(name)/bin/$(name)) \
-	$(if $(call bench-peers,released),$(BENCH_RELEASED)) $(if $(BENCH_LLAMA),$(TOOLS)/tiny.gguf)
+	$(if $(call bench-peers,released released-wrapping),$(BENCH_RELEASED)) $(if $(BENCH_LLAMA),$(TOOLS)/tiny.gguf)
 
 .PHONY: bench bench-programs
 
@@ -37,9 +37,10 @@ $(BENCH_LINKED): $(BUILD)/bench/%: $(BUILD)/tests/bench/%.o $(OBJECTS)
 
 $(BENCH_PROGRAMS): $(BUILD)/bench/%: tests/bench/%.c $(BENCH_COMMON) $(wildcard tests/bench/*.h)
 	@mkdir -p $(@D)
-	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^)
+	$(CC) $(BENCH_CFLAGS) -o $@ $(filter %.c,$^) $(BENCH_LIBS)
 
-$(BUILD)/bench/engine: tests/bench/replies.c
+$(BUILD)/bench/engine: tests/bench/replies.c tests/bench/spans.c
+$(BUILD)/bench/engine: BENCH_LIBS = -pthread $(shell pkg-config --cflags --libs libcurl)
 
 $(TOOLS)/traefik/bin/traefik:
 	micromamba create -q -y -p $(abspath $(TOOLS)/traefik) -c conda-forge traefik=$(TRAEFIK_VERSION)

@@ -1,5 +1,8 @@
 /* An engine that does no work, and an OTLP sink that keeps nothing. Prints its port.
  *
+ *   engine [... --port PORT] [... --otlp-traces-endpoint URL]   other words are ignored
+ *
+ *   GET  /metrics               a page of vLLM's size
  *   POST /v1/chat/completions   a whole reply, or a stream. A stream gets its first token at once;
  *                               with "max_tokens":2 it ends a tick later, otherwise it is held open
  *   POST /v1/completions        a whole reply
@@ -15,6 +18,7 @@
 
 #include "net.h"
 #include "replies.h"
+#include "spans.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -86,6 +90,7 @@ static void schedule_tick(void)
 static void end_stream(struct connection *stream)
 {
     reply(stream, engine.replies.stream_end);
+    spans_add(stream->reader.traceparent);
     move_to(stream, NULL);
 }
 
@@ -145,10 +150,16 @@ static const char *body_value(const struct connection *connection, const char *k
     return found ? found + strlen(key) + strspn(found + strlen(key), " ") : "";
 }
 
+static void answer_whole(const struct connection *connection)
+{
+    reply(connection, engine.replies.completion);
+    spans_add(connection->reader.traceparent);
+}
+
 static void answer_chat(struct connection *connection)
 {
     if (!engine.tokens_for_all && *body_value(connection, "\"stream\":") != 't') {
-        reply(connection, engine.replies.completion);
+        answer_whole(connection);
         return;
     }
     reply(connection, engine.replies.stream_start);
@@ -197,7 +208,9 @@ static void answer(struct connection *connection)
     if (path_after(connection, "/v1/chat/completions")) {
         answer_chat(connection);
     } else if (path_after(connection, "/v1/completions")) {
-        reply(connection, engine.replies.completion);
+        answer_whole(connection);
+    } else if (path_after(connection, "/metrics")) {
+        reply(connection, engine.replies.metrics);
     } else if (path_after(connection, "/emit/")) {
         start_emitting(connection, path_after(connection, "/emit/"));
     } else if (path_after(connection, "/exports")) {
@@ -263,10 +276,19 @@ static void admit(void)
     net_watch(engine.epoll_fd, EPOLL_CTL_ADD, connection->fd, EPOLLIN, connection);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    unsigned port;
-    replies_init(&engine.replies);
+    unsigned port = 0;
+    const char *spans_url = NULL;
+    for (int i = 1; i + 1 < argc; i++) {
+        if (strcmp(argv[i], "--port") == 0)
+            port = (unsigned)positive_argument(argv[i + 1]);
+        else if (strcmp(argv[i], "--otlp-traces-endpoint") == 0)
+            spans_url = argv[i + 1];
+    }
+    if (spans_url)
+        spans_start(spans_url);
+    replies_init(&engine.replies, !spans_url);
     TAILQ_INIT(&engine.held);
     TAILQ_INIT(&engine.ending);
     engine.epoll_fd = must(epoll_create1(0), "epoll_create1");

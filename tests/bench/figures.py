@@ -39,6 +39,7 @@ LATENCY_P50 = Figure(LATENCY, "latency, p50 (µs)")
 ADDED_P50 = Figure(LATENCY, "added latency, p50 (µs)")
 ADDED_P99 = Figure(LATENCY, "added latency, p99 (µs)")
 ADDED_TTFT = Figure(LATENCY, "added TTFT, p50 (µs)")
+ADDED_LONG_TTFT = Figure(LATENCY, "added TTFT of a 400 KB prompt, p50 (µs)")
 
 IDLE_MEMORY = Figure(MEMORY, "idle (MB)")
 FRESH_STREAM_MEMORY = Figure(MEMORY, "open stream, fresh connection (KB)")

@@ -36,13 +36,15 @@ static const char *header_value(const char *line, const char *name)
 
 static void read_header(struct http_reader *reader)
 {
-    const char *length = header_value(reader->line, "content-length:");
+    const char *length = header_value(reader->line, "content-length:"), *traceparent;
     if (length)
         reader->content_left = strtoul(length, NULL, 10);
     else if (header_value(reader->line, "transfer-encoding:"))
         reader->chunked = true;
     else if (header_value(reader->line, "expect:"))
         reader->expects_continue = true;
+    else if ((traceparent = header_value(reader->line, "traceparent: ")))
+        memcpy(reader->traceparent, traceparent, sizeof(reader->traceparent) - 1);
 }
 
 static enum http_state state_after_line(struct http_reader *reader)

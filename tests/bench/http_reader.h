@@ -27,8 +27,9 @@ struct http_reader {
     bool expects_continue;
     size_t content_left; /* of the body, or of the current chunk */
     size_t line_length;
-    char line[64];
-    char start_line[64]; /* valid until the next message begins */
+    char line[80];
+    char start_line[80]; /* this and the next are valid until the next message begins */
+    char traceparent[56];
 };
 
 enum http_event {

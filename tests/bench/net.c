@@ -66,8 +66,9 @@ static int open_socket(void)
 int net_listen(unsigned *port)
 {
     int fd = open_socket();
-    struct sockaddr_in address = loopback(0);
+    struct sockaddr_in address = loopback(*port);
     socklen_t length = sizeof(address);
+    must(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), "SO_REUSEADDR");
     must(bind(fd, (struct sockaddr *)&address, length), "bind");
     must(listen(fd, SOMAXCONN), "listen");
     must(getsockname(fd, (struct sockaddr *)&address, &length), "getsockname");

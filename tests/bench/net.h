@@ -14,7 +14,7 @@ void *must_allocate(uint64_t bytes);
 long positive_argument(const char *text);
 uint64_t now_ns(void);
 
-/* Listens on a free port, and stores its number. */
+/* Listens on that port, or if it is 0 on a free one, and stores its number. */
 int net_listen(unsigned *port);
 int net_accept(int listen_fd);
 int net_connect(unsigned port);

@@ -3,6 +3,7 @@ of replies, no access log, and nothing sent off this machine."""
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -36,6 +37,7 @@ def package_version(venv: Path, package: str) -> str:
 class Proxy:
     version_flag = "--version"
     ready_path = "/health"
+    starts_engine = False
     process: Pinned
 
     def __init__(self, settings: Settings, upstream_port: int, sink_port: int):
@@ -63,7 +65,7 @@ class Proxy:
         return {}
 
     def start(self, cores: set[int], flags: Sequence[str] = ()) -> Pinned:
-        command = [self.executable(self.settings), *self.configure(), *flags]
+        command = [self.executable(self.settings), *flags, *self.configure()]
         self.process = Pinned(command, cores, env=self.environment(), cwd=self.folder)
         return self.process
 
@@ -265,12 +267,15 @@ class Tracecar(Proxy):
 
     def configure(self) -> list[str]:
         return [
-            *("--upstream", f"http://127.0.0.1:{self.upstream_port}"),
             *("--listen", f"127.0.0.1:{self.port}"),
             *("--admin-listen", f"127.0.0.1:{self.admin_port}"),
             *("--otlp-endpoint", f"http://127.0.0.1:{self.sink_port}"),
             *self.settings.tracecar_flags,
+            *self.engine_arguments(),
         ]
+
+    def engine_arguments(self) -> list[str]:
+        return ["--upstream", f"http://127.0.0.1:{self.upstream_port}"]
 
     def environment(self) -> dict[str, str]:
         return EXPORT_PROMPTLY
@@ -289,6 +294,49 @@ class Tracecar(Proxy):
         self.process.wait_until(all_exported, f"export the spans of {requests} requests", 15)
 
 
+class Wrapping(Tracecar):
+    """`tracecar -- vllm serve`, with the defaults. The bench engine stands in for vLLM."""
+
+    starts_engine = True
+    HELP = "--port --enable-prompt-tokens-details --otlp-traces-endpoint"
+    requests_settled = 0
+
+    def engine_arguments(self) -> list[str]:
+        engine = shlex.quote(str(self.settings.program("engine")))
+        scripts = {
+            "vllm": f'case "$*" in *--help*) echo {self.HELP};; *) exec {engine} "$@";; esac',
+            "python": "",  # in which the SDK can be set up
+        }
+        for name, text in scripts.items():
+            Path(self.write(name, f"#!/bin/sh\n{text}\n")).chmod(0o755)
+        return ["--", str(self.folder / "vllm"), "serve", MODEL]
+
+    def environment(self) -> dict[str, str]:
+        return EXPORT_PROMPTLY | {"HOME": str(self.folder)}
+
+    def wait_until_ready(self) -> None:
+        self.process.wait_for_log("tracecar: ready")
+        self.upstream_port = int(self.process.wait_for_log(r"forwarding to \S+:(\d+)")[1])
+
+    def settle(self, requests: int) -> None:
+        """No work may have been saved: each request was joined with its span, and is in history."""
+        self.requests_settled += requests
+
+        def all_kept() -> bool:
+            metrics = call(self.admin_port, "GET", "/metrics")
+            for name in "join_missed_requests", "history_lost_requests", "history_lost_spans":
+                if count := metric_total(metrics, f"tracecar_{name}_total"):
+                    raise BenchError(f"tracecar_{name}_total is {count:.0f}")
+            done = "tracecar_history_written_requests_total", "tracecar_engine_spans_total"
+            left = "tracecar_history_queued_requests", "tracecar_join_waiting_requests"
+            return all(metric_total(metrics, name) >= self.requests_settled for name in done) and (
+                not any(metric_total(metrics, name) for name in left)
+            )
+
+        self.process.wait_until(all_kept, f"join and keep {requests} requests", 15)
+        super().settle(requests)
+
+
 class Released(Tracecar):
     @staticmethod
     def executable(settings: Settings) -> Path:
@@ -297,6 +345,13 @@ class Released(Tracecar):
     @classmethod
     def version(cls, settings: Settings) -> str:
         return f"{super().version(settings)} at {settings.released.parent.name}"
+
+
+class ReleasedWrapping(Wrapping, Released):
+    """The release keeps no history unless it is told where."""
+
+    def engine_arguments(self) -> list[str]:
+        return ["--data-dir", str(self.folder / "data"), *super().engine_arguments()]
 
 
 def metric_total(metrics: str, name: str) -> float:
@@ -316,5 +371,7 @@ PROXIES: dict[str, type[Proxy]] = {
     "litellm": Litellm,
     "vllm-router": VllmRouter,
     "tracecar": Tracecar,
+    "wrapping": Wrapping,
     "released": Released,
+    "released-wrapping": ReleasedWrapping,
 }

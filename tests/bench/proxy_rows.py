@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import figures
+from proxies import PROXIES, Tracecar
 from results import BenchError, Figure, Results, Sample
 from rig import DIRECT, LoadResult, Rig
 from settings import Settings
@@ -32,7 +33,8 @@ def start_rigs(
     rigs = {}
     for name in names:
         with results.noting_failure(name):
-            rig = Rig(settings, stack, name, flags=flags if name in settings.builds else ())
+            is_tracecar = name != DIRECT and issubclass(PROXIES[name], Tracecar)
+            rig = Rig(settings, stack, name, flags=flags if is_tracecar else ())
             rig.repeat(warm_up, LARGE_CONNECTIONS, WARM_UP_MS)
             rigs[name] = rig
     return rigs
@@ -144,21 +146,23 @@ def large_request(settings: Settings, results: Results, request: str) -> None:
 
 
 def latency(settings: Settings, results: Results) -> None:
-    def one_at_a_time(rig: Rig) -> tuple[LoadResult, LoadResult]:
+    def one_at_a_time(rig: Rig) -> list[LoadResult]:
         # LiteLLM needs longer to serve enough requests for a p99.
         milliseconds = 1000 if rig.name == "litellm" else 150
-        return rig.repeat("small", 1, milliseconds), rig.repeat("short-stream", 1, milliseconds)
+        requests = "small", "short-stream", "400kb-stream"
+        return [rig.repeat(request, 1, milliseconds) for request in requests]
 
     def measure(rig: Rig) -> Sample:
-        whole, streamed = one_at_a_time(rig)
+        whole, short, long = one_at_a_time(rig)
         sample = {figures.LATENCY_P50: whole["latency_p50_us"]}
         if rig.proxy:
-            direct_whole, direct_streamed = one_at_a_time(rigs[DIRECT])
+            direct_whole, direct_short, direct_long = one_at_a_time(rigs[DIRECT])
+            first = "first_body_p50_us"
             sample |= {
                 figures.ADDED_P50: whole["latency_p50_us"] - direct_whole["latency_p50_us"],
                 figures.ADDED_P99: whole["latency_p99_us"] - direct_whole["latency_p99_us"],
-                figures.ADDED_TTFT: streamed["first_body_p50_us"]
-                - direct_streamed["first_body_p50_us"],
+                figures.ADDED_TTFT: short[first] - direct_short[first],
+                figures.ADDED_LONG_TTFT: long[first] - direct_long[first],
             }
         return sample
 

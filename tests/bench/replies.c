@@ -18,11 +18,15 @@
                                  "},\"logprobs\":null,\"finish_reason\":" finish_reason \
                                  ",\"token_ids\":null}]}\n\n"
 
-/* With timings, a tracing proxy has the most to do: five spans for each request. */
-#define TOTALS                                                                                \
-    "\"usage\":{\"prompt_tokens\":96,\"total_tokens\":120,\"completion_tokens\":24,"          \
-    "\"prompt_tokens_details\":{\"cached_tokens\":64}},\"metrics\":{\"queue_time_ms\":0.001," \
-    "\"time_to_first_token_ms\":0.002,\"generation_time_ms\":0.0046,\"mean_itl_ms\":0.0002}}"
+#define USAGE                                                                        \
+    "\"usage\":{\"prompt_tokens\":96,\"total_tokens\":120,\"completion_tokens\":24," \
+    "\"prompt_tokens_details\":{\"cached_tokens\":64}}"
+
+#define HISTOGRAM_LINES 500 /* about as many as vLLM has */
+
+static const char timings[] =
+    ",\"metrics\":{\"queue_time_ms\":0.001,\"time_to_first_token_ms\":0.002,"
+    "\"generation_time_ms\":0.0046,\"mean_itl_ms\":0.0002}";
 
 static const char completion[] =
     ENVELOPE("chat.completion") "\"choices\":[{\"index\":0,\"message\":{\"role\":\"assistant\","
@@ -30,12 +34,12 @@ static const char completion[] =
                                 "payment dashboard: its p99 doubled at noon, when the new fraud "
                                 "check went out.\","
                                 "\"refusal\":null,\"tool_calls\":[]},\"logprobs\":null,\"finish_"
-                                "reason\":\"stop\"}]," TOTALS;
+                                "reason\":\"stop\"}]," USAGE;
 
 static const char first_event[] = EVENT("\"role\":\"assistant\",\"content\":\"Start\"", "null");
 
 static const char last_events[] = EVENT("\"content\":\".\"", "\"stop\"") "data: " ENVELOPE(
-    "chat.completion.chunk") "\"choices\":[]," TOTALS "\n\ndata: [DONE]\n\n";
+    "chat.completion.chunk") "\"choices\":[]," USAGE;
 
 static __attribute__((format(printf, 1, 2))) struct bytes format(const char *pattern, ...)
 {
@@ -65,7 +69,22 @@ struct bytes replies_stamp(void)
     return (struct bytes){chunk, (size_t)length};
 }
 
-void replies_init(struct replies *replies)
+static struct bytes metrics_response(void)
+{
+    char *body;
+    size_t length;
+    FILE *file = open_memstream(&body, &length);
+    const char *labels = "engine=\"0\",model_name=\"bench-8b-instruct\"";
+    fprintf(file, "vllm:num_requests_running{%s} 1.0\n", labels);
+    fprintf(file, "vllm:num_requests_waiting{%s} 0.0\n", labels);
+    fprintf(file, "vllm:kv_cache_usage_perc{%s} 0.1\n", labels);
+    for (int i = 0; i < HISTOGRAM_LINES; i++)
+        fprintf(file, "vllm:request_prefill_time_seconds_bucket{%s,le=\"%d\"} 1.0\n", labels, i);
+    fclose(file);
+    return format(HEAD "content-type: text/plain\r\ncontent-length: %zu\r\n\r\n%s", length, body);
+}
+
+void replies_init(struct replies *replies, bool has_timings)
 {
     static const char *const words[TOKEN_VARIANTS] = {
         " with", " the", " payment", " dashboard", ":\\n\\n", " \\\"", "café", " latency",
@@ -75,10 +94,14 @@ void replies_init(struct replies *replies)
         int length = snprintf(event, sizeof(event), EVENT("\"content\":\"%s\"", "null"), words[i]);
         replies->tokens[i] = format("%x\r\n%s\r\n", (unsigned)length, event);
     }
-    replies->completion = json_response(completion, sizeof(completion) - 1);
+    struct bytes whole = format("%s%s}", completion, has_timings ? timings : "");
+    struct bytes last =
+        format("%s%s}\n\ndata: [DONE]\n\n", last_events, has_timings ? timings : "");
+    replies->completion = json_response(whole.data, whole.length);
+    replies->metrics = metrics_response();
     replies->empty_object = json_response("{}", 2);
     replies->stream_start = format(HEAD "content-type: text/event-stream; charset=utf-8\r\n"
                                         "transfer-encoding: chunked\r\n\r\n%zx\r\n%s\r\n",
                                    sizeof(first_event) - 1, first_event);
-    replies->stream_end = format("%zx\r\n%s\r\n0\r\n\r\n", sizeof(last_events) - 1, last_events);
+    replies->stream_end = format("%zx\r\n%s\r\n0\r\n\r\n", last.length, last.data);
 }

@@ -46,7 +46,8 @@ def note(settings: Settings, title: str) -> str | None:
     if title == figures.CPU:
         return (
             f"Events are about 250 B, {EVENTS_PER_TICK * 1000:,} a second over all streams. "
-            "Traefik and tracecar trace and export every request; the others do not trace."
+            "Traefik and tracecar trace and export every request; the others do not trace. "
+            "`wrapping` is `tracecar -- vllm serve` with its defaults."
         )
     if title == figures.HOLD_UP:
         return (
@@ -115,13 +116,17 @@ def target_table(results: Results) -> Iterator[str]:
         yield table(["tracecar, one worker", "measured", "must reach", "goal"], rows)
 
 
+def released_peer(name: str) -> str:
+    return "released-wrapping" if name == "wrapping" else name.replace("tracecar", "released")
+
+
 def release_table(results: Results) -> Iterator[str]:
     rows = [
         [figure.label, name, median_and_range(ratios)]
         for figure, samples in results.samples.items()
         for name in samples
-        if figure.table != figures.HARNESS and name.startswith("tracecar")
-        if (ratios := results.ratios(figure, name, name.replace("tracecar", "released")))
+        if figure.table != figures.HARNESS and name.startswith(("tracecar", "wrapping"))
+        if (ratios := results.ratios(figure, name, released_peer(name)))
     ]
     if rows:
         yield "### Beside the released build"

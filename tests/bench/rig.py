@@ -1,12 +1,14 @@
 """One proxy between its own engine, sink and load generator."""
 
 import json
+import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.wrapper import descendants_of
 from pinned import Pinned, call
 from proxies import PROXIES, Proxy
 from results import BenchError
@@ -15,7 +17,7 @@ from workloads import request_file
 
 DIRECT = "direct"
 EVENTS_PER_TICK = 20  # the engine ticks every millisecond
-EVENTS_AROUND_TOKENS = 4  # first token, finish reason, usage, [DONE]
+EVENTS_AROUND_TOKENS = 3  # first token, finish reason, [DONE]; a wrapper takes unasked usage out
 
 LoadResult = dict[str, float]
 
@@ -31,6 +33,18 @@ def start_engine(settings: Settings, stack: ExitStack) -> tuple[Pinned, int]:
     command = [settings.program("engine")]
     engine = stack.enter_context(Pinned(command, settings.cores.engine, read_output=True))
     return engine, int(engine.read_line())
+
+
+class WrappedEngine:
+    """The engine that a wrapper has started, moved to cores of its own."""
+
+    def __init__(self, wrapper: Pinned, cores: set[int]):
+        self.tasks = Path(f"/proc/{descendants_of(wrapper.process.pid)[-1]}/task")
+        for task in self.tasks.iterdir():
+            os.sched_setaffinity(int(task.name), cores)
+
+    def cpu_ns(self) -> int:
+        return sum(int(path.read_text().split()[0]) for path in self.tasks.glob("*/schedstat"))
 
 
 class Rig:
@@ -49,15 +63,21 @@ class Rig:
         self.settings = settings
         self.name = name
         self._stack = stack
-        self.engine, self.engine_port = start_engine(settings, stack)
-        self.port = self.engine_port
         self.proxy: Proxy | None = None
-        if name != DIRECT:
-            _, sink_port = start_engine(settings, stack)
-            self.proxy = PROXIES[name](settings, self.engine_port, sink_port)
-            stack.enter_context(self.proxy.start(cores or settings.cores.proxy, flags))
-            self.proxy.wait_until_ready()
-            self.port = self.proxy.port
+        self.engine: Pinned | WrappedEngine
+        self.engine_port = 0
+        if name == DIRECT or not PROXIES[name].starts_engine:
+            self.engine, self.engine_port = start_engine(settings, stack)
+        self.port = self.engine_port
+        if name == DIRECT:
+            return
+        _, sink_port = start_engine(settings, stack)
+        self.proxy = PROXIES[name](settings, self.engine_port, sink_port)
+        stack.enter_context(self.proxy.start(cores or settings.cores.proxy, flags))
+        self.proxy.wait_until_ready()
+        self.port, self.engine_port = self.proxy.port, self.proxy.upstream_port
+        if self.proxy.starts_engine:
+            self.engine = WrappedEngine(self.process, settings.cores.engine)
 
     @property
     def process(self) -> Pinned:

@@ -99,9 +99,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def skip_what_is_unavailable(settings: Settings, only: list[str] | None) -> list[str]:
     """Returns the rows to run."""
-    if "released" in settings.proxies and not settings.released.is_file():
-        print("released: skipped; `make bench` builds it only in a git clone that has its commit\n")
-        settings.proxies.remove("released")
+    for name in "released", "released-wrapping":
+        if name in settings.proxies and not settings.released.is_file():
+            print(f"{name}: skipped; `make bench` builds it only in a clone that has its commit\n")
+            settings.proxies.remove(name)
     if not only and not settings.llama_server.exists():
         print("llama: skipped; `make bench BENCH_FLAGS='--only llama'` installs llama.cpp\n")
         return [name for name in ROWS if name != "llama"]

@@ -33,7 +33,7 @@ class Settings:
 
     @property
     def builds(self) -> list[str]:
-        """The proxies that are builds of tracecar."""
+        """The proxies that are builds of tracecar, in front of an engine that they do not start."""
         return [name for name in ("tracecar", "released") if name in self.proxies]
 
     @property

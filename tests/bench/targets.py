@@ -70,11 +70,20 @@ def evaluate(results: Results) -> list[Target]:
         return statistics.median(ratios) if ratios else None
 
     def relative(
-        figure: Figure, limit: float | None, baseline: str, goal: float | None = None
+        figure: Figure,
+        limit: float | None,
+        baseline: str,
+        goal: float | None = None,
+        name: str = "tracecar",
     ) -> Target:
-        label = figure.label.removesuffix(" (µs)")
+        label = figure.label.removesuffix(" (µs)") + (", wrapping" if name == "wrapping" else "")
         prefix = "CPU: " if figure.table == figures.CPU else ""
-        return Target(prefix + label, limit, f"× {baseline}", ratio(figure, baseline), goal)
+        return Target(prefix + label, limit, f"× {baseline}", ratio(figure, baseline, name), goal)
+
+    def in_both_modes(
+        figure: Figure, limit: float | None, baseline: str, goal: float | None = None
+    ) -> list[Target]:
+        return [relative(figure, limit, baseline, goal, name) for name in ("tracecar", "wrapping")]
 
     def own(figure: Figure) -> float | None:
         return results.median(figure, "tracecar")
@@ -101,19 +110,23 @@ def evaluate(results: Results) -> list[Target]:
     megabytes, _ = summary(figures.SUMMARY_MEMORY)
     tenfold_megabytes = results.median(figures.SUMMARY_MEMORY, summary_rows.TENFOLD)
     return [
-        *(relative(figure, 1.2, "nginx", goal=1) for figure in event.values()),
+        *(t for figure in event.values() for t in in_both_modes(figure, 1.2, "nginx", goal=1)),
         *(relative(figure, 0.8, "traefik") for figure in event.values()),
         Target("flat: ratio to nginx at 9,000 streams ÷ at 100", FLAT_WITHIN, "×", flatness),
         relative(figures.SMALL_CPU, 1, "released"),
-        relative(figures.SMALL_CPU, None, "nginx", goal=1.5),
+        relative(figures.SMALL_CPU, 1.3, "released", name="wrapping"),
+        *in_both_modes(figures.SMALL_CPU, None, "nginx", goal=1.5),
         relative(figures.SMALL_CPU, 0.33, "traefik"),
         relative(figures.BESIDE_CPU, 2.5, "nginx"),
         relative(figures.ADDED_P50, 1.5, "nginx"),
-        relative(figures.ADDED_P99, 3, "nginx", goal=1.5),
-        relative(figures.ADDED_TTFT, 2.2, "nginx", goal=1.5),
+        *in_both_modes(figures.ADDED_P99, 3, "nginx", goal=1.5),
+        *in_both_modes(figures.ADDED_TTFT, 2, "nginx", goal=1.2),
+        *in_both_modes(figures.ADDED_LONG_TTFT, 2, "nginx", goal=1.2),
+        *in_both_modes(figures.AGENT_CPU, 2, "nginx", goal=1.5),
+        *in_both_modes(figures.AGENT_CPU, 1, "traefik"),
         relative(large["100kb"], 2.5, "nginx", goal=1.5),
-        relative(large["1mb"], 2.5, "nginx", goal=1.6),
-        relative(large["1mb"], None, "traefik", goal=1),
+        *in_both_modes(large["1mb"], None, "nginx", goal=1.3),
+        *in_both_modes(large["1mb"], 1, "traefik"),
         Target("CPU: 10 MB request ÷ 1 MB request", 10, "×", growth),
         *(
             Target(figure.label.removesuffix(" (ms)"), 5, " ms", own(figure), goal=1)
@@ -137,6 +150,7 @@ def evaluate(results: Results) -> list[Target]:
             results.median(figures.EXPLAIN_MEMORY, explain_rows.SUBJECT),
         ),
         Target("idle memory", 20, " MB", own(figures.IDLE_MEMORY)),
+        Target("idle memory, wrapping", 20, " MB", results.median(figures.IDLE_MEMORY, "wrapping")),
         Target("CPU: 2,000 requests a second, with a data directory ÷ without", 1.25, "×", keeping),
         Target("requests lost to history", 0, "", lost),
         kept(figures.START_UP, 1, " s"),

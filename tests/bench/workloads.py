@@ -59,8 +59,11 @@ BODIES = {
     "token-ids": lambda: encode(
         {"prompt": random.Random(1).choices(range(150_000), k=1_000_000), "model": MODEL}
     ),
-    "short-stream": lambda: chat_body(max_tokens=2, **STREAMING),
-    "held-stream": lambda: chat_body(max_tokens=4096, **STREAMING),
+    # These leave usage unasked, so a wrapper has to ask for it and take it out again.
+    "short-stream": lambda: chat_body(max_tokens=2, stream=True),
+    "held-stream": lambda: chat_body(max_tokens=4096, stream=True),
+    # The bench engine looks only at a body's beginning.
+    "400kb-stream": lambda: b'{"max_tokens":2,"stream":true,' + chat_body(400_000)[1:],
 }
 
 
