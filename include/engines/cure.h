@@ -33,6 +33,16 @@ struct cure {
     size_t change_count;
 };
 
+/* The limits that the cures of one engine raise, or UNKNOWN. A setting that depends on several of
+ * them must get the same value in each cure, since a user applies the cures together. */
+struct cure_plan {
+    int64_t context_tokens;
+    int64_t slots;
+    int64_t kv_tokens;
+};
+
+#define EMPTY_CURE_PLAN ((struct cure_plan){UNKNOWN, UNKNOWN, UNKNOWN})
+
 /* A trouble, and how the engine was set up when it had it. */
 struct cure_need {
     enum cause cause;
@@ -41,6 +51,7 @@ struct cure_need {
     /* What the traffic needed: tokens of context, of KV cache, in a prefill batch or in an answer;
      * slots; models in memory; or seconds for which to keep one. */
     int64_t wanted;
+    struct cure_plan plan; /* this cure's part included */
     struct engine_limits limits;
     struct text settings; /* as in struct engine_run */
 };

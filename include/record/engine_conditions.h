@@ -14,7 +14,8 @@ struct engine_conditions {
     int64_t running;
     int64_t waiting;
     double kv_usage;
-    int64_t preemptions; /* the increase, of any request's */
+    int64_t preemptions;    /* the increase, of any request's */
+    double queued_kv_usage; /* the least, of the samples in which some ran and some waited */
 
     /* Of the engine's processes, over the `watched_ns` between their first and last reading. */
     int64_t watched_ns;

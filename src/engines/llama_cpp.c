@@ -1,4 +1,6 @@
 /* llama.cpp's server. It reports its timings and counts without being asked. */
+#include <sys/param.h>
+
 #include "engines/command.h"
 
 static const char *find_immovable(const struct command *command)
@@ -127,32 +129,37 @@ static const struct error_sign error_signs[] = {
     {0},
 };
 
-/* The slots divide --ctx-size among them, unless they share it, as they do by default. */
-static void set_context(const struct cure_need *need, struct cure *cure, int64_t tokens,
-                        int64_t slots)
+/* The slots divide --ctx-size among them. By default they share it instead, until --parallel is
+ * given; then it has to hold a context for each only if they have filled it together. */
+static void set_context(const struct cure_need *need, struct cure *cure)
 {
-    if (tokens != UNKNOWN && slots != UNKNOWN)
-        cure_set_number(cure, "--ctx-size", tokens * slots, need->limits.kv_tokens);
+    const struct engine_limits *limits = &need->limits;
+    const struct cure_plan *plan = &need->plan;
+    bool is_shared = limits->kv_tokens != UNKNOWN && limits->kv_tokens == limits->context_tokens;
+    bool holds_one = is_shared && plan->slots == UNKNOWN && plan->kv_tokens == UNKNOWN;
+    int64_t tokens = MAX(plan->context_tokens, limits->context_tokens);
+    int64_t slots = holds_one ? 1 : MAX(plan->slots, limits->slots);
+    if (tokens > 0 && slots > 0 && tokens <= INT64_MAX / slots)
+        cure_set_number(cure, "--ctx-size", tokens * slots, limits->kv_tokens);
 }
 
 static void find_cure(const struct cure_need *need, struct cure *cure)
 {
     const struct engine_limits *limits = &need->limits;
-    bool is_shared = limits->kv_tokens != UNKNOWN && limits->kv_tokens == limits->context_tokens;
     int64_t batch = cure_setting_number(need->settings, "--batch-size,-b,LLAMA_ARG_BATCH");
     switch (need->cause) {
     case CAUSE_CONTEXT_OVERFLOW:
     case CAUSE_CONTEXT_FULL:
         cure_raise_context(cure, NULL, UNKNOWN, UNKNOWN);
-        set_context(need, cure, need->wanted, is_shared ? 1 : limits->slots);
+        set_context(need, cure);
         break;
     case CAUSE_SLOTS_FULL:
         cure_raise_slots(cure, "--parallel", need->wanted, limits->slots);
-        set_context(need, cure, limits->context_tokens, need->wanted);
+        set_context(need, cure);
         break;
     case CAUSE_KV_FULL:
         cure_enlarge_kv(cure, NULL, UNKNOWN, UNKNOWN);
-        set_context(need, cure, limits->context_tokens, limits->slots);
+        set_context(need, cure);
         break;
     case CAUSE_LONG_PREFILL:
         cure_split_prefill(cure, "--batch-size", need->wanted, batch);

@@ -117,21 +117,23 @@ static const struct error_sign error_signs[] = {
 static void find_cure(const struct cure_need *need, struct cure *cure)
 {
     int64_t kv_tokens = cure_setting_number(need->settings, "--max-total-tokens");
+    int64_t new_kv_tokens = need->plan.context_tokens;
+    if (need->plan.kv_tokens != UNKNOWN)
+        new_kv_tokens = MAX(new_kv_tokens, MAX(need->plan.kv_tokens, 2 * kv_tokens));
     switch (need->cause) {
     case CAUSE_CONTEXT_OVERFLOW:
     case CAUSE_CONTEXT_FULL:
         cure_raise_context(cure, "--context-length", need->wanted, need->limits.context_tokens);
         /* A request must also fit the KV cache. */
         if (kv_tokens != UNKNOWN && kv_tokens < need->wanted)
-            cure_set_number(cure, "--max-total-tokens", need->wanted, kv_tokens);
+            cure_set_number(cure, "--max-total-tokens", new_kv_tokens, kv_tokens);
         break;
     case CAUSE_SLOTS_FULL:
         cure_raise_slots(cure, "--max-running-requests", need->wanted, need->limits.slots);
         break;
     case CAUSE_KV_FULL:
         if (kv_tokens != UNKNOWN)
-            cure_enlarge_kv(cure, "--max-total-tokens", MAX(need->wanted, 2 * kv_tokens),
-                            kv_tokens);
+            cure_enlarge_kv(cure, "--max-total-tokens", new_kv_tokens, kv_tokens);
         else
             cure_quantize_kv(cure, need, "fp8_e5m2");
         break;

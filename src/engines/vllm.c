@@ -1,5 +1,6 @@
 /* vLLM, with its Python or its Rust front end. */
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/json_edit.h"
 #include "engines/command.h"
@@ -103,22 +104,32 @@ static const struct error_sign error_signs[] = {
     {0},
 };
 
-/* Where a setting fixes the cache's size, it grows by the share that was lacking. */
-static void cure_kv(const struct cure_need *need, struct cure *cure)
+/* Where a setting fixes the cache's size, it grows by the share that was lacking, with some to
+ * spare for the block that vLLM reserves. */
+static void enlarge_fixed_cache(const struct cure_need *need, struct cure *cure)
 {
     static const char *const sizes[] = {"--num-gpu-blocks-override", "--kv-cache-memory-bytes",
                                         "VLLM_CPU_KVCACHE_SPACE"};
-    double factor = need->limits.kv_tokens > 0
-                        ? ceil((double)need->wanted / (double)need->limits.kv_tokens)
-                        : 0;
+    int64_t tokens = MAX(need->plan.kv_tokens, need->plan.context_tokens);
+    int64_t factor = need->limits.kv_tokens > 0 ? tokens / need->limits.kv_tokens + 1 : 0;
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++) {
         int64_t size = cure_setting_number(need->settings, sizes[i]);
         if (size != UNKNOWN) {
-            cure_enlarge_kv(cure, sizes[i], size * (int64_t)fmin(fmax(factor, 2), 64), size);
+            cure_set_number(cure, sizes[i], size * MIN(MAX(factor, 2), 1024), size);
             return;
         }
     }
-    cure_quantize_kv(cure, need, "fp8");
+}
+
+static void cure_kv(const struct cure_need *need, struct cure *cure)
+{
+    struct cure enlarged;
+    cure_enlarge_kv(&enlarged, NULL, UNKNOWN, UNKNOWN);
+    enlarge_fixed_cache(need, &enlarged);
+    if (enlarged.change_count)
+        *cure = enlarged;
+    else
+        cure_quantize_kv(cure, need, "fp8");
 }
 
 static void find_cure(const struct cure_need *need, struct cure *cure)
@@ -128,6 +139,9 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
     case CAUSE_CONTEXT_OVERFLOW:
     case CAUSE_CONTEXT_FULL:
         cure_raise_context(cure, "--max-model-len", need->wanted, need->limits.context_tokens);
+        /* It does not start unless the KV cache holds a whole context. */
+        if (need->limits.kv_tokens > 0 && need->limits.kv_tokens <= need->wanted)
+            enlarge_fixed_cache(need, cure);
         break;
     case CAUSE_SLOTS_FULL:
         cure_raise_slots(cure, "--max-num-seqs", need->wanted, need->limits.slots);

@@ -37,6 +37,8 @@ static void note_load(const struct engine_load *load, struct engine_conditions *
     if (load->waiting > conditions->waiting)
         conditions->waiting = load->waiting;
     conditions->kv_usage = fmax(conditions->kv_usage, load->kv_usage);
+    if (load->running > 0 && load->waiting > 0)
+        conditions->queued_kv_usage = fmin(conditions->queued_kv_usage, load->kv_usage);
 }
 
 /* The samples that bound a counter's increase: the last in the range, and the first in it or else

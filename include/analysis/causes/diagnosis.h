@@ -18,6 +18,7 @@ enum harmed {
 
 enum {
     VARIANT_OWN_SLOTS = 1,  /* of slots_full: the limit was --engine-slots */
+    VARIANT_CPU_QUOTA = 1,  /* of cpu_starved: its cgroup was throttled */
     VARIANT_MISSED_SLO = 1, /* of unexplained */
 };
 
@@ -49,6 +50,10 @@ void diagnose(struct troubles *troubles, const struct summary_row *row,
 
 /* What the traffic needed, as in struct cure_need. */
 int64_t trouble_wanted(const struct trouble *trouble, const struct summary_row *row);
-/* `wanted` is the most that any request with the trouble needed. `run` may be NULL. */
+/* Raises the limit of the engine that the trouble was at, if any, to `wanted`. */
+void trouble_add_to_plan(struct cure_plan *plan, const struct trouble *trouble, int64_t wanted);
+/* `wanted` is the most that any request with the trouble needed. `plan` has the troubles whose
+ * cures are shown with this one. `run` may be NULL. */
 void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
-                       const struct summary_row *row, int64_t wanted, const struct engine_run *run);
+                       const struct summary_row *row, int64_t wanted, const struct cure_plan *plan,
+                       const struct engine_run *run);

@@ -23,6 +23,7 @@ enum symptom_flag {
     SYMPTOM_MODEL_PRESENT = 1 << 12, /* in memory, when the request reached the engine */
     SYMPTOM_MODEL_ABSENT = 1 << 13,
     SYMPTOM_SLOTS_FULL = 1 << 14, /* the engine's samples show that its slots were the limit */
+    SYMPTOM_THROTTLED = 1 << 15,  /* the engine's cgroup used up its CPU quota in most periods */
 };
 
 /* The same, so a figure is only ever added at the end. Starts are from the request's arrival. */

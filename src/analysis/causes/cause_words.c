@@ -31,6 +31,8 @@ const char *trouble_statement(const struct trouble *trouble)
     };
     if (trouble->cause == CAUSE_UNEXPLAINED && trouble->variant == VARIANT_MISSED_SLO)
         return "The SLO was missed, and nothing shows why.";
+    if (trouble->cause == CAUSE_CPU_STARVED && trouble->variant == VARIANT_CPU_QUOTA)
+        return "The engine was held back by its CPU quota.";
     return trouble->cause == CAUSE_MODEL_LOAD ? reloads[trouble->variant]
                                               : statements[trouble->cause];
 }
@@ -74,7 +76,8 @@ static void write_kv(struct buf *out, const double *of)
         buf_printf(out, "The engine's count of preemptions rose by %s during one request.",
                    count(of[SYMPTOM_PREEMPTIONS]).text);
     else if (of[SYMPTOM_KV_USAGE] > 0)
-        buf_printf(out, "It was %.0f%% used while requests waited.", 100 * of[SYMPTOM_KV_USAGE]);
+        buf_printf(out, "It was %.0f%% used, and a request that did not fit had to wait.",
+                   100 * of[SYMPTOM_KV_USAGE]);
 }
 
 static void write_runaway(struct buf *out, const struct trouble *trouble, const double *of)

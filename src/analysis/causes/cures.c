@@ -40,6 +40,33 @@ int64_t trouble_wanted(const struct trouble *trouble, const struct summary_row *
     }
 }
 
+/* NULL if its cure raises none. */
+static int64_t *planned_limit(struct cure_plan *plan, const struct trouble *trouble)
+{
+    switch (trouble->cause) {
+    case CAUSE_CONTEXT_TRUNCATED:
+    case CAUSE_CONTEXT_OVERFLOW:
+    case CAUSE_CONTEXT_FULL:
+        return &plan->context_tokens;
+    case CAUSE_SLOTS_FULL:
+        return trouble->variant == VARIANT_OWN_SLOTS ? NULL : &plan->slots;
+    case CAUSE_KV_FULL:
+        return &plan->kv_tokens;
+    default:
+        return NULL;
+    }
+}
+
+void trouble_add_to_plan(struct cure_plan *plan, const struct trouble *trouble, int64_t wanted)
+{
+    int64_t *limit = planned_limit(plan, trouble);
+    /* A request that failed for lack of KV cache may have no counts. */
+    if (trouble->cause == CAUSE_KV_FULL && wanted == UNKNOWN)
+        wanted = 0;
+    if (limit && wanted > *limit)
+        *limit = wanted;
+}
+
 static void advise_on_exit(struct cure *cure, const struct summary_row *row,
                            const struct engine_run *run)
 {
@@ -94,10 +121,12 @@ static void advise(struct cure *cure, const struct trouble *trouble, const struc
                    NULL);
         break;
     case CAUSE_CPU_STARVED:
-        cure_begin(
-            cure, CURE_IN_HOST,
-            "Give the engine CPUs of its own or a higher quota, and no more threads than that.",
-            NULL);
+        cure_begin(cure, CURE_IN_HOST,
+                   trouble->variant == VARIANT_CPU_QUOTA
+                       ? "Raise the CPU limit of its container or service, or run no more threads "
+                         "than that limit."
+                       : "Give the engine CPUs of its own, and no more threads than that.",
+                   NULL);
         break;
     case CAUSE_CACHE_MISS:
         if (need->limits.prefix_caching == TRISTATE_FALSE)
@@ -127,15 +156,20 @@ static struct engine_limits limits_of(const struct summary_row *row, const struc
 }
 
 void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
-                       const struct summary_row *row, int64_t wanted, const struct engine_run *run)
+                       const struct summary_row *row, int64_t wanted, const struct cure_plan *plan,
+                       const struct engine_run *run)
 {
     const struct engine *engine = engine_named(row->symptoms.engine);
     struct cure_need need = {.cause = trouble->cause,
                              .reload_reason = (enum reload_reason)trouble->variant,
                              .is_set_by_client = trouble->is_set_by_client,
                              .wanted = wanted,
+                             .plan = *plan,
                              .limits = limits_of(row, run),
                              .settings = run ? run->settings : NO_TEXT};
+    const int64_t *planned = planned_limit(&need.plan, trouble);
+    if (planned)
+        need.wanted = *planned;
     *cure = (struct cure){0};
     if (trouble->cause == CAUSE_ENGINE_EXITED) {
         advise_on_exit(cure, row, run);

@@ -297,9 +297,11 @@ static bool examine_silence(struct examination *exam)
 static void examine_host(struct examination *exam)
 {
     double share = exam->of[SYMPTOM_STARVED_SHARE];
-    if (share > 0 && add_delay(exam, (struct trouble){.cause = CAUSE_CPU_STARVED,
-                                                      .harmed = HARMED_ANY,
-                                                      .seconds = share * exam->left_s}))
+    struct trouble starved = {.cause = CAUSE_CPU_STARVED,
+                              .harmed = HARMED_ANY,
+                              .seconds = share * exam->left_s,
+                              .variant = exam->flags & SYMPTOM_THROTTLED ? VARIANT_CPU_QUOTA : 0};
+    if (share > 0 && add_delay(exam, starved))
         exam->scale = 1 - share;
     if (exam->of[SYMPTOM_GPU_SHARE] > 0)
         add_trouble(exam, (struct trouble){

@@ -52,12 +52,15 @@ void explain_causes(struct inquiry *inquiry, const struct troubles *troubles,
 {
     const struct summary_row *row = &inquiry->explanation->row;
     const struct engine_run *run = survey ? survey_run(survey, row->symptoms.run_id) : NULL;
+    struct cure_plan plan = EMPTY_CURE_PLAN;
+    for (size_t i = 0; i < troubles->count; i++)
+        trouble_add_to_plan(&plan, &troubles->all[i], trouble_wanted(&troubles->all[i], row));
     for (size_t i = 0; i < troubles->count; i++) {
         const struct trouble *trouble = &troubles->all[i];
         struct finding *finding = find_place(inquiry, trouble);
         finding->trouble = *trouble;
         finding->row = row;
         finding->run = run;
-        trouble_find_cure(&finding->cure, trouble, row, trouble_wanted(trouble, row), run);
+        trouble_find_cure(&finding->cure, trouble, row, trouble_wanted(trouble, row), &plan, run);
     }
 }

@@ -88,17 +88,34 @@ static double estimate_needed_tokens(const struct record *record, enum cause har
     return (record->refused_tokens > 0 ? (double)record->refused_tokens : by_size) + answer;
 }
 
-/* A cache that is nearly full is no trouble until requests wait though there are free slots. */
-static bool was_kv_full(const struct engine_conditions *conditions)
+/* A large request also waits at a cache that is far from full, for as long as it does not fit. */
+static bool lacked_kv_room(const struct record *record)
 {
+    const struct engine_conditions *conditions = record->conditions;
+    const struct token_counts *tokens = &record->tokens;
+    int64_t cached = conditions->limits.prefix_caching == TRISTATE_FALSE ? 0 : tokens->cached;
+    if (conditions->limits.kv_tokens <= 0 || tokens->input < 0 || cached < 0)
+        return false;
+    double room = (1 - conditions->queued_kv_usage) * (double)conditions->limits.kv_tokens;
+    return (double)tokens->input - (double)cached + fmax((double)tokens->output, 0) > room;
+}
+
+static bool was_kv_full(const struct record *record)
+{
+    const struct engine_conditions *conditions = record->conditions;
+    if (conditions->preemptions > 0)
+        return true;
     bool has_free_slots =
         conditions->limits.slots == UNKNOWN || conditions->running < conditions->limits.slots;
-    return conditions->preemptions > 0 ||
-           (conditions->kv_usage >= full_kv_usage && conditions->waiting > 0 && has_free_slots);
+    /* A cache that is nearly full is no trouble until requests wait though there are free slots. */
+    if (conditions->waiting <= 0 || !has_free_slots)
+        return false;
+    return conditions->kv_usage >= full_kv_usage || lacked_kv_room(record);
 }
 
 /* The share of the time that the engine's threads wanted a CPU and had none. Threads that want it
- * only now and then say nothing about the work, so the wait must also be long in itself. */
+ * only now and then say nothing about the work, so the wait must also be long in itself. The
+ * kernel counts the time for which a CPU quota holds them back as such a wait. */
 static double starved_share(const struct engine_conditions *conditions)
 {
     double wait = (double)conditions->cpu_wait_ns, used = (double)conditions->cpu_ns;
@@ -108,8 +125,9 @@ static double starved_share(const struct engine_conditions *conditions)
     return share >= min_starved_share ? share : NAN;
 }
 
-static void read_conditions(struct symptoms *symptoms, const struct engine_conditions *conditions)
+static void read_conditions(struct symptoms *symptoms, const struct record *record)
 {
+    const struct engine_conditions *conditions = record->conditions;
     double *of = symptoms->of;
     of[SYMPTOM_SLOTS] = count_or_nan(conditions->limits.slots);
     of[SYMPTOM_KV_TOKENS] = count_or_nan(conditions->limits.kv_tokens);
@@ -126,12 +144,14 @@ static void read_conditions(struct symptoms *symptoms, const struct engine_condi
         symptoms->flags |= SYMPTOM_MODEL_PRESENT;
     if (conditions->model_was_loaded == TRISTATE_FALSE)
         symptoms->flags |= SYMPTOM_MODEL_ABSENT;
+    if (conditions->throttled_share > 0.5)
+        symptoms->flags |= SYMPTOM_THROTTLED;
     if (conditions->oom_kills > 0)
         symptoms->flags |= SYMPTOM_OOM_KILL;
     if (conditions->limits.slots > 0 && conditions->running >= conditions->limits.slots &&
         conditions->waiting > 0)
         symptoms->flags |= SYMPTOM_SLOTS_FULL;
-    if (was_kv_full(conditions)) {
+    if (was_kv_full(record)) {
         symptoms->flags |= SYMPTOM_KV_FULL;
         of[SYMPTOM_KV_USAGE] = conditions->kv_usage;
         of[SYMPTOM_PREEMPTIONS] = count_or_nan(conditions->preemptions);
@@ -208,7 +228,7 @@ void symptoms_of_record(struct symptoms *symptoms, const struct record *record)
     }
     if (!record->conditions)
         return;
-    read_conditions(symptoms, record->conditions);
+    read_conditions(symptoms, record);
     /* The readings around a short request are mostly about other times. */
     if (record->end_ns - record->arrival_ns >= record->conditions->watched_ns / 2)
         of[SYMPTOM_STARVED_SHARE] = starved_share(record->conditions);

@@ -126,13 +126,24 @@ void report_list_gaps(struct buf *out, const struct report *report, bool with_mi
                    phrase_counted(gaps->untimed_loads, "request").text);
 }
 
+static int64_t wanted_by(const struct report_entry *entry)
+{
+    if (entry->latest.trouble.cause != CAUSE_SLOTS_FULL)
+        return entry->wanted;
+    /* The request that brought the load to its peak may have overtaken those that queued. */
+    return (int64_t)fmin(fmax((double)entry->wanted, entry->engine->peak_concurrency), INT32_MAX);
+}
+
 void report_find_cure(struct cure *cure, const struct report *report,
                       const struct report_entry *entry)
 {
+    struct cure_plan plan = EMPTY_CURE_PLAN;
+    for (size_t i = 0; i < report->entry_count; i++) {
+        const struct report_entry *other = &report->entries[i];
+        if (other->engine == entry->engine)
+            trouble_add_to_plan(&plan, &other->latest.trouble, wanted_by(other));
+    }
     const struct report_case *latest = &entry->latest;
-    int64_t wanted = entry->wanted;
-    /* The request that brought the load to its peak may have overtaken those that queued. */
-    if (latest->trouble.cause == CAUSE_SLOTS_FULL)
-        wanted = (int64_t)fmin(fmax((double)wanted, entry->engine->peak_concurrency), INT32_MAX);
-    trouble_find_cure(cure, &latest->trouble, &latest->row, wanted, run_of(report, latest));
+    trouble_find_cure(cure, &latest->trouble, &latest->row, wanted_by(entry), &plan,
+                      run_of(report, latest));
 }

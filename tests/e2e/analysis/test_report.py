@@ -191,6 +191,55 @@ def test_report_and_explanation_agree_on_cause_and_cure(it, cause, cure):
     assert explanation["headline"].endswith(reported["text"].partition(". ")[0] + ".")
 
 
+@pytest.mark.parametrize(
+    ("engine", "kv_tokens", "expected"),
+    [
+        ("llama.cpp", 1024, {"--ctx-size": "12288", "--parallel": "3"}),
+        ("llama.cpp", 512, {"--ctx-size": "12288", "--parallel": "3"}),
+        ("vLLM", 9000, {"--max-model-len": "4096", "--max-num-seqs": "3"}),
+        ("SGLang", 9000, {"--context-length": "4096", "--max-running-requests": "3"}),
+    ],
+)
+def test_cures_agree_on_a_setting_that_they_share(engine, kv_tokens, expected):
+    """The slots of llama.cpp divide a context of 1,024 tokens, or share one of 512."""
+    state = {"slots": 2, "kv_tokens": kv_tokens}
+    same = {"engine": engine, "context_tokens": 512, "state": state}
+    refused = failed("refused", 0, "400", OVERFLOW, detail={"refused_tokens": 3000}, **same)
+    cut = row("cut", 9, *WORK, finish_reason="length", input_length=462, **same)
+    found = report(refused, cut, row("it", 20, ("queue", 3), *WORK, concurrency=3, **same))
+    assert len(found["causes"]) == 3
+    values = {change[:2] for each in found["causes"] for change in changes(each["cure"])}
+    assert values == set(expected.items())
+
+
+@pytest.mark.parametrize(
+    ("state", "tokens", "expected"),
+    [
+        ({}, {}, ["kv_full"]),
+        ({}, {"input_length": 300}, []),
+        ({}, {"cached_tokens": 400}, []),
+        ({}, {"cached_tokens": None}, []),
+        ({"queued_kv_usage": 0.1}, {}, []),
+        ({"slots": 1}, {}, ["slots_full"]),
+    ],
+)
+def test_request_that_does_not_fit_waits_at_a_half_empty_kv_cache(state, tokens, expected):
+    load = {"running": 1, "waiting": 1, "kv_usage": 0.6, "queued_kv_usage": 0.55}
+    state = {"slots": 8, "kv_tokens": 1000} | load | state
+    tokens = {"input_length": 500, "cached_tokens": 0} | tokens
+    assert (
+        causes(row("it", 0, ("queue", 3), *WORK, concurrency=2, state=state, **tokens)) == expected
+    )
+
+
+@pytest.mark.parametrize(("throttled", "words"), [(0.9, "CPU limit"), (0.1, "CPUs of its own")])
+def test_cpu_quota_is_told_from_a_busy_host(throttled, words):
+    state = {"watched_s": 1, "cpu_s": 0.4, "cpu_wait_s": 0.6, "throttled_share": throttled}
+    (found,) = report(row("it", 0, *WORK, state=state))["causes"]
+    assert (found["cause"], words in found["cure"]["text"]) == ("cpu_starved", True)
+    assert causes(row("it", 0, *WORK, state=state | {"cpu_wait_s": 0.02})) == []
+
+
 def test_frozen_requests_are_not_blamed_on_each_other():
     hung = {"hung_s": 20}
     ending = {"outcome": "cancelled", "error": "cancelled", "phase": "decode"}
