@@ -44,6 +44,7 @@ bool monitor_choose_question(struct monitor *monitor, struct monitor_watch *watc
         return false;
     struct needs needs = {
         .is_busy = watch->is_busy,
+        .is_shared = watch->view_count > 1,
         .is_down = known->down_since_ns != 0,
         .may_recheck = watch->is_busy || is_newly_doubted(known, now_ns),
         .wants_models = monitor_wants_models(monitor),

@@ -4,9 +4,11 @@
 
 enum {
     SERVICE_UNAVAILABLE = 503,
-    /* Samples add no more lines to a terminal than the requests do, and one in ten seconds. */
+    /* Samples add no more lines to a terminal than the requests do, and one every few seconds.
+     * Only several requests can be in each other's way, so that is when samples matter most. */
     MAX_SPARE_LINES = 10,
     SECONDS_FOR_A_LINE = 10,
+    SHARED_SECONDS_FOR_A_LINE = 2,
     /* An answer costs the engine time in proportion to its size, so large ones are asked less
      * often. */
     BYTES_FOR_A_SECOND = 64 * KIB,
@@ -49,9 +51,10 @@ void schedule_note_request(struct schedule *schedule, bool was_served)
         schedule->spare_lines++;
 }
 
-static bool take_line(struct schedule *schedule, int64_t now_ns)
+static bool take_line(struct schedule *schedule, struct needs needs, int64_t now_ns)
 {
-    double earned = seconds_of(now_ns - schedule->refilled_ns) / SECONDS_FOR_A_LINE;
+    double earned = seconds_of(now_ns - schedule->refilled_ns) /
+                    (needs.is_shared ? SHARED_SECONDS_FOR_A_LINE : SECONDS_FOR_A_LINE);
     schedule->spare_lines = fmin(schedule->spare_lines + earned, MAX_SPARE_LINES);
     schedule->refilled_ns = now_ns;
     if (schedule->spare_lines < 1)
@@ -60,13 +63,14 @@ static bool take_line(struct schedule *schedule, int64_t now_ns)
     return true;
 }
 
-static struct engine_question next_load(struct schedule *schedule, int64_t now_ns)
+static struct engine_question next_load(struct schedule *schedule, struct needs needs,
+                                        int64_t now_ns)
 {
     for (size_t tried = 0; tried < MAX_LOAD_ROUTES; tried++) {
         size_t next = (schedule->next_load + tried) % MAX_LOAD_ROUTES;
         if (!schedule->offers_load[next])
             continue;
-        if (schedule->is_logged && !take_line(schedule, now_ns))
+        if (schedule->is_logged && !take_line(schedule, needs, now_ns))
             break;
         schedule->next_load = next + 1;
         return (struct engine_question){TOPIC_LOAD, &schedule->routes->load[next]};
@@ -88,7 +92,7 @@ static struct engine_question choose(struct schedule *schedule, struct needs nee
     if (schedule->wants_recheck && needs.may_recheck)
         return (struct engine_question){TOPIC_RECHECK, &routes->limits[0]};
     if (needs.is_busy && now_ns >= schedule->load_after_ns)
-        return next_load(schedule, now_ns);
+        return next_load(schedule, needs, now_ns);
     return (struct engine_question){TOPIC_NONE, NULL};
 }
 
@@ -101,7 +105,7 @@ struct engine_question schedule_next(struct schedule *schedule, struct needs nee
         schedule->asked_ns = now_ns;
     /* It is asked in any case, but in place of a sample. */
     if (question.topic == TOPIC_RECHECK)
-        take_line(schedule, now_ns);
+        take_line(schedule, needs, now_ns);
     return question;
 }
 

@@ -45,6 +45,7 @@ struct schedule {
 /* What the monitor needs at the moment. */
 struct needs {
     bool is_busy;
+    bool is_shared; /* by several requests */
     bool may_recheck;
     bool is_down;
     bool wants_models;

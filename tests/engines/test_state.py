@@ -16,7 +16,6 @@ from pathlib import Path
 
 import pytest
 from engines import launch
-from engines.calls import post
 from engines.launch import MODEL, Engine
 from harness.ports import reserve_port
 from harness.servers import Collector
@@ -282,17 +281,8 @@ def test_long_work_stays_serving_and_is_asked_little(scene, call):
 def test_samples_agree_with_the_engines_metrics(scene):
     """Two requests outgrow the cache together, while a third waits for a slot."""
     since, own = time.time(), []
-
-    def watch():
-        own.append(scene.own_figures())
-        # An engine that logs the questions is sampled once for each request, so it gets more.
-        if not scene.is_wrapped:
-            refused = scene.sidecar.request(*post("/v1/completions", {"max_tokens": "many"}))
-            assert refused.whole_response().status == 400
-            refused.close()
-
     calls = (1990, 110, True), (1950, 110, True), (60, 4, True)
-    statuses = scene.statuses_during(*calls, also=watch)
+    statuses = scene.statuses_during(*calls, also=lambda: own.append(scene.own_figures()))
     assert {status["state"] for status in statuses} == {"serving"}
     records = [record["detail"]["engine_state"] for record in scene.latest_records(3)]
     periods = scene.sidecar.api(f"/api/series?every=1h&since={since:.3f}")["series"]

@@ -327,6 +327,8 @@ TEST(an_idle_engine_is_asked_nothing_and_a_busy_one_once_a_second)
     assert_int_equal(count_questions("vLLM", busy, true), 99);
     assert_int_equal(count_questions("llama.cpp", busy, false), 50);
     assert_in_range(count_questions("vLLM", busy, false), 19, 20);
+    const struct needs shared = {.is_busy = true, .is_shared = true};
+    assert_in_range(count_questions("vLLM", shared, false), 58, 60);
 }
 
 TEST(a_large_answer_is_asked_for_less_often)
