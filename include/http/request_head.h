@@ -52,6 +52,8 @@ struct text request_head_origin_form(struct text target);
 /* The path as an engine's router takes it: decoded, without a fragment, and without the line feed
  * that Python's patterns let pass at the end. It may be put in `room`. */
 struct text request_head_routed_path(struct text target, struct buf *room);
+/* Whether that path is `path`, under any prefix. */
+bool request_head_routes_to(struct text target, const char *path);
 
 enum host_policy {
     HOST_REPLACED,

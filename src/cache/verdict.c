@@ -1,6 +1,7 @@
 #include "cache/verdict.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 enum {
     /* Engines reuse whole blocks, and a template ends a prompt with a few tokens of its own. */
@@ -14,17 +15,12 @@ enum {
     LARGE_SHORTFALL_TOKENS = 4096,
 };
 
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* The shortfall that rounding to blocks can explain. A cached count that is a multiple of a large
  * power of two may have been rounded down to blocks of that size. */
 static int64_t rounding_tokens(int64_t cached)
 {
     int64_t lowest_bit = cached & -cached;
-    int64_t block = smaller(lowest_bit, MAX_BLOCK_TOKENS);
+    int64_t block = MIN(lowest_bit, MAX_BLOCK_TOKENS);
     return TEMPLATE_TOKENS + (block > USUAL_BLOCK_TOKENS ? block : USUAL_BLOCK_TOKENS);
 }
 
@@ -51,7 +47,7 @@ static int64_t shared_tokens(const struct predecessor *predecessor, int64_t inpu
     int64_t by_earlier = share_of(predecessor->input_tokens, bytes, diff->overlap.earlier_bytes);
     /* The prompt that is more nearly all shared gives the better estimate. */
     int64_t estimate = diff->overlap.earlier_bytes <= diff->bytes ? by_earlier : by_this;
-    return smaller(estimate, smaller(input, predecessor->input_tokens));
+    return MIN(estimate, MIN(input, predecessor->input_tokens));
 }
 
 static enum miss_reason check_against_counts(const struct predecessor *predecessor,
@@ -71,7 +67,7 @@ static enum miss_reason check_against_counts(const struct predecessor *predecess
     /* Without the earlier count, `reusable` is only a guess from the bytes. */
     bool is_large = predecessor->input_tokens == UNKNOWN
                         ? tokens->cached < reusable / 4
-                        : shortfall > smaller(reusable / 4, LARGE_SHORTFALL_TOKENS);
+                        : shortfall > MIN(reusable / 4, LARGE_SHORTFALL_TOKENS);
     if (!is_large || !(diff->overlap.extends || diff->overlap.shortens))
         return MISS_NONE;
     return diff->settings_changed ? MISS_UNKNOWN : MISS_NOT_REUSED;
@@ -93,7 +89,7 @@ void cache_verdict_settle(struct record *record, const struct predecessor *prede
     if (has_counts) {
         int64_t ceiling = predecessor->input_tokens == UNKNOWN
                               ? tokens->input
-                              : smaller(tokens->input, predecessor->input_tokens);
+                              : MIN(tokens->input, predecessor->input_tokens);
         miss->missed_tokens = miss->reason == MISS_NONE ? 0 : ceiling - tokens->cached;
     }
     if (miss->reason == MISS_NONE || miss->reason == MISS_NOT_REUSED)

@@ -48,14 +48,10 @@ static bool is_refused(const char *name, struct text query)
 
 bool pinned_query_applies(const struct pinned_query *pinned, struct text target)
 {
-    if (!pinned->path)
+    if (!pinned->path || !request_head_routes_to(target, pinned->path))
         return false;
-    struct buf decoded = BUF(MAX_HEAD_BYTES);
-    bool is_route =
-        text_ends_with(request_head_routed_path(target, &decoded), text_of(pinned->path));
-    buf_fini(&decoded);
     text_split(&target, '?');
-    return is_route && !is_refused(pinned->name, target);
+    return !is_refused(pinned->name, target);
 }
 
 void pinned_query_write(const struct pinned_query *pinned, struct text target, struct buf *out)

@@ -6,10 +6,6 @@
 bool replaced_route_applies(const struct replaced_route *route, struct text method,
                             struct text target)
 {
-    if (!route->path || !(text_is(method, "GET") || text_is(method, "POST")))
-        return false;
-    struct buf decoded = BUF(MAX_HEAD_BYTES);
-    bool applies = text_ends_with(request_head_routed_path(target, &decoded), text_of(route->path));
-    buf_fini(&decoded);
-    return applies;
+    bool has_its_method = text_is(method, "GET") || text_is(method, "POST");
+    return route->path && has_its_method && request_head_routes_to(target, route->path);
 }

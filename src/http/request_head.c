@@ -135,6 +135,14 @@ struct text request_head_routed_path(struct text target, struct buf *room)
     return path;
 }
 
+bool request_head_routes_to(struct text target, const char *path)
+{
+    struct buf decoded = BUF(MAX_HEAD_BYTES);
+    bool is_route = text_ends_with(request_head_routed_path(target, &decoded), text_of(path));
+    buf_fini(&decoded);
+    return is_route;
+}
+
 static bool is_replaced(struct text name, struct request_forwarding how)
 {
     /* Expect has been answered here. */

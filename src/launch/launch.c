@@ -8,10 +8,13 @@
 #include "io/log.h"
 #include "plan.h"
 #include "probe.h"
-#include "readiness.h"
 #include "reporting.h"
+#include "state/asker.h"
 
 static const int64_t readiness_poll_ns = 25 * MILLISECOND_NS;
+static const int64_t readiness_timeout_ns = 30 * SECOND_NS;
+/* An engine logs each 503 that it answers while it loads, so it is asked less often then. */
+static const int64_t pause_after_answer_ns = 250 * MILLISECOND_NS;
 /* Time for the engine to send two batches of spans. Some engines do not flush as they stop. */
 static const int64_t last_spans_ns = SECOND_NS;
 
@@ -155,13 +158,26 @@ struct engine_start launch_describe(struct launch *launch)
 bool launch_await_answer(struct launch *launch, const struct upstream_config *upstream,
                          const struct waiter *waiter)
 {
-    struct readiness *readiness = readiness_new(upstream, launch->command.engine->ready_path);
-    if (!readiness)
+    const long still_loading = 503;
+    struct asker *asker = asker_new(upstream, readiness_timeout_ns);
+    if (!asker)
         abort();
+    bool is_asking = false;
+    int64_t next_ns = 0;
     while (!launch->has_answered && waiter->wait(waiter->context, readiness_poll_ns) &&
-           !child_has_ended(&launch->child))
-        launch->has_answered = readiness_poll(readiness);
-    readiness_free(readiness);
+           !child_has_ended(&launch->child)) {
+        struct asker_answer answer;
+        if (!is_asking && clock_now_ns() >= next_ns)
+            is_asking = asker_begin(asker, launch->command.engine->ready_path, NULL);
+        if (!is_asking || !asker_wait(asker, 0, &answer))
+            continue;
+        is_asking = false;
+        if (answer.status)
+            next_ns = clock_now_ns() + pause_after_answer_ns;
+        /* A 401 or a 404 shows as well as a 200 that it is serving. */
+        launch->has_answered = answer.status && answer.status != still_loading;
+    }
+    asker_free(asker);
     /* The refused flag may be one of ours, after a change that the probe could not see. */
     if (!launch->child.keeper && launch->child.status == EXIT_WRONG_USAGE)
         probe_forget_help(&launch->installation);

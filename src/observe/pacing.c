@@ -1,5 +1,7 @@
 #include "pacing.h"
 
+#include <sys/param.h>
+
 enum {
     TYPICAL_TOKEN_BYTES = 4,
     LONG_TOKEN_BYTES = 32,
@@ -13,16 +15,6 @@ static const int64_t flush_pace_ns = MILLISECOND_NS / 4;
 /* Some servers send an opening event as soon as they have the request. One that comes this early
  * does not show that generation has begun. */
 static const int64_t acknowledgement_ns = 20 * MILLISECOND_NS;
-
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 void pacing_note_opening(struct pacing *pacing, const struct record *record, int64_t now_ns)
 {
@@ -41,7 +33,7 @@ void pacing_note_output(struct pacing *pacing, const struct record *record, int6
         return;
     pacing->burst_events = pacing->events;
     pacing->burst_bytes = pacing->bytes;
-    pacing->burst_tokens = larger(tokens, 0);
+    pacing->burst_tokens = MAX(tokens, 0);
 }
 
 /* Estimates how long the burst's `early` tokens took to generate, from the pace of the `later`
@@ -63,8 +55,8 @@ static int64_t lag_without_count_ns(const struct pacing *pacing, const struct re
     int64_t early = pacing->burst_events;
     int64_t later = pacing->events - early;
     if (pacing->burst_bytes > LONG_TOKEN_BYTES) {
-        early = larger(early, pacing->burst_bytes / TYPICAL_TOKEN_BYTES);
-        later = larger(later, (pacing->bytes - pacing->burst_bytes) / TYPICAL_TOKEN_BYTES);
+        early = MAX(early, pacing->burst_bytes / TYPICAL_TOKEN_BYTES);
+        later = MAX(later, (pacing->bytes - pacing->burst_bytes) / TYPICAL_TOKEN_BYTES);
     }
     /* Two events with nothing after them show no pace to measure a delay by. */
     return early <= 2 && !later ? 0 : burst_lag_ns(record, early, later);
@@ -82,7 +74,7 @@ static int64_t lag_with_surplus_ns(const struct pacing *pacing, const struct rec
         int64_t by_size =
             (int64_t)((double)tokens * (double)pacing->burst_bytes / (double)pacing->bytes + 0.5);
         bool is_one_long_word = by_size <= LONG_TOKEN_FACTOR && surplus < pacing->events / 4;
-        early = larger(pacing->burst_events, is_one_long_word ? 1 : smaller(by_size, early));
+        early = MAX(pacing->burst_events, is_one_long_word ? 1 : MIN(by_size, early));
     }
     return burst_lag_ns(record, early, tokens - early);
 }
@@ -94,16 +86,16 @@ static int64_t lag_ns(const struct pacing *pacing, const struct record *record, 
         return burst_lag_ns(record, pacing->burst_tokens, tokens - pacing->burst_tokens);
     /* Every token had an event. Any more events are an echo of the prompt. */
     if (tokens != UNKNOWN && surplus <= 0) {
-        int64_t early = pacing->burst_events + smaller(tokens - pacing->events, 0);
+        int64_t early = pacing->burst_events + MIN(tokens - pacing->events, 0);
         return burst_lag_ns(record, early, tokens - early);
     }
     int64_t seen_ns = pacing->opened_ns ? record->first_output_ns - pacing->opened_ns : 0;
     /* A parser takes several tokens to recognise a call, and nothing showed the first of them. */
     bool is_held_by_parser = pacing->began_with_tool_call && seen_ns < acknowledgement_ns;
     if (tokens != UNKNOWN)
-        return larger(seen_ns,
-                      lag_with_surplus_ns(pacing, record, tokens, surplus, is_held_by_parser));
-    return is_held_by_parser ? INT64_MAX : larger(seen_ns, lag_without_count_ns(pacing, record));
+        return MAX(seen_ns,
+                   lag_with_surplus_ns(pacing, record, tokens, surplus, is_held_by_parser));
+    return is_held_by_parser ? INT64_MAX : MAX(seen_ns, lag_without_count_ns(pacing, record));
 }
 
 void pacing_settle(const struct pacing *pacing, struct record *record, int64_t tokens)
@@ -119,6 +111,6 @@ void pacing_settle(const struct pacing *pacing, struct record *record, int64_t t
         record->last_output_ns = pacing->finished_ns;
         surplus--;
     }
-    record->first_output_lag_ns = smaller(lag_ns(pacing, record, tokens, surplus),
-                                          record->first_output_ns - record->dispatch_ns);
+    record->first_output_lag_ns =
+        MIN(lag_ns(pacing, record, tokens, surplus), record->first_output_ns - record->dispatch_ns);
 }

@@ -1,4 +1,4 @@
-#include "asker.h"
+#include "state/asker.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,23 +8,24 @@
 #include "io/curl_setup.h"
 
 enum {
-    TIMEOUT_MS = 4000,
     MAX_ANSWER_BYTES = 4 * MIB,
 };
 
 struct asker {
     const struct upstream_config *upstream;
+    int64_t timeout_ns;
     CURLM *multi;
     CURL *easy; /* NULL between questions */
     struct buf body;
 };
 
-struct asker *asker_new(const struct upstream_config *upstream)
+struct asker *asker_new(const struct upstream_config *upstream, int64_t timeout_ns)
 {
     struct asker *asker = malloc(sizeof(*asker));
     if (!asker)
         return NULL;
-    *asker = (struct asker){upstream, curl_setup_new_multi(), NULL, BUF(MAX_ANSWER_BYTES)};
+    *asker =
+        (struct asker){upstream, timeout_ns, curl_setup_new_multi(), NULL, BUF(MAX_ANSWER_BYTES)};
     if (asker->multi)
         return asker;
     free(asker);
@@ -67,7 +68,8 @@ static bool set_options(struct asker *asker, const char *url, bool only_connects
            !curl_easy_setopt(easy, CURLOPT_HTTPAUTH, key ? CURLAUTH_BEARER : CURLAUTH_BASIC) &&
            !curl_easy_setopt(easy, CURLOPT_XOAUTH2_BEARER, key) &&
            !curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, (long)only_connects) &&
-           !curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)TIMEOUT_MS) &&
+           !curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
+                             (long)(asker->timeout_ns / MILLISECOND_NS)) &&
            !curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)!only_connects) &&
            !curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_body) &&
            !curl_easy_setopt(easy, CURLOPT_WRITEDATA, &asker->body);

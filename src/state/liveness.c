@@ -1,5 +1,7 @@
 #include "liveness.h"
 
+#include <sys/param.h>
+
 enum {
     PATIENCE_FACTOR = 3,      /* times the estimated wait, which is already that of the slowest */
     STEP_FACTOR = 2,          /* the same for a step, whose estimate allows for more */
@@ -16,11 +18,6 @@ static const int64_t load_patience_ns = 120 * SECOND_NS;
 static const int64_t unload_after_ns = 10 * SECOND_NS;
 /* With nobody waiting for this long, there is no telling whether the engine is still silent. */
 static const int64_t lapse_ns = 60 * SECOND_NS;
-
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 void liveness_init(struct liveness *liveness)
 {
@@ -60,7 +57,7 @@ void liveness_note_probe(struct liveness *liveness, enum probe_result result, in
  * until `to_ns`. */
 static void note_step(struct liveness *liveness, int64_t from_ns, int64_t to_ns)
 {
-    int64_t unseen_ns = larger(0, to_ns - larger(from_ns, liveness->tick_ns));
+    int64_t unseen_ns = MAX(0, to_ns - MAX(from_ns, liveness->tick_ns));
     usual_waits_note_step(&liveness->waits, to_ns, liveness->ticked_step_ns + unseen_ns);
 }
 
@@ -97,7 +94,7 @@ void liveness_add_record(struct liveness *liveness, const struct record *record)
     }
     if (!unanswered->count++ || record->dispatch_ns < unanswered->start_ns)
         unanswered->start_ns = record->dispatch_ns;
-    unanswered->end_ns = larger(unanswered->end_ns, record->end_ns);
+    unanswered->end_ns = MAX(unanswered->end_ns, record->end_ns);
     if (record->demand.body_bytes >= unanswered->largest.body_bytes)
         unanswered->largest = wait_shape_of(record);
 }
@@ -112,9 +109,9 @@ static int64_t waiting_since_ns(const struct attempt_view *view)
 
 static void extend_patience(struct patience *patience, struct patience more)
 {
-    patience->probe_ns = larger(patience->probe_ns, more.probe_ns);
-    patience->usual_ns = larger(patience->usual_ns, more.usual_ns);
-    patience->lone_ns = larger(patience->lone_ns, more.lone_ns);
+    patience->probe_ns = MAX(patience->probe_ns, more.probe_ns);
+    patience->usual_ns = MAX(patience->usual_ns, more.usual_ns);
+    patience->lone_ns = MAX(patience->lone_ns, more.lone_ns);
 }
 
 static void allow_for_first_output(struct liveness *liveness, const struct wait_shape *shape,
@@ -166,7 +163,7 @@ static void allow_for_requests(struct liveness *liveness, const struct attempt_v
 static void lengthen_silence(struct liveness *liveness, int64_t from_ns, int64_t to_ns)
 {
     struct silence *silence = &liveness->silence;
-    from_ns = larger(from_ns, larger(liveness->tick_ns, liveness->last_output_ns));
+    from_ns = MAX(from_ns, MAX(liveness->tick_ns, liveness->last_output_ns));
     if (to_ns <= from_ns)
         return;
     if (!silence->length_ns)
@@ -186,7 +183,7 @@ static bool shows_a_hang(const struct silence *silence, int64_t patience_ns,
     if (silence->probe == PROBE_FAILED && silence->step_ns >= silence->patience.probe_ns)
         return true;
     bool is_idle = processes->is_idle_sure && processes->idle_ns >= min_idle_ns;
-    return is_idle && silence->length_ns >= larger(min_idle_ns, patience_ns);
+    return is_idle && silence->length_ns >= MAX(min_idle_ns, patience_ns);
 }
 
 static enum engine_state judge(const struct silence *silence, size_t waiting,
@@ -194,12 +191,12 @@ static enum engine_state judge(const struct silence *silence, size_t waiting,
 {
     int64_t patience_ns = silence->patience.usual_ns;
     if (waiting + silence->abandoned_requests <= 1)
-        patience_ns = larger(patience_ns, silence->patience.lone_ns);
+        patience_ns = MAX(patience_ns, silence->patience.lone_ns);
     if (shows_a_hang(silence, patience_ns, processes))
         return ENGINE_HUNG;
 
     bool seems_to_work = processes->is_computing || silence->probe == PROBE_ANSWERED;
-    int64_t allowed_ns = (seems_to_work ? WORKING_FACTOR : 1) * larger(min_silence_ns, patience_ns);
+    int64_t allowed_ns = (seems_to_work ? WORKING_FACTOR : 1) * MAX(min_silence_ns, patience_ns);
     /* A probe that has only just failed takes nothing from the time that earlier ones earned. */
     bool has_probe_failed = silence->probe == PROBE_FAILED;
     if ((has_probe_failed ? silence->step_ns : silence->length_ns) < allowed_ns)

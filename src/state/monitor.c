@@ -1,9 +1,11 @@
 /* Starts and stops the monitor, and tells it what happens to an engine that tracecar starts. */
 #include <stdlib.h>
 
-#include "asker.h"
 #include "io/clock.h"
 #include "monitor_parts.h"
+#include "state/asker.h"
+
+static const int64_t question_timeout_ns = 4 * SECOND_NS;
 
 static void monitor_free(struct monitor *monitor)
 {
@@ -34,7 +36,7 @@ struct monitor *monitor_start(const struct monitor_config *config, struct stash 
     monitor->reading.usage = process_usage_unknown;
     monitor->state = config->starts_engine ? ENGINE_STARTING : ENGINE_SERVING;
     monitor->state_since_ns = clock_now_ns();
-    monitor->asker = asker_new(config->upstream);
+    monitor->asker = asker_new(config->upstream, question_timeout_ns);
     if (monitor->asker && pthread_create(&monitor->thread, NULL, monitor_run, monitor) == 0)
         return monitor;
     monitor_free(monitor);

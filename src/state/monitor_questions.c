@@ -1,8 +1,8 @@
 /* What the monitor needs to ask, and what it learns from the answers. */
 #include <math.h>
 
-#include "asker.h"
 #include "monitor_parts.h"
+#include "state/asker.h"
 
 enum {
     HTTP_OK = 200,

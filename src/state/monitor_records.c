@@ -1,10 +1,10 @@
 /* What the monitor learns from each record, and what it writes into it. */
 #include <stdlib.h>
 
-#include "asker.h"
 #include "io/clock.h"
 #include "monitor_parts.h"
 #include "record/span_group.h"
+#include "state/asker.h"
 
 enum {
     MAX_HELD_RECORDS = 256

@@ -2,9 +2,9 @@
  * processes. */
 #include <stdlib.h>
 
-#include "asker.h"
 #include "io/clock.h"
 #include "monitor_parts.h"
+#include "state/asker.h"
 
 static const int64_t tick_ns = 250 * MILLISECOND_NS;
 static const int64_t reading_interval_ns = SECOND_NS;

@@ -12,7 +12,7 @@ struct asker_answer {
 };
 
 /* Borrows `upstream`. NULL if memory ran out. */
-struct asker *asker_new(const struct upstream_config *upstream);
+struct asker *asker_new(const struct upstream_config *upstream, int64_t timeout_ns);
 /* Accepts NULL. */
 void asker_free(struct asker *asker);
 
