@@ -323,6 +323,8 @@ static void settle_counts(struct reading *reading)
         *tokens = UNKNOWN_TOKENS;
     if (tokens->input != UNKNOWN && tokens->cached > tokens->input)
         tokens->cached = UNKNOWN;
+    if (reading->pacing.has_reasoning)
+        reading_forget_zero(&tokens->reasoning);
     if (record->type == REQUEST_EMBEDDINGS)
         tokens->output = UNKNOWN;
 }

@@ -83,3 +83,10 @@ static inline void reading_update(int64_t *value, int64_t newer)
 
 /* Combines the choices' counts into the record's, and sets the lag of its first output. */
 void reading_settle(struct reading *reading);
+
+/* For a count that an engine gives as 0 when it has not counted. */
+static inline void reading_forget_zero(int64_t *count)
+{
+    if (*count == 0)
+        *count = UNKNOWN;
+}

@@ -14,7 +14,7 @@ from interop.clients import (
     ollama_client,
     openai_client,
 )
-from interop.programs import MODEL
+from interop.programs import MODEL, Ollama
 
 both_engines = pytest.mark.parametrize("engine", ["llama", "ollama"], indirect=True)
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stream"])
@@ -127,6 +127,9 @@ def test_responses(engine, sidecar_for, stream):
     usage = (list(reply)[-1].response if stream else reply).usage
     assert usage.output_tokens == TOKENS
     cached = usage.input_tokens_details.cached_tokens
+    if isinstance(engine, Ollama):
+        assert cached == 0
+        cached = None  # it says 0 whatever happened
     assert counts(sidecar.record()) == (usage.input_tokens, cached, TOKENS)
 
 

@@ -189,3 +189,50 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
+
+static struct token_counts counts_of_response(const char *id, int cached)
+{
+    char reply[KIB];
+    snprintf(reply, sizeof(reply),
+             "{'id':'%s','status':'completed','usage':{'input_tokens':9,'output_tokens':2,"
+             "'input_tokens_details':{'cached_tokens':%d},"
+             "'output_tokens_details':{'reasoning_tokens':0}}}",
+             id, cached);
+    return run("/v1/responses", "{}", reply)->tokens;
+}
+
+TEST(zeros_that_ollama_fills_in_are_unknown)
+{
+    assert_int_equal(counts_of_response("resp_744395", 0).cached, UNKNOWN);
+    assert_int_equal(counts_of_response("resp_744395", 0).reasoning, UNKNOWN);
+    assert_int_equal(counts_of_response("resp_7", 0).cached, UNKNOWN);
+    assert_int_equal(counts_of_response("resp_744395", 8).cached, 8);
+    assert_int_equal(counts_of_response("resp_a744395b0c1d2e3f", 0).cached, 0);
+    assert_int_equal(counts_of_response("resp_a744395b0c1d2e3f", 0).reasoning, 0);
+}
+
+#define CHAT_WITH(message, usage)                                                   \
+    "{'choices':[{'message':{" message "},'finish_reason':'stop'}],'usage':{" usage \
+    ",'prompt_tokens':9,'completion_tokens':2}}"
+
+static struct token_counts counts_of_chat(const char *reply)
+{
+    return run("/v1/chat/completions", "{}", reply)->tokens;
+}
+
+#define WITH_IMAGE "'prompt_tokens_details':{'cached_tokens':0,'image_tokens':4}"
+
+TEST(zero_that_sglang_puts_beside_a_count_of_images_is_unknown)
+{
+    const char *from_sglang = CHAT_WITH("'content':'a'", "'reasoning_tokens':0," WITH_IMAGE);
+    assert_int_equal(counts_of_chat(from_sglang).cached, UNKNOWN);
+    assert_int_equal(counts_of_chat(CHAT_WITH("'content':'a'", WITH_IMAGE)).cached, 0);
+}
+
+TEST(zero_reasoning_tokens_in_a_reply_with_reasoning_are_unknown)
+{
+    const char *reasoned = CHAT_WITH("'reasoning_content':'a'", "'reasoning_tokens':0");
+    assert_int_equal(counts_of_chat(reasoned).reasoning, UNKNOWN);
+    assert_int_equal(counts_of_chat(CHAT_WITH("'content':'a'", "'reasoning_tokens':0")).reasoning,
+                     0);
+}

@@ -72,6 +72,14 @@ static int64_t read_choice(struct reading *reading, struct text choice, int64_t 
     return number;
 }
 
+static bool counts_media(struct text details)
+{
+    struct text image_tokens, audio_tokens, video_tokens;
+    SKIM_FIELDS(details, SKIM(image_tokens), SKIM(audio_tokens), SKIM(video_tokens));
+    return skim_count(image_tokens) > 0 || skim_count(audio_tokens) > 0 ||
+           skim_count(video_tokens) > 0;
+}
+
 struct token_counts openai_parse_usage(struct text usage)
 {
     struct text prompt_tokens, completion_tokens, reasoning_tokens, input_details, output_details;
@@ -86,6 +94,10 @@ struct token_counts openai_parse_usage(struct text usage)
         .reasoning = skim_count(reasoning_tokens),
     };
     reading_count(&counts.reasoning, skim_member(output_details, "reasoning_tokens"));
+    /* Beside a count of images or the like, SGLang puts a cached count of 0 even if it was not
+     * told to report one. Only SGLang has `reasoning_tokens` at the top. */
+    if (reasoning_tokens.data && counts_media(input_details))
+        reading_forget_zero(&counts.cached);
     return counts.input <= 0 && counts.output <= 0 ? UNKNOWN_TOKENS : counts;
 }
 

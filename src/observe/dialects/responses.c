@@ -5,6 +5,13 @@ enum {
     MAX_TYPE_BYTES = 96
 };
 
+/* Ollama's ids hold a random number below a million. */
+static bool may_be_from_ollama(struct text id)
+{
+    int64_t number;
+    return text_is(text_split(&id, '_'), "resp") && text_to_int(id, &number) && number < 1000000;
+}
+
 void responses_read_usage(struct reading *reading, struct text usage)
 {
     struct token_counts *tokens = &reading->record->tokens;
@@ -17,6 +24,11 @@ void responses_read_usage(struct reading *reading, struct text usage)
     reading_count(&tokens->output, output_tokens);
     reading_count(&tokens->cached, skim_member(input_tokens_details, "cached_tokens"));
     reading_count(&tokens->reasoning, skim_member(output_tokens_details, "reasoning_tokens"));
+    /* Ollama fills in both details with 0, when it has not counted them. */
+    if (may_be_from_ollama(reading->record->response_id)) {
+        reading_forget_zero(&tokens->cached);
+        reading_forget_zero(&tokens->reasoning);
+    }
 }
 
 /* Only for the transcript: a stream's text has already come as deltas. */
