@@ -1,6 +1,7 @@
 /* What to change so that a trouble goes away. Each engine's file chooses its own settings. */
 #pragma once
 
+#include "record/cache_miss.h"
 #include "record/cause.h"
 #include "record/engine_state.h"
 
@@ -31,6 +32,8 @@ struct cure {
     const char *cost; /* or NULL */
     struct cure_change changes[MAX_CURE_CHANGES];
     size_t change_count;
+    bool
+        is_of_program; /* in the client, the changes are its variables or flags, not request keys */
 };
 
 /* The limits that the cures of one engine raise, or UNKNOWN. A setting that depends on several of
@@ -47,6 +50,9 @@ struct cure_plan {
 struct cure_need {
     enum cause cause;
     enum reload_reason reload_reason;
+    enum miss_detail miss_detail;
+    bool lacked_slots;     /* what evicted the prompt, and not a lack of KV cache */
+    double reused_share;   /* of the prompt that missed, or NAN */
     bool is_set_by_client; /* the requests gave the context size, or the limit on the answer */
     /* What the traffic needed: tokens of context, of KV cache, in a prefill batch or in an answer;
      * slots; models in memory; or seconds for which to keep one. */
@@ -70,6 +76,7 @@ void cure_set_number(struct cure *cure, const char *setting, int64_t value, int6
 /* The cures that several engines have, under different names. */
 void cure_raise_context(struct cure *cure, const char *setting, int64_t value, int64_t was);
 void cure_raise_slots(struct cure *cure, const char *setting, int64_t value, int64_t was);
+void cure_keep_conversations(struct cure *cure, const char *setting, int64_t slots, int64_t was);
 void cure_enlarge_kv(struct cure *cure, const char *setting, int64_t value, int64_t was);
 /* These two do nothing if the setting is that low already. */
 void cure_quantize_kv(struct cure *cure, const struct cure_need *need, const char *type);

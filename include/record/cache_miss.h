@@ -48,6 +48,8 @@ enum miss_subject {
     SUBJECT_TEXT,
     /* The request turned caching off for itself. */
     SUBJECT_SETTING,
+    /* Of a system prompt, only the line with which Claude Code starts it changed. */
+    SUBJECT_BILLING_LINE,
     SUBJECT_COUNT,
 };
 

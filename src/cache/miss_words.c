@@ -106,6 +106,8 @@ void cache_miss_name_cause(struct buf *out, const struct cache_miss *miss)
 {
     if (miss->detail == DETAIL_EXPECTED) {
         buf_puts(out, expected_event(miss->subject));
+    } else if (miss->subject == SUBJECT_BILLING_LINE) {
+        buf_puts(out, "Claude Code's billing line, at the start of the system prompt, changed");
     } else if (miss->reason == MISS_NOT_REUSED) {
         name_unused(out, miss);
     } else if (miss->reason == MISS_REPLY_CHANGED) {
@@ -250,5 +252,7 @@ const char *cache_miss_advice(const struct cache_miss *miss)
     };
     if (miss->detail == DETAIL_EXPECTED)
         return NULL;
+    if (miss->subject == SUBJECT_BILLING_LINE)
+        return "Set CLAUDE_CODE_ATTRIBUTION_HEADER=0 in Claude Code's environment.";
     return miss->reason == MISS_NOT_REUSED ? advise_on_unused(miss) : advice[miss->reason];
 }

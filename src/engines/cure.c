@@ -82,6 +82,13 @@ void cure_raise_slots(struct cure *cure, const char *setting, int64_t value, int
         cure_set_number(cure, setting, value, was);
 }
 
+void cure_keep_conversations(struct cure *cure, const char *setting, int64_t slots, int64_t was)
+{
+    cure_begin(cure, CURE_IN_ENGINE, "Give each conversation a slot of its own.",
+               "It takes more memory.");
+    cure_set_number(cure, setting, slots, was);
+}
+
 void cure_enlarge_kv(struct cure *cure, const char *setting, int64_t value, int64_t was)
 {
     cure_begin(cure, CURE_IN_ENGINE, "Give the KV cache more room.", "It takes more memory.");

@@ -143,6 +143,31 @@ static void set_context(const struct cure_need *need, struct cure *cure)
         cure_set_number(cure, "--ctx-size", tokens * slots, limits->kv_tokens);
 }
 
+/* A prompt that loses its slot is saved in the host's memory, unless a request that shares over
+ * half of it takes the slot for its likeness. More slots would not stop that request. */
+static void cure_eviction(const struct cure_need *need, struct cure *cure)
+{
+    struct text host_mib = cure_setting(need->settings, "--cache-ram,-cram,LLAMA_ARG_CACHE_RAM");
+    bool saves_none = skim_string_is(host_mib, "0");
+    bool was_taken_for_likeness = need->reused_share > 0.25;
+    if (saves_none || was_taken_for_likeness) {
+        cure_begin(cure, CURE_IN_ENGINE,
+                   "Keep a conversation in the host's memory when another takes its slot.",
+                   "It takes memory, and a copy at each switch.");
+        if (saves_none)
+            cure_set_number(cure, "--cache-ram", 8192, 0);
+        if (was_taken_for_likeness)
+            cure_set_text(cure, "--slot-prompt-similarity", "0.95",
+                          cure_setting(need->settings, "--slot-prompt-similarity,-sps"));
+    } else if (need->wanted != UNKNOWN && need->lacked_slots) {
+        cure_keep_conversations(cure, "--parallel", need->wanted, need->limits.slots);
+        set_context(need, cure);
+    } else if (need->wanted != UNKNOWN) {
+        cure_enlarge_kv(cure, NULL, UNKNOWN, UNKNOWN);
+        set_context(need, cure);
+    }
+}
+
 static void find_cure(const struct cure_need *need, struct cure *cure)
 {
     const struct engine_limits *limits = &need->limits;
@@ -175,6 +200,8 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
     case CAUSE_CACHE_MISS:
         if (limits->prefix_caching == TRISTATE_FALSE)
             cure_turn_on_caching(cure, "--cache-prompt");
+        else if (need->miss_detail == DETAIL_EVICTED)
+            cure_eviction(need, cure);
         break;
     default:
         break;

@@ -217,6 +217,14 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
     case CAUSE_SLOTS_FULL:
         cure_raise_slots(cure, "OLLAMA_NUM_PARALLEL", need->wanted, need->limits.slots);
         break;
+    case CAUSE_CACHE_MISS:
+        if (!need->lacked_slots)
+            break;
+        cure_keep_conversations(cure, "OLLAMA_NUM_PARALLEL", need->wanted, need->limits.slots);
+        /* Otherwise, up to 0.29, a request overwrites the slot that it shares most with. */
+        cure_set_text(cure, "OLLAMA_MULTIUSER_CACHE", "1",
+                      cure_setting(need->settings, "OLLAMA_MULTIUSER_CACHE"));
+        break;
     case CAUSE_MODEL_LOAD:
         cure_reload(need, cure);
         break;

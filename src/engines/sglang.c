@@ -114,6 +114,14 @@ static const struct error_sign error_signs[] = {
     {0},
 };
 
+static void cure_kv(const struct cure_need *need, struct cure *cure, int64_t tokens, int64_t was)
+{
+    if (was != UNKNOWN)
+        cure_enlarge_kv(cure, "--max-total-tokens", tokens, was);
+    else
+        cure_quantize_kv(cure, need, "fp8_e5m2");
+}
+
 static void find_cure(const struct cure_need *need, struct cure *cure)
 {
     int64_t kv_tokens = cure_setting_number(need->settings, "--max-total-tokens");
@@ -132,10 +140,14 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
         cure_raise_slots(cure, "--max-running-requests", need->wanted, need->limits.slots);
         break;
     case CAUSE_KV_FULL:
-        if (kv_tokens != UNKNOWN)
-            cure_enlarge_kv(cure, "--max-total-tokens", new_kv_tokens, kv_tokens);
-        else
-            cure_quantize_kv(cure, need, "fp8_e5m2");
+        cure_kv(need, cure, new_kv_tokens, kv_tokens);
+        break;
+    case CAUSE_CACHE_MISS:
+        if (need->limits.prefix_caching == TRISTATE_FALSE) /* the flag has no opposite */
+            cure_begin(cure, CURE_IN_ENGINE, "Start the engine without --disable-radix-cache.",
+                       NULL);
+        else if (need->miss_detail == DETAIL_EVICTED)
+            cure_kv(need, cure, MAX(new_kv_tokens, 2 * kv_tokens), kv_tokens);
         break;
     case CAUSE_LONG_PREFILL:
         cure_split_prefill(cure, "--chunked-prefill-size", need->wanted,

@@ -156,6 +156,8 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
     case CAUSE_CACHE_MISS:
         if (need->limits.prefix_caching == TRISTATE_FALSE)
             cure_turn_on_caching(cure, "--enable-prefix-caching");
+        else if (need->miss_detail == DETAIL_EVICTED)
+            cure_kv(need, cure);
         break;
     default:
         break;

@@ -38,6 +38,7 @@ const char *const miss_subject_names[SUBJECT_COUNT] = {
     [SUBJECT_TOOL_CALL] = "tool_call",
     [SUBJECT_TEXT] = "text",
     [SUBJECT_SETTING] = "setting",
+    [SUBJECT_BILLING_LINE] = "billing_line",
 };
 
 static const struct member subject_member = {"subject",

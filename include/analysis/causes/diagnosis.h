@@ -27,7 +27,7 @@ struct trouble {
     enum harmed harmed;
     double seconds; /* that it cost; NAN for an answer, or if unknown */
     bool is_inferred;
-    int variant;   /* a reload_reason, a miss_reason, or one of the above */
+    int variant;   /* a reload_reason, from trouble_variant_of_miss, or one of the above */
     double figure; /* a usual length or pace, the tokens of a long prompt, idle seconds or models */
     bool is_set_by_client;
 };
@@ -48,6 +48,8 @@ struct troubles {
 void diagnose(struct troubles *troubles, const struct summary_row *row,
               const struct survey *survey);
 
+/* Cache misses that have different cures get different numbers. */
+int trouble_variant_of_miss(const struct summary_row *row);
 /* What the traffic needed, as in struct cure_need. */
 int64_t trouble_wanted(const struct trouble *trouble, const struct summary_row *row);
 /* Raises the limit of the engine that the trouble was at, if any, to `wanted`. */

@@ -176,7 +176,8 @@ void cure_describe(struct buf *out, const struct cure *cure)
             buf_printf(out, " (was %s)", change->was);
     }
     if (cure->change_count)
-        buf_puts(out, cure->place == CURE_IN_CLIENT ? " in the request." : ".");
+        buf_puts(out,
+                 cure->place == CURE_IN_CLIENT && !cure->is_of_program ? " in the request." : ".");
     if (cure->cost)
         buf_printf(out, " %s", cure->cost);
 }

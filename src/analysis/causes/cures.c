@@ -2,6 +2,7 @@
 #include "analysis/causes/diagnosis.h"
 #include "cache/miss_words.h"
 #include "engines/engine.h"
+#include "observe/clients.h"
 
 static const double max_wanted = 0x1p24;
 
@@ -16,6 +17,30 @@ static int64_t count_of(double figure)
     return figure >= 1 ? (int64_t)fmin(figure, max_wanted) : UNKNOWN;
 }
 
+/* The bits of a cache miss's variant, above those of its reason, its detail and its subject. */
+enum {
+    MISS_LACKED_SLOTS = 1 << 24,
+    MISS_LACKED_KV = 1 << 25,
+    MISS_HAS_CLIENT_CURE = 1 << 26,
+};
+
+static const struct client_cure *client_cure_of(const struct summary_row *row)
+{
+    struct cache_miss miss = miss_row_as_miss(&row->miss);
+    return client_find_cure(row->labels[LABEL_CLIENT], &miss);
+}
+
+int trouble_variant_of_miss(const struct summary_row *row)
+{
+    const double *of = row->symptoms.of;
+    int variant = (int)(row->miss.reason | row->miss.detail << 8 | row->miss.subject << 16);
+    if (of[SYMPTOM_KEEPING_SLOTS] > 0)
+        variant |= MISS_LACKED_SLOTS;
+    else if (of[SYMPTOM_KEEPING_KV_TOKENS] > 0)
+        variant |= MISS_LACKED_KV;
+    return client_cure_of(row) ? variant | MISS_HAS_CLIENT_CURE : variant;
+}
+
 int64_t trouble_wanted(const struct trouble *trouble, const struct summary_row *row)
 {
     const double *of = row->symptoms.of;
@@ -28,6 +53,10 @@ int64_t trouble_wanted(const struct trouble *trouble, const struct summary_row *
         return count_of(fmax(row->concurrency, of[SYMPTOM_SLOTS] + 1));
     case CAUSE_KV_FULL:
         return next_power_of_two(row->concurrency * (row->input_tokens + of[SYMPTOM_PRODUCED]));
+    case CAUSE_CACHE_MISS:
+        if (trouble->variant & MISS_LACKED_SLOTS)
+            return count_of(of[SYMPTOM_KEEPING_SLOTS]);
+        return next_power_of_two(of[SYMPTOM_KEEPING_KV_TOKENS]);
     case CAUSE_LONG_PREFILL:
         return next_power_of_two(fmin(fmax(trouble->figure / 32, 64), 512));
     case CAUSE_RUNAWAY:
@@ -52,6 +81,10 @@ static int64_t *planned_limit(struct cure_plan *plan, const struct trouble *trou
         return trouble->variant == VARIANT_OWN_SLOTS ? NULL : &plan->slots;
     case CAUSE_KV_FULL:
         return &plan->kv_tokens;
+    case CAUSE_CACHE_MISS:
+        if (trouble->variant & MISS_LACKED_SLOTS)
+            return &plan->slots;
+        return trouble->variant & MISS_LACKED_KV ? &plan->kv_tokens : NULL;
     default:
         return NULL;
     }
@@ -77,12 +110,26 @@ static void advise_on_exit(struct cure *cure, const struct summary_row *row,
         cure_begin(cure, CURE_IN_ENGINE, "Read the engine's log for why it ended.", NULL);
 }
 
+/* Returns whether the client has a setting against the miss. */
+static bool cure_in_client(struct cure *cure, const struct summary_row *row)
+{
+    const struct client_cure *known = client_cure_of(row);
+    if (row->miss.subject == SUBJECT_SETTING) {
+        cure_begin(cure, CURE_IN_CLIENT, "Let the engine use its prefix cache.", NULL);
+        cure_set_text(cure, "cache_prompt", "true", TEXT("\"false\""));
+    } else if (known && !(row->symptoms.flags & SYMPTOM_CACHING_OFF)) {
+        cure_begin(cure, CURE_IN_CLIENT, known->text, known->cost);
+        cure_set_text(cure, known->setting, known->value, NO_TEXT);
+        cure->is_of_program = true;
+    }
+    return cure->place;
+}
+
 static void advise_on_miss(struct cure *cure, const struct miss_row *row)
 {
     struct cache_miss miss = miss_row_as_miss(row);
     const char *advice = cache_miss_advice(&miss);
-    bool is_in_engine = miss.reason == MISS_NOT_REUSED && miss.subject != SUBJECT_SETTING &&
-                        miss.subject != SUBJECT_SYSTEM_MESSAGE;
+    bool is_in_engine = miss.reason == MISS_NOT_REUSED && miss.subject != SUBJECT_SYSTEM_MESSAGE;
     if (advice)
         cure_begin(cure, is_in_engine ? CURE_IN_ENGINE : CURE_IN_CLIENT, advice,
                    miss.detail == DETAIL_EVICTED ? "It takes more memory." : NULL);
@@ -162,6 +209,9 @@ void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
     const struct engine *engine = engine_named(row->symptoms.engine);
     struct cure_need need = {.cause = trouble->cause,
                              .reload_reason = (enum reload_reason)trouble->variant,
+                             .miss_detail = row->miss.detail,
+                             .lacked_slots = trouble->variant & MISS_LACKED_SLOTS,
+                             .reused_share = row->values[MEASURE_CACHED_TOKENS] / row->input_tokens,
                              .is_set_by_client = trouble->is_set_by_client,
                              .wanted = wanted,
                              .plan = *plan,
@@ -171,6 +221,8 @@ void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
     if (planned)
         need.wanted = *planned;
     *cure = (struct cure){0};
+    if (trouble->cause == CAUSE_CACHE_MISS && cure_in_client(cure, row))
+        return;
     if (trouble->cause == CAUSE_ENGINE_EXITED) {
         advise_on_exit(cure, row, run);
     } else if (trouble->cause == CAUSE_SLOTS_FULL && trouble->variant && wanted != UNKNOWN) {

@@ -272,7 +272,7 @@ static void examine_cache(struct examination *exam)
     add_delay(exam, (struct trouble){.cause = CAUSE_CACHE_MISS,
                                      .harmed = HARMED_PREFILL,
                                      .seconds = row->miss.seconds,
-                                     .variant = (int)row->miss.reason});
+                                     .variant = trouble_variant_of_miss(row)});
 }
 
 /* While nobody had output, no request was holding up another. Returns whether that was so for long

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engines/engine.h"
+#include "observe/clients.h"
 
 /* Of the requests or of their time, below which a loss of time is not reported. */
 static const double min_traffic_share = 0.01;
@@ -103,6 +104,8 @@ static void keep_case(struct report_case *kept, const struct report_engine *engi
 {
     *kept = (struct report_case){*trouble, *row};
     memset(kept->row.labels, 0, sizeof(kept->row.labels));
+    const struct known_client *client = client_named(row->labels[LABEL_CLIENT]);
+    kept->row.labels[LABEL_CLIENT] = client ? text_of(client->name) : NO_TEXT;
     kept->row.packed_figures = kept->row.packed_symptoms = NO_TEXT;
     kept->row.symptoms.error_type = kept->row.symptoms.version = NO_TEXT;
     kept->row.symptoms.engine = text_of(engine->kind);

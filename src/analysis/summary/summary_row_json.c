@@ -126,7 +126,8 @@ static void read_miss(struct summary_row *row, const struct miss_values *values,
     miss_row_set_path(miss, (struct text){path, skim_decode(values->at, path, sizeof(path))});
     miss->offset = skim_count(values->offset);
     miss->detail = position_among(values->detail, miss_detail_names, DETAIL_COUNT);
-    if (miss->detail || miss->reason == MISS_NOT_REUSED || miss->reason == MISS_REPLY_CHANGED) {
+    if (miss->detail || miss->reason == MISS_NOT_REUSED || miss->reason == MISS_REPLY_CHANGED ||
+        miss->reason == MISS_SYSTEM_CHANGED) {
         struct text evidence = skim_member(skim_member(line, "detail"), "cache_miss");
         miss->subject =
             position_among(skim_member(evidence, "subject"), miss_subject_names, SUBJECT_COUNT);

@@ -8,6 +8,7 @@ from harness.sidecar import run
 
 CLAUDE = {"User-Agent": "claude-cli/2.1.358 (external, sdk-cli)"}
 CODEX = {"User-Agent": "codex_exec/0.177.3 (Debian 12.0.0; x86_64) unknown", "thread-id": "t"}
+OPENCODE = {"User-Agent": "opencode/1.18.21", "X-Session-Id": "s"}
 SUBAGENT = CLAUDE | {"x-claude-code-agent-id": "a1"}
 
 
@@ -28,6 +29,10 @@ def test_client_and_subagent_are_known_by_their_headers(sidecar):
         (CLAUDE | {"x-claude-code-agent-id": ""}, "claude-code", None),
         (CODEX, "codex", None),
         (CODEX | {"x-codex-parent-thread-id": "p"}, "codex", "t"),
+        (OPENCODE, "opencode", None),
+        (OPENCODE | {"x-parent-session-id": "p"}, "opencode", "s"),
+        ({"User-Agent": "Python/3.11 aiohttp/3", "X-OpenWebUI-Chat-Id": "c"}, "open-webui", None),
+        ({"User-Agent": "qwencode/0.9 (linux; x64)"}, "qwen-code", None),
         ({"User-Agent": "not claude-cli/1", "x-claude-code-agent-id": "a1"}, None, None),
         ({"User-Agent": "claude"}, None, None),
         ({}, None, None),
