@@ -46,7 +46,9 @@ def evicted(**more):
     return missed("it", "not_reused", "evicted", evidence, {"slots": 1}, **more)
 
 
-BILLING = missed("billing", "system_changed", evidence={"subject": "billing_line"})
+BILLING = missed(
+    "billing", "system_changed", cache_miss_at="system", evidence={"subject": "billing_line"}
+)
 PROJECT = missed("project", "system_changed", client="claude-code")
 CLOCK = missed("clock", "system_changed")
 
