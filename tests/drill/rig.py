@@ -1,6 +1,7 @@
 """Runs an engine under tracecar, sends it traffic, asks for the report, and applies its cure."""
 
 import contextlib
+import functools
 import http.client
 import itertools
 import json
@@ -19,6 +20,7 @@ from harness.sidecar import run
 from harness.wrapper import Wrapper
 
 TIMEOUT_S = 120
+CHAT = "/v1/chat/completions"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Setup:
     route: str = "/v1/completions"
     request: dict = field(default_factory=dict)
     prepare: object = None  # is given the sidecar, once it is ready
+    core: str = ""  # how the name of the process that runs the model starts
 
     def with_cure(self, cure):
         """Makes exactly the changes that the report printed."""
@@ -45,6 +48,13 @@ class Setup:
             else:
                 env[setting] = value
         return replace(self, command=tuple(command), env=env, request=request)
+
+    def with_cures(self, report):
+        """Makes all of its changes. No setting may be given two values."""
+        cures = [each["cure"] for each in report["causes"] if each["cure"]]
+        changes = {(each["setting"], each["value"]) for cure in cures for each in cure["changes"]}
+        assert changes and len(changes) == len(dict(changes)), changes
+        return functools.reduce(Setup.with_cure, [each for each in cures if each["changes"]], self)
 
 
 @dataclass
@@ -82,6 +92,8 @@ class Trial:
 
     def body(self, prompt, tokens, stream, more):
         body = {"model": self.setup.model, "prompt": prompt, "stream": stream}
+        if self.setup.route == CHAT:
+            body["messages"] = [{"role": "user", "content": body.pop("prompt")}]
         if self.setup.route.startswith("/api/"):
             body |= {"raw": True, "options": {"num_thread": 1}}
             more = {"options.num_predict": tokens} | more
@@ -132,8 +144,9 @@ class Trial:
             return list(pool.map(lambda prompt: self.ask(prompt, tokens), prompts))
 
     def worker(self):
-        """The process of the engine that was started last."""
-        return max(self.sidecar.descendants(), key=start_time)
+        """Of the engine's processes that may run the model, the one that was started last."""
+        names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in self.sidecar.descendants()}
+        return max((pid for pid in names if names[pid].startswith(self.setup.core)), key=start_time)
 
     @contextlib.contextmanager
     def frozen(self):
@@ -144,15 +157,20 @@ class Trial:
         finally:
             os.kill(pid, signal.SIGCONT)
 
+    def move_to(self, cpus):
+        for pid in self.sidecar.descendants():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                for task in Path(f"/proc/{pid}/task").iterdir():
+                    os.sched_setaffinity(int(task.name), cpus)
+
     @contextlib.contextmanager
     def crowded(self, loops):
         """Moves the engine to one CPU, and keeps that busy."""
         cpu = {max(os.sched_getaffinity(0))}
-        for pid in self.sidecar.descendants():
-            for task in Path(f"/proc/{pid}/task").iterdir():
-                os.sched_setaffinity(int(task.name), cpu)
         loop = f"import time\nend = time.time() + {TIMEOUT_S}\nwhile time.time() < end: pass"
         with contextlib.ExitStack() as stack:
+            self.move_to(cpu)
+            stack.callback(self.move_to, os.sched_getaffinity(0))
             for _ in range(loops):
                 hog = stack.enter_context(Process([sys.executable, "-c", loop]))
                 os.sched_setaffinity(hog.process.pid, cpu)
@@ -169,32 +187,72 @@ def cpu_ticks():
     return ticks[3] + ticks[4], sum(ticks)
 
 
-def observe(folder, setup, traffic, wants_starved=False):
-    """Returns what `traffic` returns, and the report on it. On a machine with no CPU to spare,
-    cpu_starved is true without having been caused, and is left out."""
+@dataclass
+class Period:
+    """Some traffic, and what the function that sent it returned."""
+
+    seen: object
+    since_s: float
+    until_s: float
+    was_busy: bool  # the machine had no CPU to spare
+
+
+def send(trial, traffic):
+    since_s, (idle_before, all_before) = time.time(), cpu_ticks()
+    seen = traffic(trial)
+    until_s, (idle_after, all_after) = time.time(), cpu_ticks()
+    return Period(seen, since_s, until_s, idle_after - idle_before < (all_after - all_before) / 10)
+
+
+def run_engine(folder, setup, *traffics):
+    """Starts the engine once. Returns its data directory, and a period for each traffic."""
     data = folder / f"data-{len(list(folder.glob('data-*')))}"
     with Wrapper(setup.command, "--data-dir", data, env=setup.env, patience_s=600) as sidecar:
         sidecar.wait_until_ready()
         try:
             if setup.prepare:
                 setup.prepare(sidecar)
-            idle_before, all_before = cpu_ticks()
-            seen = traffic(Trial(setup, sidecar))
-            idle_after, all_after = cpu_ticks()
+            return data, [send(Trial(setup, sidecar), traffic) for traffic in traffics]
         finally:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 sidecar.signal(signal.SIGTERM)
                 sidecar.process.wait(30)
-    print(run("report", data).stdout.decode())
-    report = json.loads(run("report", "--json", data).stdout)
+
+
+def report_on(data, *flags, ignores_starved=False):
+    """Also checks that `explain` agrees with it."""
+    print(run("report", *flags, data).stdout.decode())
+    report = json.loads(run("report", "--json", *flags, data).stdout)
     for cause in report["causes"]:
         for example in cause["examples"][:1]:
             findings = json.loads(run("explain", "--json", example, data).stdout)["findings"]
             assert cause["cause"] in [finding["cause"] for finding in findings], findings
-    if not wants_starved and idle_after - idle_before < (all_after - all_before) / 10:
+    if ignores_starved:
         print("The machine had no CPU to spare.")
         report["causes"] = [each for each in report["causes"] if each["cause"] != "cpu_starved"]
-    return seen, report
+    return report
+
+
+def observe(folder, setup, traffic, wants_starved=False):
+    """Returns what `traffic` returns, and the report on it. On a machine with no CPU to spare,
+    cpu_starved is true without having been caused, and is left out."""
+    data, [period] = run_engine(folder, setup, traffic)
+    return period.seen, report_on(data, ignores_starved=period.was_busy and not wants_starved)
+
+
+def observe_in_turn(folder, setup, **traffics):
+    """Sends each traffic in turn to one start of the engine. Returns the report on them all, and
+    for each name what its traffic returned, with the causes in the report on just its time."""
+    data, periods = run_engine(folder, setup, *traffics.values())
+    found = {}
+    for name, period in zip(traffics, periods, strict=True):
+        print(f"--- {name}, in {period.until_s - period.since_s:.1f} s")
+        flags = "--since", f"{period.since_s:.6f}", "--until", f"{period.until_s:.6f}"
+        report = report_on(data, *flags, ignores_starved=period.was_busy and name != "cpu_starved")
+        assert report["requests"] and report["verdict"] != "unknown", report
+        found[name] = period.seen, causes(report)
+    print("--- all of it")
+    return report_on(data), found
 
 
 def causes(report):
@@ -208,9 +266,8 @@ def drill(folder, setup, traffic, *expected, cures=True):
     assert causes(report) == list(expected)
     if not cures:
         return report
-    for cause in report["causes"]:
-        setup = setup.with_cure(cause["cure"])
-    happened, after = observe(folder, setup, traffic)
+    assert all(each["cure"]["changes"] for each in report["causes"])
+    happened, after = observe(folder, setup.with_cures(report), traffic)
     assert not happened
     assert causes(after) == [] and after["verdict"] != "unknown"
     return report

@@ -1,9 +1,15 @@
+import contextlib
+import http.client
+import json
 import time
 
+import pytest
 from drill import traffic
-from drill.rig import Setup, causes, check_healthy, drill, observe
+from drill.rig import Setup, Trial, causes, check_healthy, drill, observe, report_on
 from drill.traffic import letters
 from harness.ports import reserve_port
+from harness.process import Process
+from harness.sidecar import Sidecar
 from interop.programs import LLAMA_SERVER, MODEL, MODEL_FILE
 
 
@@ -57,16 +63,7 @@ def test_runaway_and_the_queue_behind_it(tmp_path, dice):
 
 def test_long_prefill(tmp_path, dice):
     """The cure shortens the pauses. The stream loses about as much time in all."""
-    prompt = letters(dice, dice.randrange(2500, 3500))
-
-    def interrupt(trial):
-        """Whether the stream had nothing for the middle half of the long prompt's time."""
-        with trial.streaming(tokens=1000) as future:
-            long = trial.ask(prompt, 1)
-        victim = future.result()
-        shares = [(victim.sent_s + at_s - long.sent_s) / long.times[0] for at_s in victim.times]
-        return not any(0.25 < share < 0.75 for share in shares)
-
+    interrupt = traffic.interrupt(letters(dice, dice.randrange(2500, 3500)), 1000)
     setup = llama("-np", 2, "-c", 8192, "-b", 4096)
     happened, report = observe(tmp_path, setup, interrupt)
     assert happened and causes(report) == ["long_prefill"]
@@ -102,14 +99,67 @@ def test_cpu_starved(tmp_path, dice):
     drill(tmp_path, llama("-np", 1, "-c", 2048), starve, "cpu_starved", cures=False)
 
 
-def test_two_troubles_at_once(tmp_path, dice):
-    """The refusal comes first, since it cost an answer."""
-    refuse = traffic.refused(letters(dice, dice.randrange(1100, 1500)))
-    queue = traffic.burst([letters(dice, 20) for _ in range(3)], 500)
-    happened, report = observe(
-        tmp_path, llama("-np", 1, "-c", 1024), lambda trial: refuse(trial) and queue(trial)
-    )
-    assert happened and causes(report) == ["context_overflow", "slots_full"]
+def test_three_troubles_at_once_whose_cures_share_a_flag(tmp_path, dice):
+    """Those that cost an answer come first."""
+    troubles = [
+        traffic.refused(letters(dice, dice.randrange(2100, 2500))),
+        traffic.cut_short(letters(dice, dice.randrange(900, 980)), 300),
+        traffic.burst([letters(dice, 20) for _ in range(3)], 500),
+    ]
+
+    def all_three(trial):
+        return [each(trial) for each in troubles]
+
+    setup = llama("-np", 1, "-c", 1024)
+    happened, report = observe(tmp_path, setup, all_three)
+    assert all(happened) and causes(report)[2:] == ["slots_full"]
+    assert sorted(causes(report)[:2]) == ["context_full", "context_overflow"]
+    happened, after = observe(tmp_path, setup.with_cures(report), all_three)
+    assert not any(happened) and causes(after) == []
+
+
+def test_engine_down(tmp_path):
+    """tracecar did not start the engine, which is stopped between two requests."""
+    setup, data = llama(), tmp_path / "data"
+    port = setup.command[setup.command.index("--port") + 1]
+    with (
+        Process(setup.command) as engine,
+        Sidecar(f"http://127.0.0.1:{port}", "--data-dir", data) as sidecar,
+    ):
+        engine.wait_for_http(port, "/health")
+        trial = Trial(setup, sidecar)
+        assert trial.ask().status == 200
+        engine.process.terminate()
+        engine.process.wait(30)
+        assert trial.ask().status == 502
+        sidecar.stop()
+    assert causes(report_on(data)) == ["engine_down"]
+
+
+@pytest.mark.parametrize("half", ["sending", "reading"])
+def test_slow_client(tmp_path, dice, half):
+    """With the probabilities of its tokens, a reply is more than the sockets' buffers hold."""
+    pause_s = dice.uniform(1.5, 2)
+
+    def dawdle(trial):
+        more = {"logprobs": 200} if half == "reading" else {}
+        body = json.dumps(trial.body("go on", 600, True, more)).encode()
+        with contextlib.closing(http.client.HTTPConnection(*trial.sidecar.address)) as client:
+            client.putrequest("POST", trial.setup.route)
+            client.putheader("Content-Length", len(body))
+            client.endheaders(body[:10])
+            time.sleep(pause_s if half == "sending" else 0)
+            client.send(body[10:])
+            response = client.getresponse()
+            if half == "reading":
+                trial.sidecar.wait_until(
+                    lambda: trial.sidecar.api("/api/inflight")["requests"][0]["blocked_s"],
+                    "wait for the client",
+                )
+                time.sleep(pause_s)
+            return response.read().rstrip().endswith(b"[DONE]")
+
+    drill(tmp_path, llama("-np", 1, "-c", 1024), dawdle, "slow_client", cures=False)
 
 
 def test_healthy_traffic_that_looks_suspicious(tmp_path, dice):

@@ -57,13 +57,7 @@ def test_slots_full(tmp_path, dice, ollama):
 
 def test_runaway(tmp_path, dice, ollama):
     """Ollama itself stops an answer at ten times the context."""
-    usual = dice.randrange(16, 30)
-
-    def endless(trial):
-        for _ in range(5):
-            trial.ask(tokens=usual)
-        return trial.ask(tokens=None).tokens > 16 * usual
-
+    endless = traffic.endless(dice.randrange(16, 30), 5)
     drill(tmp_path, ollama(context_length=256), endless, "runaway")
 
 

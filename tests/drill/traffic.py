@@ -52,6 +52,30 @@ def runaway(usual_tokens):
     return traffic
 
 
+def endless(usual_tokens, usual_count):
+    """One answer has no limit, and nothing waits behind it."""
+
+    def traffic(trial):
+        for _ in range(usual_count):
+            trial.ask(tokens=usual_tokens)
+        return trial.ask(tokens=None).tokens > max(16 * usual_tokens, 256)
+
+    return traffic
+
+
+def interrupt(prompt, tokens):
+    """A stream had nothing for the middle half of a long prompt's time."""
+
+    def traffic(trial):
+        with trial.streaming(tokens=tokens) as future:
+            long = trial.ask(prompt, 1)
+        victim = future.result()
+        shares = [(victim.sent_s + at_s - long.sent_s) / long.times[-1] for at_s in victim.times]
+        return not any(0.25 < share < 0.75 for share in shares)
+
+    return traffic
+
+
 def freeze(tokens, seconds):
     def traffic(trial):
         trial.ask()
