@@ -75,6 +75,9 @@ void cure_set_number(struct cure *cure, const char *setting, int64_t value, int6
 
 /* The cures that several engines have, under different names. */
 void cure_raise_context(struct cure *cure, const char *setting, int64_t value, int64_t was);
+/* For an engine that by default allows the model's whole context, and does not start with more.
+ * False if it is known to be at that default, so that nothing can be raised. */
+bool cure_raise_context_limit(struct cure *cure, const struct cure_need *need, const char *flag);
 void cure_raise_slots(struct cure *cure, const char *setting, int64_t value, int64_t was);
 void cure_keep_conversations(struct cure *cure, const char *setting, int64_t slots, int64_t was);
 void cure_enlarge_kv(struct cure *cure, const char *setting, int64_t value, int64_t was);

@@ -134,6 +134,7 @@ struct engine {
     const char *python_package; /* if it is in Python, whose slow help is then kept */
     const char *config_flag;
     const char *harmless_settings; /* whose values may be shown, beyond those of launch/display.c */
+    const char *synonyms;          /* lists of the spellings of one setting, separated by spaces */
     bool abbreviates;              /* it takes the start of a flag for the whole flag */
     struct engine_defaults defaults;
     struct engine_recipe recipe;
@@ -194,6 +195,8 @@ bool engine_is_resume_header(struct text name);
 /* How long the engine may go on with a request whose call was closed. `engine` is NULL or
  * `engine_unknown` if it could be any. */
 int64_t engine_work_after_cancel_ns(const struct engine *engine, const struct record *record);
+/* The first of the spellings of that setting, or else `name` itself. */
+struct text engine_usual_spelling(const struct engine *engine, struct text name);
 /* The unknown engine, if none has that name. */
 const struct engine *engine_named(struct text name);
 /* Tries every engine's signs, since an error seldom shows whose it is. CAUSE_NONE if it has none.

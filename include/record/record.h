@@ -112,11 +112,20 @@ struct engine_identity {
     struct span_id run_id;
 };
 
+/* What a request may ask for that is known to delay its first token. */
+enum extra_work {
+    EXTRA_WORK_NONE,
+    EXTRA_WORK_GRAMMAR,
+    EXTRA_WORK_PROMPT_LOGPROBS,
+    EXTRA_WORK_COUNT,
+};
+
 /* What a request asks of the engine. It is settled with the body, so other threads may read it
  * while the request is in flight. */
 struct demand {
     int64_t body_bytes;
     int64_t context_tokens; /* the size that it asks the model to be loaded with, or UNKNOWN */
+    enum extra_work extra_work;
     bool wants_stream;
     bool may_resume; /* it has a header with which some engine goes on after the client has left */
     bool sets_keep_alive; /* of the model, in place of the engine's own */
@@ -293,4 +302,5 @@ extern const char *const output_type_names[OUTPUT_TYPE_COUNT];
 extern const char *const request_type_names[REQUEST_TYPE_COUNT];
 extern const char *const outcome_names[OUTCOME_COUNT];
 extern const char *const keep_reason_names[KEEP_REASON_COUNT]; /* NULL for KEEP_NONE */
+extern const char *const extra_work_names[EXTRA_WORK_COUNT];   /* NULL for EXTRA_WORK_NONE */
 extern const char *const phase_names[PHASE_COUNT];             /* NULL for PHASE_NONE */

@@ -58,4 +58,6 @@ enum engine_state monitor_write_status(struct monitor *monitor, struct buf *out)
 /* The texts of `run` last until monitor_stop. */
 enum engine_state monitor_present_run(struct monitor *monitor, struct engine_run *run,
                                       int64_t *state_since_unix_ns);
+/* Whether the engine is known to load its models on demand. */
+bool monitor_engine_loads_models(struct monitor *monitor);
 void monitor_expose(struct monitor *monitor, struct exposition *exposition);

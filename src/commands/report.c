@@ -59,7 +59,9 @@ static void print_entry(struct buf *words, const struct report *report, size_t i
     report_describe_entry(words, report, entry);
     buf_printf(words, " [%s%s]\n", cause_names[entry->worst.trouble.cause],
                entry->is_inferred ? ", inferred" : "");
-    if (!isnan(entry->start_s))
+    if (floor(entry->start_s) == floor(entry->end_s))
+        buf_printf(words, "At %s.\n", cell_local_time(entry->start_s).text);
+    else if (!isnan(entry->start_s))
         buf_printf(words, "From %s to %s.\n", cell_local_time(entry->start_s).text,
                    cell_local_time(entry->end_s).text);
     report_list_evidence(words, report, entry);

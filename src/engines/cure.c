@@ -69,9 +69,23 @@ void cure_set_number(struct cure *cure, const char *setting, int64_t value, int6
 void cure_raise_context(struct cure *cure, const char *setting, int64_t value, int64_t was)
 {
     cure_begin(cure, CURE_IN_ENGINE, "Raise the context size.",
-               "It takes more memory, and cannot usefully exceed what the model was trained for.");
+               "It takes more memory, and cannot exceed what the model was trained for.");
     if (setting && value != UNKNOWN)
         cure_set_number(cure, setting, value, was);
+}
+
+bool cure_raise_context_limit(struct cure *cure, const struct cure_need *need, const char *flag)
+{
+    bool is_the_models = need->settings.data && !cure_setting(need->settings, flag).data &&
+                         !cure_setting(need->settings, "--config").data;
+    if (is_the_models)
+        cure_begin(cure, CURE_IN_CLIENT,
+                   "Send shorter prompts, or use a model with a longer context. The engine already "
+                   "allows all that this one has.",
+                   NULL);
+    else
+        cure_raise_context(cure, flag, need->wanted, need->limits.context_tokens);
+    return !is_the_models;
 }
 
 void cure_raise_slots(struct cure *cure, const char *setting, int64_t value, int64_t was)

@@ -27,6 +27,16 @@ const struct engine *engine_named(struct text name)
     return &engine_unknown;
 }
 
+struct text engine_usual_spelling(const struct engine *engine, struct text name)
+{
+    for (struct text rest = text_of(engine->synonyms); rest.data;) {
+        struct text spellings = text_split(&rest, ' ');
+        if (text_list_has(spellings, name))
+            return text_split(&spellings, ',');
+    }
+    return name;
+}
+
 enum cause engine_cause_of_error(struct text message)
 {
     for (const struct engine *const *each = engine_list; *each; each++) {

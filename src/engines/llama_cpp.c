@@ -224,6 +224,23 @@ const struct engine llama_cpp_engine = {
     .immovable = "--reuse-port,LLAMA_ARG_REUSE_PORT",
     .find_immovable = find_immovable,
     .harmless_settings = "-hf,-ctk,-ctv,--cache-type-k,--cache-type-v",
+    .synonyms = "--model,-m,LLAMA_ARG_MODEL "
+                "--hf-repo,-hf,-hfr,LLAMA_ARG_HF_REPO "
+                "--parallel,-np,LLAMA_ARG_N_PARALLEL "
+                "--ctx-size,-c,LLAMA_ARG_CTX_SIZE "
+                "--predict,--n-predict,-n,LLAMA_ARG_N_PREDICT "
+                "--batch-size,-b,LLAMA_ARG_BATCH "
+                "--ubatch-size,-ub,LLAMA_ARG_UBATCH "
+                "--threads,-t,LLAMA_ARG_THREADS "
+                "--threads-batch,-tb "
+                "--gpu-layers,--n-gpu-layers,-ngl,LLAMA_ARG_N_GPU_LAYERS "
+                "--n-cpu-moe,-ncmoe,LLAMA_ARG_N_CPU_MOE "
+                "--flash-attn,-fa,LLAMA_ARG_FLASH_ATTN "
+                "--cache-type-k,-ctk,LLAMA_ARG_CACHE_TYPE_K "
+                "--cache-type-v,-ctv,LLAMA_ARG_CACHE_TYPE_V "
+                "--cache-ram,-cram,LLAMA_ARG_CACHE_RAM "
+                "--ctx-checkpoints,--swa-checkpoints,-ctxcp,LLAMA_ARG_CTX_CHECKPOINTS "
+                "--kv-unified,-kvu",
     .ready_path = "/health",
     .resume_header = "x-conversation-id",
     .help_flags = "--help",

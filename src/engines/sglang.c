@@ -131,10 +131,13 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
     switch (need->cause) {
     case CAUSE_CONTEXT_OVERFLOW:
     case CAUSE_CONTEXT_FULL:
-        cure_raise_context(cure, "--context-length", need->wanted, need->limits.context_tokens);
         /* A request must also fit the KV cache. */
-        if (kv_tokens != UNKNOWN && kv_tokens < need->wanted)
-            cure_set_number(cure, "--max-total-tokens", new_kv_tokens, kv_tokens);
+        if (cure_raise_context_limit(cure, need, "--context-length")) {
+            if (kv_tokens != UNKNOWN && kv_tokens < need->wanted)
+                cure_set_number(cure, "--max-total-tokens", new_kv_tokens, kv_tokens);
+        } else if (kv_tokens != UNKNOWN && kv_tokens < need->limits.context_tokens) {
+            cure_enlarge_kv(cure, "--max-total-tokens", new_kv_tokens, kv_tokens);
+        }
         break;
     case CAUSE_SLOTS_FULL:
         cure_raise_slots(cure, "--max-running-requests", need->wanted, need->limits.slots);
@@ -178,6 +181,10 @@ const struct engine sglang_engine = {
     .recipe = {.command = "sglang serve", .print_flag = "--dry-run"},
     .abbreviates = true,
     .is_on_uvicorn = true,
+    .synonyms = "--model-path,--model "
+                "--tp-size,--tensor-parallel-size,--tp "
+                "--pp-size,--pipeline-parallel-size "
+                "--dp-size,--data-parallel-size,--dp",
     .ready_path = "/health",
     .help_flags = "--help",
     .python_package = "sglang",

@@ -138,7 +138,8 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
     switch (need->cause) {
     case CAUSE_CONTEXT_OVERFLOW:
     case CAUSE_CONTEXT_FULL:
-        cure_raise_context(cure, "--max-model-len", need->wanted, need->limits.context_tokens);
+        if (!cure_raise_context_limit(cure, need, "--max-model-len"))
+            break;
         /* It does not start unless the KV cache holds a whole context. */
         if (need->limits.kv_tokens > 0 && need->limits.kv_tokens <= need->wanted)
             enlarge_fixed_cache(need, cure);
@@ -180,6 +181,12 @@ const struct engine vllm_engine = {
     .find_immovable = find_immovable,
     .abbreviates = true,
     .is_on_uvicorn = true,
+    .synonyms = "--tensor-parallel-size,-tp "
+                "--pipeline-parallel-size,-pp "
+                "--data-parallel-size,-dp "
+                "--api-server-count,-asc "
+                "--quantization,-q "
+                "--compilation-config,-cc",
     .ready_path = "/health",
     .help_flags = "--help=all,--help",
     .python_package = "vllm",

@@ -92,23 +92,49 @@ static bool has_plain_prompt(const struct route *route, struct text messages, st
     return (skim_is_string(prompt) || skim_is_array(prompt)) && skim_has_content(prompt);
 }
 
+/* The members by which a request asks for work that comes before its first token. */
+struct extra_work_fields {
+    struct text grammars[4];
+    struct text tool_choice, prompt_logprobs, echo, logprobs;
+};
+
+#define EXTRA_WORK_FIELDS(fields)                                                                  \
+    SKIM_AS("structured_outputs", (fields).grammars[0]), SKIM_AS("grammar", (fields).grammars[1]), \
+        SKIM_AS("regex", (fields).grammars[2]), SKIM_AS("ebnf", (fields).grammars[3]),             \
+        SKIM_AS("tool_choice", (fields).tool_choice),                                              \
+        SKIM_AS("prompt_logprobs", (fields).prompt_logprobs), SKIM_AS("echo", (fields).echo),      \
+        SKIM_AS("logprobs", (fields).logprobs)
+
+static enum extra_work find_extra_work(const struct extra_work_fields *fields,
+                                       enum output_type type)
+{
+    if (fields->prompt_logprobs.data ||
+        (skim_is_true(fields->echo) && skim_count(fields->logprobs) != UNKNOWN))
+        return EXTRA_WORK_PROMPT_LOGPROBS;
+    bool has_grammar = type == OUTPUT_TYPE_JSON || skim_string_is(fields->tool_choice, "required");
+    for (size_t i = 0; i < ARRAY_COUNT(fields->grammars); i++)
+        has_grammar |= skim_has_content(fields->grammars[i]);
+    return has_grammar ? EXTRA_WORK_GRAMMAR : EXTRA_WORK_NONE;
+}
+
 bool request_read(struct reading *reading, const struct route *route, struct text body)
 {
     struct record *record = reading->record;
     struct generation_settings settings;
+    struct extra_work_fields extra;
     struct output_format output;
     struct text model, stream, stream_options, messages, documents, texts, input, inputs, token_ids,
         request_id, keep_alive, prompts[4], nested[3];
-    bool is_readable =
-        SKIM_FIELDS(body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
-                    SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
-                    SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]),
-                    SKIM(documents), SKIM(texts), SKIM(input), SKIM(inputs), SKIM(token_ids),
-                    SKIM(request_id), SKIM(keep_alive), SKIM_AS("sampling_params", nested[0]),
-                    SKIM_AS("parameters", nested[1]), SKIM_AS("options", nested[2]),
-                    SETTINGS_FIELDS(settings), SKIM_AS("response_format", output.response_format),
-                    SKIM_AS("output_config", output.output_config),
-                    SKIM_AS("format", output.format), SKIM_AS("json_schema", output.json_schema));
+    bool is_readable = SKIM_FIELDS(
+        body, SKIM(model), SKIM(stream), SKIM(stream_options), SKIM(messages),
+        SKIM_AS("prompt", prompts[0]), SKIM_AS("text", prompts[1]),
+        SKIM_AS("input_ids", prompts[2]), SKIM_AS("instances", prompts[3]), SKIM(documents),
+        SKIM(texts), SKIM(input), SKIM(inputs), SKIM(token_ids), SKIM(request_id), SKIM(keep_alive),
+        SKIM_AS("sampling_params", nested[0]), SKIM_AS("parameters", nested[1]),
+        SKIM_AS("options", nested[2]), SETTINGS_FIELDS(settings),
+        SKIM_AS("response_format", output.response_format),
+        SKIM_AS("output_config", output.output_config), SKIM_AS("format", output.format),
+        SKIM_AS("json_schema", output.json_schema), EXTRA_WORK_FIELDS(extra));
 
     char name[MAX_LABEL_BYTES];
     size_t name_len = skim_decode(model, name, sizeof(name));
@@ -144,6 +170,7 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
 
     output.text = prompts[1];
     record->output_type = output_type_of(route, &output);
+    record->demand.extra_work = find_extra_work(&extra, record->output_type);
     apply_settings(record, &settings);
     for (size_t i = 0; i < ARRAY_COUNT(nested); i++) {
         if (nested[i].data && SKIM_FIELDS(nested[i], SETTINGS_FIELDS(settings)))

@@ -160,6 +160,11 @@ const char *const keep_reason_names[] = {NULL, "failed", "cancelled", "slow"};
 const char *const outcome_names[OUTCOME_COUNT] = {
     [OUTCOME_OK] = "ok", [OUTCOME_CANCELLED] = "cancelled", [OUTCOME_ERROR] = "error"};
 
+const char *const extra_work_names[EXTRA_WORK_COUNT] = {
+    [EXTRA_WORK_GRAMMAR] = "grammar",
+    [EXTRA_WORK_PROMPT_LOGPROBS] = "prompt_logprobs",
+};
+
 const char *const phase_names[PHASE_COUNT] = {
     [PHASE_UPLOAD] = "upload",   [PHASE_QUEUE] = "queue",     [PHASE_PREFILL] = "prefill",
     [PHASE_COMPUTE] = "compute", [PHASE_WAITING] = "waiting", [PHASE_DECODE] = "decode",

@@ -209,6 +209,7 @@ static const struct member detail_members[] = {
     {"output_type", ENUM_OF(record, output_type, output_type_names)},
     {"request_bytes", MEMBER_CUSTOM, .write = write_request_bytes, .read = read_request_bytes},
     {"requested_context_tokens", STORED(COUNT, demand.context_tokens)},
+    {"extra_work", ENUM_OF(record, demand.extra_work, extra_work_names)},
     {"error_cause", ENUM_OF(record, error_cause, cause_names)},
     {"refused_tokens", STORED(COUNT, refused_tokens)},
     {"queued_behind", STORED(COUNT, queued_behind)},

@@ -29,9 +29,10 @@ struct monitor {
     struct liveness liveness;
     enum engine_state state;
     int64_t state_since_ns;
-    int64_t busy_until_ns; /* with the requests that have ended, as far as can be told */
-    int64_t active_ns;     /* when it last had something to do */
-    int64_t last_end_ns;   /* of a request */
+    int64_t busy_until_ns;    /* with the requests that have ended, as far as can be told */
+    int64_t idle_wait_end_ns; /* when the engine began the latest request that it had to itself */
+    int64_t active_ns;        /* when it last had something to do */
+    int64_t last_end_ns;      /* of a request */
 
     struct processes *processes; /* or NULL */
     struct process_reading reading;

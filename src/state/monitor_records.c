@@ -4,6 +4,7 @@
 #include "io/clock.h"
 #include "monitor_parts.h"
 #include "record/span_group.h"
+#include "record/stages.h"
 #include "state/asker.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 static const int64_t max_hold_ns = 1500 * MILLISECOND_NS;
 /* A process closes its connections a moment before it is seen to have exited. */
 static const int64_t exit_delay_ns = 100 * MILLISECOND_NS;
+static const int64_t min_idle_wait_ns = SECOND_NS;
 
 struct held_record {
     struct record *record;
@@ -133,6 +135,27 @@ static void describe_company(struct monitor *monitor, struct record *record)
         monitor->busy_until_ns = until_ns;
 }
 
+/* A freeze that is too short for the engine to be called silent still shows in a request that had
+ * nothing ahead of it, and waited. What others waited in that time was no queue either. */
+static void describe_idle_wait(struct monitor *monitor, struct record *record, int64_t slots,
+                               bool has_any_ended)
+{
+    if (record->end_ns - record->dispatch_ns < min_idle_wait_ns)
+        return;
+    /* With one slot, a request that ran before it would have ended before it. */
+    record->found_engine_idle |= slots == 1 && !has_any_ended;
+    if (!record->silence_start_ns &&
+        monitor->idle_wait_end_ns - record->dispatch_ns >= min_idle_wait_ns)
+        record->silence_start_ns = record->dispatch_ns;
+    const struct reported_times *reported = &record->reported;
+    if (!record->found_engine_idle || reported->queue_ns != UNKNOWN || reported->load_ns != UNKNOWN)
+        return;
+    struct timeline timeline;
+    timeline_derive(&timeline, record);
+    if (timeline.stages[STAGE_PREFILL].source == TIMING_ENGINE)
+        monitor->idle_wait_end_ns = timeline.stages[STAGE_PREFILL].start_ns;
+}
+
 static void describe_context(struct monitor *monitor, struct record *record,
                              struct engine_conditions *conditions)
 {
@@ -191,8 +214,10 @@ static void describe(struct monitor *monitor, struct record *record)
         return;
 
     struct engine_conditions conditions = engine_conditions_unknown();
+    bool has_any_ended = monitor->busy_until_ns > record->dispatch_ns;
     describe_company(monitor, record);
     describe_spell(&monitor->liveness.spell, record, &conditions);
+    describe_idle_wait(monitor, record, known->run.limits.slots, has_any_ended);
     bool was_in_spell = conditions.silent_ns != UNKNOWN || conditions.hung_ns != UNKNOWN;
     if (!known->run.kind && !monitor->processes && !was_in_spell)
         return;

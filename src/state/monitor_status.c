@@ -74,6 +74,14 @@ enum engine_state monitor_present_run(struct monitor *monitor, struct engine_run
     return state;
 }
 
+bool monitor_engine_loads_models(struct monitor *monitor)
+{
+    pthread_mutex_lock(&monitor->lock);
+    bool loads_models = monitor->known.engine->routes.models.path != NULL;
+    pthread_mutex_unlock(&monitor->lock);
+    return loads_models;
+}
+
 void monitor_expose(struct monitor *monitor, struct exposition *exposition)
 {
     pthread_mutex_lock(&monitor->lock);

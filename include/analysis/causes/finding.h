@@ -125,6 +125,7 @@ struct finding {
     double seconds; /* NAN if unknown */
     enum timing_source source;
     struct token_counts tokens; /* the request's */
+    enum extra_work extra_work; /* that the request asked for, and that may be part of this time */
     union {
         struct wait_evidence wait;
         struct cache_miss cache_miss;

@@ -11,14 +11,22 @@ static int64_t age_ns(int64_t instant_ns, int64_t now_ns)
     return instant_ns ? now_ns - instant_ns : UNKNOWN;
 }
 
-static void write_attempt(struct buf *out, const struct attempt_view *view, int64_t now_ns)
+/* Until its reply, nothing shows whether such an engine is loading the model or using it. */
+static enum phase shown_phase(const struct attempt_view *view, bool loads_models)
+{
+    bool is_before_output = view->phase == PHASE_PREFILL || view->phase == PHASE_COMPUTE;
+    return loads_models && is_before_output ? PHASE_WAITING : view->phase;
+}
+
+static void write_attempt(struct buf *out, const struct attempt_view *view, bool loads_models,
+                          int64_t now_ns)
 {
     const struct record *record = view->record;
     buf_putc(out, '{');
     emit_string(emit_key(out, "request_id"), record->request_id);
     emit_hex(emit_key(out, "trace_id"), &record->trace_id, sizeof(record->trace_id));
     emit_hex(emit_key(out, "span_id"), &record->engine_span_id, sizeof(record->engine_span_id));
-    emit_string(emit_key(out, "phase"), text_of(phase_names[view->phase]));
+    emit_string(emit_key(out, "phase"), text_of(phase_names[shown_phase(view, loads_models)]));
     emit_string(emit_key(out, "route"), text_of(record->route));
     emit_string(emit_key(out, "model"), view->phase == PHASE_UPLOAD ? NO_TEXT : record->model);
     bool is_named = view->phase != PHASE_UPLOAD || !record->identity.awaits_body;
@@ -41,10 +49,11 @@ static void write_requests(const struct query *query, struct answer *answer)
     struct stash *stash = query->services->stash;
     size_t count;
     struct attempt_view *views = stash ? stash_list(stash, &count) : NULL;
+    bool loads_models = views && monitor_engine_loads_models(query->services->monitor);
     int64_t now_ns = clock_now_ns();
     buf_putc(emit_key(&answer->body, "requests"), '[');
     for (size_t i = 0; views && i < count; i++) {
-        write_attempt(emit_item(&answer->body), &views[i], now_ns);
+        write_attempt(emit_item(&answer->body), &views[i], loads_models, now_ns);
         record_release(views[i].record);
     }
     buf_putc(&answer->body, ']');

@@ -143,6 +143,23 @@ static int largest_first(const void *left, const void *right)
     return (int)a->kind - (int)b->kind;
 }
 
+/* Engines count such work under different phases, so it goes to the longest that comes before the
+ * first token. */
+static void note_extra_work(struct explanation *explanation)
+{
+    for (size_t i = 0; i < explanation->count; i++) {
+        struct finding *finding = &explanation->findings[i];
+        enum finding_kind kind = finding->kind;
+        bool may_hold_it = kind == FINDING_QUEUE || kind == FINDING_PREFILL ||
+                           kind == FINDING_TIME_TO_FIRST_TOKEN || kind == FINDING_COMPUTE ||
+                           kind == FINDING_UNKNOWN;
+        if (may_hold_it && finding->subkind != SUBKIND_SLOT_WAIT && finding->seconds >= notable_s) {
+            finding->extra_work = explanation->record->demand.extra_work;
+            return;
+        }
+    }
+}
+
 static void add_findings(struct inquiry *inquiry, const struct survey *survey)
 {
     struct explanation *explanation = inquiry->explanation;
@@ -160,6 +177,7 @@ static void add_findings(struct inquiry *inquiry, const struct survey *survey)
     if (inquiry->record->outcome != OUTCOME_OK)
         explain_ending(inquiry);
     qsort(explanation->findings, explanation->count, sizeof(struct finding), largest_first);
+    note_extra_work(explanation);
     explain_causes(inquiry, &troubles, survey);
 }
 

@@ -357,7 +357,15 @@ static bool has_cause_to_state(const struct finding *finding)
 
 void finding_describe(struct buf *out, const struct finding *finding)
 {
+    static const char *const extra_work[EXTRA_WORK_COUNT] = {
+        [EXTRA_WORK_NONE] = "",
+        [EXTRA_WORK_GRAMMAR] = " It asked for structured output, whose grammar the engine may have "
+                               "had to compile first.",
+        [EXTRA_WORK_PROMPT_LOGPROBS] = " It asked for the prompt's log probabilities, which take "
+                                       "longer than a prefill and cannot come from the cache.",
+    };
     describe_time(out, finding);
+    buf_puts(out, extra_work[finding->extra_work]);
     if (!has_cause_to_state(finding))
         return;
     buf_printf(out, "%s%s ", finding->subkind == SUBKIND_CONDITION ? "" : " ",

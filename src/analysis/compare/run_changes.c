@@ -1,6 +1,7 @@
 #include "analysis/compare/run_changes.h"
 
 #include "base/emit.h"
+#include "engines/engine.h"
 
 /* NULL unless it is an object. */
 static json_t *parse_object(struct text json)
@@ -10,6 +11,26 @@ static json_t *parse_object(struct text json)
         return parsed;
     json_decref(parsed);
     return NULL;
+}
+
+/* Under their usual names; of two spellings of one, the later applies. NULL if they are not known.
+ */
+static json_t *settings_of(const struct engine_run *run)
+{
+    const struct engine *engine = engine_named(text_of(run->kind));
+    json_t *given = parse_object(run->settings), *value;
+    json_t *settings = given ? json_object() : NULL;
+    const char *key;
+    json_object_foreach(given, key, value) {
+        char dashed[MAX_LABEL_BYTES];
+        size_t len = strnlen(key, sizeof(dashed));
+        for (size_t i = 0; i < len; i++)
+            dashed[i] = (char)(key[0] == '-' && key[i] == '_' ? '-' : key[i]);
+        struct text name = engine_usual_spelling(engine, (struct text){dashed, len});
+        json_object_setn(settings, name.data, name.len, value);
+    }
+    json_decref(given);
+    return settings;
 }
 
 /* An object whose unknown members are null. NULL if memory ran out. */
@@ -76,7 +97,7 @@ bool run_changes_init(struct run_changes *changes, const struct engine_run *befo
                       const struct engine_run *after)
 {
     json_t *facts[] = {facts_of(before), facts_of(after)};
-    json_t *settings[] = {parse_object(before->settings), parse_object(after->settings)};
+    json_t *settings[] = {settings_of(before), settings_of(after)};
     *changes = (struct run_changes){.runs = {before, after},
                                     .changed = json_object(),
                                     .hidden = json_array(),

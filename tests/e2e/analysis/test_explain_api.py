@@ -107,3 +107,24 @@ def test_id_must_be_a_known_span(start):
     assert sidecar.admin("GET", "/api/explain/xyz").status == 400
     for unknown in ("0" * 16, "1" * 16):
         assert sidecar.admin("GET", f"/api/explain/{unknown}").status == 404
+
+
+@pytest.mark.parametrize(
+    ("more", "work", "words"),
+    [
+        ({"response_format": {"type": "json_schema"}}, "grammar", "structured output"),
+        ({"tool_choice": "required"}, "grammar", "structured output"),
+        ({"structured_outputs": {"regex": "a+"}}, "grammar", "structured output"),
+        ({"prompt_logprobs": 0}, "prompt_logprobs", "log probabilities"),
+        ({"echo": True, "logprobs": 1}, "prompt_logprobs", "log probabilities"),
+        ({"response_format": {"type": "text"}, "grammar": "", "logprobs": 1}, None, None),
+    ],
+)
+def test_work_that_delays_the_first_token_is_mentioned(sidecar, engine, more, work, words):
+    send(sidecar, "it", ASK_STREAM | more)
+    call = engine.accept()
+    time.sleep(DELAY_S)
+    call.start().send(TOK + STOP + DONE).end()
+    assert sidecar.record()["detail"].get("extra_work") == work
+    text = finding(sidecar, "it", "time_to_first_token")["text"]
+    assert words in text if words else "It asked" not in text

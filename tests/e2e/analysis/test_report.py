@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness.events import ASK, CHAT
+from harness.fakes import VLLM
 from harness.ports import reserve_port
 from harness.sidecar import run
 
@@ -441,3 +442,18 @@ def test_api_status_metric_and_data_directory_agree(start, tmp_path):
     sidecar.stop()
     for path in (data, log):
         assert json.loads(run("report", "--json", path).stdout)["causes"] == [found]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"), [("--max-model-len 512", [("--max-model-len", "8192")]), ("", [])]
+)
+def test_context_is_not_raised_beyond_the_models_own(wrap, backend, flags, expected):
+    """That is vLLM's default, and it would refuse to start with more."""
+    wrapper = wrap(command=f"{VLLM} {flags}").wait_until_ready()
+    wrapper.request("POST", CHAT, ASK)
+    message = "This model's maximum context length is 512 tokens. Your prompt has 5000."
+    backend.accept().respond({"error": {"message": message}}, 400)
+    wrapper.record()
+    (found,) = wrapper.api("/api/report")["causes"]
+    assert found["cause"] == "context_overflow"
+    assert [change[:2] for change in changes(found["cure"])] == expected

@@ -73,6 +73,15 @@ def test_the_last_two_runs_with_requests_are_compared(engine_run, data):
     assert json.loads(result.stdout) == found and "has no requests" in result.stderr
 
 
+def test_spellings_of_one_setting_are_compared_with_each_other(engine_run, data):
+    engine_run("-tp 1 -pp 2 --max_num_seqs 2", 2)
+    engine_run("-tp 1 --pipeline-parallel-size 2 --max-num-seqs 2 --tensor-parallel-size 4", 2)
+    changes = json_of("--split-at", "restart", data)["engine"]["changes"]
+    assert {name: changes[name] for name in changes.keys() - {"--port", "slots"}} == {
+        "--tensor-parallel-size": ["1", "4"]
+    }
+
+
 def test_settings_are_compared_wherever_each_side_is_one_run(engine_run, data, tmp_path):
     engine_run("--max-num-seqs 1", 2)
     split_s = time.time()

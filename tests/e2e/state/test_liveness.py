@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 
+import pytest
 from harness import state
 from harness.events import ASK, ASK_STREAM, CHAT, answer
 from harness.fakes import started
@@ -85,6 +87,22 @@ def test_a_freeze_is_no_queue_for_any_of_the_requests(wrap, backend):
     for _ in clients:
         backend.accept().respond(answer(timings={"prompt_ms": 1, "predicted_ms": 1}))
     for record in wrapper.records(2):
+        assert (record["queue_s"], record["prefill_s"]) == (None, 0.001)
+
+
+@pytest.mark.parametrize(("slots", "order"), [(4, [0, 1]), (1, [0, 1]), (1, [1, 0])])
+def test_a_short_freeze_of_an_upstream_is_no_queue_either(sidecar, engine, slots, order):
+    """The sleep is the freeze, after which the engine may take the requests in either order."""
+    engine.answers = state.llama_cpp_answers()
+    engine.answers["/props"] = engine.answers["/props"] | {"total_slots": slots}
+    ask(sidecar, engine, state.as_llama_cpp)
+    sidecar.records(1)
+    calls = [(sidecar.request("POST", CHAT, ASK), engine.accept()) for _ in range(2)]
+    time.sleep(1.2)
+    for client, call in (calls[index] for index in order):
+        call.respond(answer(timings={"prompt_ms": 1, "predicted_ms": 1}))
+        client.whole_response()
+    for record in sidecar.records(3)[1:]:
         assert (record["queue_s"], record["prefill_s"]) == (None, 0.001)
 
 

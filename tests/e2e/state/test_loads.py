@@ -46,6 +46,19 @@ def test_a_swap_is_no_prefill(chat):
     assert chat("a", "a") is False
 
 
+def test_a_request_in_flight_may_be_waiting_for_a_load(start, engine):
+    sidecar = start("--engine-slots", "1")
+    list_models(engine, "a")
+    sidecar.request("POST", CHAT, ASK_STREAM | {"model": "a"})
+    engine.accept().start().send(SIGN + TOK).send(STOP + DONE).end()
+    sidecar.wait_for_engine(kind="Ollama")
+    sidecar.request("POST", CHAT, ASK_STREAM | {"model": "b"})
+    call = engine.accept()
+    sidecar.wait_for_phases("waiting")
+    call.start().send(SIGN + TOK)
+    sidecar.wait_for_phases("decode")
+
+
 def test_models_that_fit_together_stay_loaded(chat):
     assert chat("a", "a") is None
     assert chat("b", "a", "b") is None
