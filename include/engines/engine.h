@@ -164,6 +164,9 @@ struct engine {
     struct engine_hints hints;
 
     /* Its troubles, and their cures. */
+    /* The finish reason that some of its replies give for an abort. It counts the token at which it
+     * stops, so such a reply with no token at all was aborted. */
+    const char *hidden_abort_reason;
     const struct error_sign *error_signs; /* ends with a zeroed one */
     /* Set if it loads models on demand: the time after which it unloads an idle one. */
     double (*idle_unload_s)(struct text settings);

@@ -27,5 +27,5 @@ enum phase outcome_phase(const struct record *record);
 void outcome_settle(struct record *record, struct observer *observer, struct outcome_ending ending,
                     struct content *content);
 
-/* For the copy of a record whose reply hid that the engine aborted it. */
+/* For a record whose reply hid that the engine aborted it. */
 void outcome_amend_to_abort(struct record *record);

@@ -210,6 +210,7 @@ const struct engine sglang_engine = {
     .hints = {.cached_flag = "--enable-cache-report",
               .timings_flag = "--enable-metrics",
               .native_format = "sglang"},
+    .hidden_abort_reason = "end_turn",
     .error_signs = error_signs,
     .find_cure = find_cure,
     .variable_prefix = "SGLANG_",

@@ -217,6 +217,7 @@ const struct engine vllm_engine = {
               .timings_flag = "--enable-per-request-metrics"},
     .has_sign = has_sign,
     .read_command = read_command,
+    .hidden_abort_reason = "completed",
     .error_signs = error_signs,
     .find_cure = find_cure,
     .variable_prefix = "VLLM_",

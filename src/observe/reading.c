@@ -332,7 +332,9 @@ static void settle_counts(struct reading *reading)
 void reading_settle(struct reading *reading)
 {
     struct record *record = reading->record;
+    bool counted_no_token = record->type == REQUEST_CHAT && record->tokens.output == 0;
     settle_counts(reading);
+    counted_no_token |= record->tokens.output == 0;
 
     int64_t tokens = record->tokens.output;
     if (record->choice_count > 1)
@@ -341,7 +343,7 @@ void reading_settle(struct reading *reading)
     if (record->last_output_ns == reading->pacing.finished_ns && reading->last_finished != UNKNOWN)
         record->choices[reading->last_finished].last_output_ns = record->last_output_ns;
 
-    bool made_no_token = record->tokens.output == 0 && reading->first_to_output == UNKNOWN;
+    bool made_no_token = counted_no_token && reading->first_to_output == UNKNOWN;
     /* vLLM gives a decode time of zero for a request that it never started. */
     if (made_no_token && record->outcome != OUTCOME_OK)
         record->reported.decode_ns = UNKNOWN;

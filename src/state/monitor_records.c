@@ -3,6 +3,7 @@
 
 #include "io/clock.h"
 #include "monitor_parts.h"
+#include "observe/outcome.h"
 #include "record/span_group.h"
 #include "record/stages.h"
 #include "state/asker.h"
@@ -121,6 +122,18 @@ static void describe_spell(const struct spell *spell, struct record *record,
         conditions->silent_ns = end_ns - start_ns;
 }
 
+/* A turn on a WebSocket may ask for nothing to be generated. */
+static void reveal_abort(const struct engine *engine, struct record *record)
+{
+    bool made_no_token =
+        record->generated_nothing && record->engine_status == 200 && record->max_tokens != 0;
+    if (!made_no_token || !engine->hidden_abort_reason ||
+        !text_is(record_finish_reason(record), engine->hidden_abort_reason))
+        return;
+    record->generated_nothing = false;
+    outcome_amend_to_abort(record);
+}
+
 /* A request that came later may have overtaken it, and one that was cut off may have run on. */
 static void describe_company(struct monitor *monitor, struct record *record)
 {
@@ -214,6 +227,7 @@ static void describe(struct monitor *monitor, struct record *record)
         return;
 
     struct engine_conditions conditions = engine_conditions_unknown();
+    reveal_abort(known->engine, record);
     bool has_any_ended = monitor->busy_until_ns > record->dispatch_ns;
     describe_company(monitor, record);
     describe_spell(&monitor->liveness.spell, record, &conditions);

@@ -341,15 +341,16 @@ def generate_until_aborted(api, sidecar, stream):
 
 @streamed_or_whole
 def test_an_abort_in_the_engine(setup, engine, sidecar, witness, api, stream):
-    if api is (message if setup.is_sglang else response) and not setup.is_rust:
-        pytest.skip("the engine's reply says that it finished")
+    is_hidden = api is (message if setup.is_sglang else response) and not setup.is_rust
+    if is_hidden:  # only a known engine's reply shows that it was aborted in the queue
+        generate(chat, sidecar, False)
     with ThreadPoolExecutor() as pool:
         for waiting in (0, 1):
             pool.submit(generate_until_aborted, api, sidecar, stream)
             wait_for_load(witness, running=1, waiting=waiting)
         abort_everything(setup, engine)
-    running, queued = by_arrival(sidecar, 2)
-    for record in (running, queued):
+    running, queued = by_arrival(sidecar, 2 + is_hidden)[-2:]
+    for record in [queued] if is_hidden else [running, queued]:
         assert record["outcome"] == "error" and record["error_type"], record
-    assert running["phase"] == "decode", running
+    assert is_hidden or running["phase"] == "decode", running
     assert (queued["prefill_s"], queued["decode_s"], queued["tpot_s"]) == (None, None, None), queued

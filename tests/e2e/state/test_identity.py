@@ -212,3 +212,30 @@ def test_two_engines_on_unix_sockets_are_told_apart(start, serve, tmp_path):
         client.whole_response()
     assert [s.engine_status()["address"] for s in sidecars] == [engine.url for engine in engines]
     assert len({sidecar.record()["detail"]["engine_run_id"] for sidecar in sidecars}) == 2
+
+
+def response_of(tokens):
+    return {"status": "completed", "usage": {"input_tokens": 47, "output_tokens": tokens}}
+
+
+def message_of(tokens):
+    usage = {"input_tokens": tokens and 47, "output_tokens": tokens}
+    return {"content": [{"type": "text", "text": ""}], "stop_reason": "end_turn", "usage": usage}
+
+
+@pytest.mark.parametrize(
+    ("sign", "route", "reply", "outcome"),
+    [
+        (state.as_vllm, "/v1/responses", response_of(0), "error"),
+        (state.as_vllm, "/v1/responses", response_of(1), "ok"),
+        (state.as_sglang, "/v1/messages", message_of(0), "error"),
+        (state.as_sglang, "/v1/messages", message_of(1), "ok"),
+        (state.as_llama_cpp, "/v1/messages", message_of(0), "ok"),
+    ],
+)
+def test_a_finished_reply_with_no_token_was_aborted(sidecar, engine, sign, route, reply, outcome):
+    for path, respond in (CHAT, sign), (route, lambda call: call.respond(reply)):
+        client = sidecar.request("POST", path, ASK)
+        respond(engine.accept())
+        client.whole_response()
+    assert sidecar.records(2)[1]["outcome"] == outcome
