@@ -1,10 +1,10 @@
 /* /api/summary and /api/series */
 #include <stdlib.h>
 
-#include "analysis/summary/capacity.h"
 #include "analysis/summary/series.h"
 #include "base/emit.h"
 #include "dates.h"
+#include "groups.h"
 #include "io/clock.h"
 #include "io/local_time.h"
 #include "io/temp_file.h"
@@ -93,29 +93,9 @@ static bool write_total(struct buf *out, const struct summarising *summarising)
     return ok;
 }
 
-static bool write_groups(struct buf *out, struct breakdown *breakdown, size_t limit)
-{
-    /* The findings about load are of all the bands, however few are listed. */
-    if (!groups_sort(&breakdown->groups, limit > MAX_BANDS ? limit : MAX_BANDS))
-        return false;
-    struct capacity capacity;
-    bool ok = capacity_init(&capacity, breakdown);
-    emit_count(emit_key(out, "group_count"), (int64_t)breakdown->groups.count);
-    buf_putc(emit_key(out, "groups"), '[');
-    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
-    while (ok && !out->error && group_cursor_next(&cursor) && cursor.group.index < limit) {
-        buf_putc(emit_item(out), '{');
-        emit_string(emit_key(out, "name"), cursor.group.name);
-        ok = group_write_members(out, breakdown, &cursor.group, &capacity);
-        buf_putc(out, '}');
-    }
-    buf_putc(out, ']');
-    capacity_fini(&capacity);
-    return group_cursor_end(&cursor) && ok;
-}
-
 static void answer_summary(struct summarising *summarising, const struct filter *filter,
-                           size_t limit, const struct query *query, struct answer *answer)
+                           struct group_choice choice, const struct query *query,
+                           struct answer *answer)
 {
     struct breakdown *breakdown = summarising->breakdown;
     struct buf *out = &answer->body;
@@ -126,8 +106,8 @@ static void answer_summary(struct summarising *summarising, const struct filter 
     buf_putc(out, '{');
     bool ok = write_total(out, summarising);
     if (ok && breakdown->options.by != BY_NOTHING)
-        ok = write_groups(out, breakdown, limit);
-    parameters_write_warnings(out, query, "by,slo,limit", NULL);
+        ok = api_write_groups(out, breakdown, choice);
+    parameters_write_warnings(out, query, "by,slo,limit,order", NULL);
     buf_puts(out, "}\n");
     if (!ok)
         answer_spill_problem(breakdown, answer);
@@ -138,10 +118,11 @@ void api_summary(const struct query *query, struct answer *answer)
     struct breakdown_options options = {.by = BY_NOTHING};
     struct text by = parameters_find(query, "by");
     struct filter filter;
-    size_t limit = DEFAULT_GROUPS;
+    struct text order = parameters_find(query, "order");
+    struct group_choice choice = {GROUPS_BY_REQUESTS, DEFAULT_GROUPS};
     if (!parameters_read_filter(&filter, query, answer))
         return;
-    if (!parameters_read_limit(&limit, query, answer))
+    if (!parameters_read_limit(&choice.limit, query, answer))
         return;
     if (!parameters_read_slo(&options.slo, query, answer))
         return;
@@ -149,13 +130,19 @@ void api_summary(const struct query *query, struct answer *answer)
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "by must be " GROUPING_NAMES);
         return;
     }
+    if (order.data && !group_order_parse(&choice.order, order)) {
+        answer_error(answer, MHD_HTTP_BAD_REQUEST, "order must be " GROUP_ORDER_NAMES);
+        return;
+    }
+    if (choice.limit > MAX_GROUPS)
+        choice.limit = MAX_GROUPS;
+    options.numbers_kinds = grouping_can_be_slower(options.by);
     struct workspace space;
     workspace_init(&space, &options, query);
     struct summarising summarising = {&space.breakdown,
                                       summary_builder_new(&options.slo, SIZE_MAX)};
     if (summarising.total)
-        answer_summary(&summarising, &filter, limit < MAX_GROUPS ? limit : MAX_GROUPS, query,
-                       answer);
+        answer_summary(&summarising, &filter, choice, query, answer);
     else
         answer_no_memory(answer);
     summary_builder_free(summarising.total);

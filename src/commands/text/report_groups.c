@@ -1,11 +1,11 @@
 #include "analysis/summary/capacity.h"
+#include "analysis/summary/group_ranking.h"
 #include "report.h"
 #include "table.h"
 #include "terminal.h"
 
 enum {
     MAX_NAME_COLUMNS = 48,
-    MAX_COMPARED_GROUPS = 100000, /* of more, none is named as the slowest */
 };
 
 static const enum table_column speed_columns[] = {
@@ -130,20 +130,6 @@ static bool print_busiest(struct breakdown *breakdown)
     return group_cursor_end(&cursor);
 }
 
-static bool add_points(struct breakdown *breakdown, struct points *points)
-{
-    struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
-    bool ok = true;
-    while (ok && group_cursor_next(&cursor)) {
-        struct summary summary;
-        ok = breakdown_summarise(breakdown, &cursor.group.rows, &summary);
-        if (ok)
-            ok = points_add(points, &cursor.group.rows, &summary);
-        summary_fini(&summary);
-    }
-    return group_cursor_end(&cursor) && ok;
-}
-
 /* "a: median TTFT is 900.0 ms, against a usual 100.0 ms" */
 static bool print_peak(struct breakdown *breakdown, const struct rise *rise)
 {
@@ -185,27 +171,20 @@ static bool print_group_trend(struct breakdown *breakdown, const struct trend *t
     return true;
 }
 
-static bool print_slowest(struct breakdown *breakdown)
-{
-    if (breakdown->groups.count > MAX_COMPARED_GROUPS)
-        return true;
-    struct points points;
-    struct trend trend;
-    bool ok = points_init(&points, breakdown, breakdown->groups.count);
-    if (ok)
-        ok = add_points(breakdown, &points);
-    if (ok)
-        ok = trend_find(&trend, &points, TREND_PEAK);
-    if (ok)
-        ok = print_group_trend(breakdown, &trend);
-    points_fini(&points);
-    return ok;
-}
-
 /* Whether the groups are those who use the engine, so that their shares of it are what matters. */
 static bool is_by_user(enum grouping by)
 {
     return by == (enum grouping)LABEL_CALLER || by == (enum grouping)LABEL_CLIENT;
+}
+
+static bool print_slowest(struct breakdown *breakdown)
+{
+    struct trend trend;
+    if (!group_ranking_find_slowest(breakdown, &trend))
+        return false;
+    if (is_by_user(breakdown->options.by) && !trend.rise.found)
+        return true;
+    return print_group_trend(breakdown, &trend);
 }
 
 static void print_no_names(enum grouping by)
@@ -226,9 +205,9 @@ static bool print_finding(struct breakdown *breakdown, const struct capacity *ca
     } else if (by == BY_CONCURRENCY) {
         print_capacity(capacity, breakdown);
         putchar('\n');
-    } else if (is_by_user(by)) {
-        return print_busiest(breakdown);
-    } else if (by == (enum grouping)LABEL_INSTANCE || by == (enum grouping)LABEL_FILE) {
+    } else if (grouping_can_be_slower(by)) {
+        if (is_by_user(by) && !print_busiest(breakdown))
+            return false;
         return print_slowest(breakdown);
     }
     return true; /* other groups do different work, so one is expected to be slower */

@@ -152,6 +152,37 @@ def test_a_search_finds_endings_and_longer_ids_and_keeps_an_order(tmp_path, para
         view.stop()
 
 
+def test_groups_are_sorted_before_they_are_cut_to_the_limit(tmp_path):
+    rng, rows = random.Random(1), []
+    for caller in range(300):
+        for _ in range(rng.randrange(1, 6)):
+            figures = {"ttft_s": rng.random(), "tpot_s": rng.random()} if caller % 7 else {}
+            tokens = {"input_length": 99, "cached_tokens": rng.randrange(99)}
+            failure = {"error": "no", "outcome": "error"} if rng.random() < 0.2 else {}
+            more = figures | tokens | failure | {"output_length": rng.randrange(999)}
+            rows.append(row(f"r{len(rows)}", 0, 1 + rng.random(), caller=f"c{caller}", **more))
+    (log := tmp_path / "log").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    worst = {
+        "errors": lambda group: group["error_count"],
+        "output_tokens": lambda group: group["total_output_tokens"],
+        "cache_hits": lambda group: (ratio := group["prefix_cache_hit_ratio"]) and -ratio,
+        "slo_met": lambda group: -group["slo"]["met_ratio"],
+    }
+    for order in "ttft_p50", "ttft_p99", "tpot_p50", "latency_p50", "latency_p99":
+        key, statistic = order.split("_")
+        worst[order] = lambda group, k=key, s=statistic: (group[f"{k}_stats_s"] or {}).get(s)
+    with View("--slo", "latency=1500ms", log) as view:
+        everyone = view.api("/api/summary?by=caller&limit=300")["groups"]
+        for order, figure in worst.items():
+            ranked = sorted(everyone, key=lambda g: (figure(g) is None, -(figure(g) or 0)))
+            for limit in 0, 7, 300:
+                found = view.api(f"/api/summary?by=caller&order={order}&limit={limit}")
+                assert (found["group_count"], found["groups"]) == (300, ranked[:limit]), order
+        refusal = view.admin("GET", "/api/summary?by=caller&order=best")
+        assert refusal.status == 400 and b"latency_p50" in refusal.body
+        view.stop()
+
+
 @pytest.mark.parametrize(
     ("parameter", "advice"),
     [
