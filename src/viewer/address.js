@@ -6,14 +6,16 @@ import { targetOf } from "./dom.js";
 export const FILTERS = /** @type {const} */ ([
   "model",
   "caller",
+  "client",
   "session_id",
   "instance",
+  "file",
   "route",
   "outcome",
   "cache_miss_reason",
 ]);
 const RANGE = /** @type {const} */ (["last", "since", "until"]);
-const CHOICES = /** @type {const} */ (["search", "order", "by"]);
+const CHOICES = /** @type {const} */ (["search", "order", "by", "sort"]);
 const PANEL = /** @type {const} */ (["trace", "span", "session"]);
 const KEYS = [...FILTERS, ...RANGE, ...CHOICES, ...PANEL];
 
@@ -29,7 +31,9 @@ export function readAddress(hash) {
   const address = /** @type {Address} */ (
     Object.fromEntries(KEYS.map((key) => [key, given[key] ?? ""]))
   );
-  return { ...address, trace: address.trace.toLowerCase(), span: address.span.toLowerCase() };
+  // An id that was copied from a header often brings white space with it.
+  const [trace, span] = [address.trace, address.span].map((id) => id.trim().toLowerCase());
+  return { ...address, trace, span };
 }
 
 /** An empty value removes its key. @param {Partial<Address>} changes */

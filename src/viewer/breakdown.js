@@ -1,16 +1,29 @@
 // The range, grouped by model, caller, session and so on. Each name links to its requests.
 
-import { addressWith } from "./address.js";
+import { addressWith, replaceAddress } from "./address.js";
 import { get } from "./api.js";
-import { byId, element, link, patchChildren, setCurrent, setNotice, setText } from "./dom.js";
-import { count } from "./format.js";
+import {
+  byId,
+  element,
+  link,
+  patchChildren,
+  setCurrent,
+  setNotice,
+  setText,
+  targetOf,
+} from "./dom.js";
+import { count, duration } from "./format.js";
 import { showGroups } from "./group_table.js";
 import { abbreviator } from "./names.js";
 
 /** @import { Part } from "./refresher.js" */
 /** @import { Scope } from "./scope.js" */
 
-const MAX_GROUPS = 20;
+const FIRST_GROUPS = 20;
+const MAX_GROUPS = 10000;
+
+/** @type {Record<string, string>} */
+const FIGURES = { ttft: "TTFT", tpot: "TPOT", latency: "latency" };
 
 /** @type {Record<string, {heading: string, filter: string, unnamed?: string}>} */
 const DIMENSIONS = {
@@ -20,6 +33,11 @@ const DIMENSIONS = {
     filter: "caller",
     unnamed:
       "No request names its caller. Say where to find it, as in --caller-from header:X-Team or --caller-from api-key.",
+  },
+  client: {
+    heading: "Client",
+    filter: "client",
+    unnamed: "No request came from a program that tracecar knows by its headers.",
   },
   session: {
     heading: "Session",
@@ -32,65 +50,114 @@ const DIMENSIONS = {
     filter: "instance",
     unnamed: "These records name no instance. New ones do: see --instance-name.",
   },
+  file: { heading: "File", filter: "file" },
   route: { heading: "Route", filter: "route" },
   outcome: { heading: "Outcome", filter: "outcome" },
 };
 
-let answer = { by: "model", group_count: 0, groups: /** @type {Wire.Group[]} */ ([]) };
+/** @type {Wire.Groups & {by: string, order: string}} */
+let answer = { by: "model", order: "requests", group_count: 0, groups: [] };
+let limit = FIRST_GROUPS;
+let limitedFor = "";
 
 /** @param {Scope} scope */
 const dimensionOf = ({ address }) => address.by || "model";
 
+/** @param {Scope} scope */
+function questionOf(scope) {
+  const chosen = JSON.stringify([scope.key, dimensionOf(scope)]);
+  if (chosen !== limitedFor) [limit, limitedFor] = [FIRST_GROUPS, chosen];
+  return [chosen, scope.address.sort, limit];
+}
+
 /** @type {Part} */
 export const breakdownPart = {
   root: byId("breakdown"),
-  question: (scope) => [scope.key, dimensionOf(scope)],
+  question: questionOf,
   async load(scope) {
-    const by = dimensionOf(scope);
+    const [by, order] = [dimensionOf(scope), scope.address.sort || "requests"];
     /** @type {Wire.Groups} */
-    const { group_count, groups } = await get("summary", {
-      ...scope.query,
-      by,
-      limit: MAX_GROUPS,
-    });
+    const found = await get("summary", { ...scope.query, by, order, limit });
     return () => {
-      answer = { by, group_count, groups };
+      answer = { ...found, by, order };
     };
   },
 };
 
 /** @param {Scope} scope */
-export function showBreakdown(scope) {
-  const choices = Object.entries(DIMENSIONS).map(([by, { heading }]) => {
-    const choice = link(addressWith({ by }), "a", heading);
-    setCurrent(choice, by === dimensionOf(scope));
-    return choice;
-  });
+function showDimensions(scope) {
+  const chosen = dimensionOf(scope);
+  const choices = Object.entries(DIMENSIONS)
+    .filter(([by]) => by !== "file" || by === chosen || scope.about.files.length > 1)
+    .map(([by, { heading }]) => {
+      const choice = link(addressWith({ by }), "a", heading);
+      setCurrent(choice, by === chosen);
+      return choice;
+    });
   patchChildren(byId("dimensions"), choices);
+}
 
-  const { by, group_count, groups } = answer;
+/** @param {Wire.Slower} slower @param {Node} name */
+function slowerSentence({ figure, p50_s, usual_p50_s, instance, model, route }, name) {
+  const kind = [instance, model, route].filter(Boolean).join(", ");
+  return [
+    name,
+    ` is slower than the rest: its median ${FIGURES[figure]} is ${duration(p50_s)}, against ${duration(usual_p50_s)}`,
+    kind && [" among the requests for ", element("bdi", kind)],
+    ".",
+  ].flat();
+}
+
+/** @param {Scope} scope */
+export function showBreakdown(scope) {
+  showDimensions(scope);
+  const { by, order, group_count, groups, slowest } = answer;
   const { heading, filter, unnamed } = DIMENSIONS[by];
+  const isSlowest = (/** @type {Wire.Group} */ group) => group.name === slowest?.name;
+  const rows = slowest && !groups.some(isSlowest) ? [slowest, ...groups] : groups;
   const shortName = abbreviator(
-    groups.map(({ name }) => name),
+    rows.map(({ name }) => name),
     20,
     14,
   );
   /** @param {Wire.Group} group */
-  function name({ name }) {
-    if (name === null) return [element("span.muted", "none")];
-    return [
-      link(addressWith({ [filter]: name }), "a", shortName(name)),
-      by === "session" &&
-        link(addressWith({ session: name, trace: "", span: "" }), "a.aside", "turn by turn →"),
-    ];
-  }
-  showGroups(byId("groups"), groups, { heading, name, size: (group) => group.request_count });
-  setText(
-    byId("breakdown-note"),
-    group_count > groups.length ? `the busiest ${groups.length} of ${count(group_count)}` : "",
+  const linked = ({ name }) =>
+    name === null
+      ? element("span.muted", "none")
+      : link(addressWith({ [filter]: name }), "a", shortName(name));
+  /** @param {Wire.Group} group */
+  const name = (group) => [
+    linked(group),
+    isSlowest(group) && element("b.aside.warn", "slower"),
+    by === "session" &&
+      group.name !== null &&
+      link(addressWith({ session: group.name, trace: "", span: "" }), "a.aside", "turn by turn →"),
+  ];
+  showGroups(byId("groups"), rows, {
+    heading,
+    name,
+    size: (group) => group.request_count,
+    sortedBy: order,
+  });
+  byId("slowest-group").hidden = !slowest;
+  patchChildren(
+    byId("slowest-group"),
+    slowest ? slowerSentence(slowest.slower, linked(slowest)) : [],
   );
-  setNotice(
-    byId("no-groups"),
-    groups.length === 1 && groups[0].name === null ? (unnamed ?? "") : "",
-  );
+  const hasMore = group_count > rows.length;
+  setText(byId("breakdown-note"), hasMore ? `${count(rows.length)} of ${count(group_count)}` : "");
+  byId("more-groups").hidden = !hasMore || groups.length >= MAX_GROUPS;
+  setNotice(byId("no-groups"), group_count === 1 && groups[0].name === null ? (unnamed ?? "") : "");
+}
+
+/** @param {() => void} update */
+export function setUpBreakdown(update) {
+  byId("groups").addEventListener("click", (event) => {
+    const order = targetOf(event).closest("th")?.querySelector("button")?.value;
+    if (order) replaceAddress({ sort: order === "requests" ? "" : order });
+  });
+  byId("more-groups").addEventListener("click", () => {
+    limit = Math.min(limit * 5, MAX_GROUPS);
+    update();
+  });
 }

@@ -25,9 +25,9 @@ import { Pager } from "./pager.js";
  */
 
 /**
- * @typedef {{request_id: string, span_id: string, first_message: number}} Turn
+ * @typedef {{request_id: string, span_id: string, first_message: number, has_instructions: boolean}} Turn
  * @typedef {{messages: Message[], turns: Turn[], truncated: boolean}} Conversation
- * @typedef {{key: string, message: Message, turn: Turn, opensTurn: boolean}} Entry
+ * @typedef {{key: string, message: Message, turn: Turn, opensTurn: boolean, dropsInstructions: boolean}} Entry
  */
 
 const PAGE_MESSAGES = 60;
@@ -39,6 +39,7 @@ const MARKS = new Map([
   ["error", "cut off by an error"],
   ["inserted", "inserted into earlier history"],
   ["replaced", "replaces the earlier instructions"],
+  ["resumed", "these instructions apply again"],
   ["repeated", "sent again"],
 ]);
 
@@ -58,27 +59,33 @@ const withAutoDirection = (tag, text) => Object.assign(element(tag, text), { dir
 /** @param {string | undefined} words */
 const mark = (words) => words && element("span.mark", words);
 
+/** @param {NonNullable<Message["tool_calls"]>[number]} call */
+const callNode = ({ id, function: call }) =>
+  element(
+    "div.call",
+    element("pre", `${call.name}(${call.arguments ?? ""})`),
+    id && element("span.id.muted", id),
+  );
+
 /** @param {Message} message */
 function bodyOf(message) {
+  const calls = (message.tool_calls ?? []).map(callNode);
   const parts =
     message.parts ?? (message.content ? [{ type: "text", content: message.content }] : []);
   const said = [
     ...(message.reasoning ? [withAutoDirection("p.reasoning", message.reasoning)] : []),
-    ...parts.map(({ type, content }) =>
-      content == null
-        ? element("span.mark.media", `${type || "media"}, not kept`)
-        : withAutoDirection("p", content),
-    ),
-    ...(message.tool_calls ?? []).map(({ id, function: call }) =>
-      element(
-        "div.call",
-        element("pre", `${call.name}(${call.arguments ?? ""})`),
-        id && element("span.id.muted", id),
-      ),
-    ),
+    ...parts.map(({ type, content }) => {
+      if (content != null) return withAutoDirection("p", content);
+      const call = type === "tool_call" && calls.shift();
+      return call || element("span.mark.media", `${type || "media"}, not kept`);
+    }),
+    ...calls,
   ];
   return [
-    element("div.said", said.length ? said : element("span.muted", "empty")),
+    element(
+      message.change === "resumed" ? "div.said.brief" : "div.said",
+      said.length ? said : element("span.muted", "empty"),
+    ),
     mark(MARKS.get(message.cut_off ?? "")),
     mark(MARKS.get(message.change ?? "")),
     message.truncated && mark("cut at --max-content-size or --max-observed-size"),
@@ -113,12 +120,13 @@ const editsOf = (edits) =>
   );
 
 /** @param {Entry} entry */
-function createMessage({ message, turn, opensTurn }) {
+function createMessage({ message, turn, opensTurn, dropsInstructions }) {
   const { role, name, tool_call_id: callId, edits } = message;
   const address = addressOf({ traceId, spanId: turn.span_id });
   return element(
     role === "assistant" ? "li.reply" : "li",
     opensTurn && element("div.turn", link(address, "a.id", nameOf(turn.request_id ?? ""))),
+    dropsInstructions && element("div.whole", mark("with no system prompt")),
     element("bdi.role", role),
     element(
       "div",
@@ -142,8 +150,11 @@ const entriesOf = ({ messages, turns }) =>
   turns.flatMap((turn, i) =>
     messages.slice(turn.first_message, turns[i + 1]?.first_message).map((message, at) => {
       const opensTurn = at === 0 && turns.length > 1;
+      const dropsInstructions =
+        at === 0 && i > 0 && turns[i - 1].has_instructions && !turn.has_instructions;
       return {
-        key: JSON.stringify([turn.span_id, at, opensTurn, message]),
+        key: JSON.stringify([turn.span_id, at, opensTurn, dropsInstructions, message]),
+        dropsInstructions,
         message,
         turn,
         opensTurn,

@@ -2,7 +2,8 @@
 
 import { addressOf, addressWith } from "./address.js";
 import { withPhaseColour } from "./bars.js";
-import { element, link, titled } from "./dom.js";
+import { causeCard } from "./cause_card.js";
+import { element, link, titled, withFlags } from "./dom.js";
 import { count, duration } from "./format.js";
 
 /**
@@ -17,6 +18,9 @@ import { count, duration } from "./format.js";
  * @property {string | null} source
  * @property {string} text
  * @property {string | null} advice
+ * @property {string | null} cause
+ * @property {boolean} inferred
+ * @property {Wire.Cure | null} cure
  * @property {Culprit[]} culprits
  * @property {{start_s: number, end_s: number}[]} intervals
  */
@@ -41,6 +45,17 @@ export function stallsOf(explanation) {
       seconds: at.end_s - at.start_s,
     }))
     .sort((a, b) => b.seconds - a.seconds);
+}
+
+/** What the decode's span includes and the finding about it does not, or "".
+ * @param {Explanation | null | undefined} explanation @param {number | null | undefined} wholeSeconds */
+export function decodeNote(explanation, wholeSeconds) {
+  const findings = explanation?.findings ?? [];
+  const has = (/** @type {string} */ wanted) => findings.some(({ kind }) => kind === wanted);
+  const seconds = findings.find(({ kind }) => kind === "decode")?.seconds ?? 0;
+  const leftOut = [has("stall") && "stalls", has("client") && "the slow client"].filter(Boolean);
+  if (!leftOut.length || !has("decode") || duration(seconds) === duration(wholeSeconds)) return "";
+  return `${duration(seconds)} without ${leftOut.join(" and ")}`;
 }
 
 /** One whose ids are not known is searched for. @param {Culprit} culprit */
@@ -87,43 +102,65 @@ function shareBar({ kind, seconds, source }, latency) {
   return element("span.share", Boolean(seconds) && bar);
 }
 
-/** @param {Finding} finding @param {number} latency */
-function findingItem(finding, latency) {
-  const { text, advice, source, culprits } = finding;
+/** Its sentence, the culprits that this does not name, and any advice besides its cure.
+ * @param {Finding} finding */
+function wordsOf({ text, advice, culprits, cure }) {
   const { parts, named } = linked(text, culprits);
   const others = culprits.slice(named).flatMap((culprit) => [" ", culpritLink(culprit)]);
+  const lead = named ? `${count(others.length / 2)} more:` : "Involved:";
+  return [
+    element("span.finding", parts),
+    others.length > 0 && element("span.culprits", lead, others),
+    advice && advice !== cure?.text && element("span.advice", withFlags(advice)),
+  ];
+}
+
+/** @param {Finding} finding */
+function sourceOf({ source }) {
   const basis = SOURCES.get(source ?? "");
-  const item = element(
-    "li",
-    element(
-      "div.cost",
-      element("b", duration(finding.seconds)),
-      basis && titled(basis, element(`span.source.${source}`, source)),
-      shareBar(finding, latency),
-    ),
-    element(
-      "div",
-      element("p.finding", parts),
-      others.length > 0 &&
-        element(
-          "p.culprits",
-          named ? `${count(culprits.length - named)} more:` : "Involved:",
-          others,
-        ),
-      advice && element("p.advice", advice),
-    ),
+  return basis && titled(basis, element(`span.source.${source}`, source));
+}
+
+/** @param {Finding} finding */
+export function findingCard(finding) {
+  const { cause, inferred, cure, seconds } = finding;
+  return causeCard(
+    { cause: cause ?? "", text: wordsOf(finding), inferred, cure },
+    seconds != null && element("b", duration(seconds)),
+    sourceOf(finding),
   );
+}
+
+/** @param {Finding} finding @param {number} latency */
+function findingItem(finding, latency) {
+  const item = finding.cause
+    ? element("li.caused", findingCard(finding))
+    : element(
+        "li",
+        element(
+          "div.cost",
+          element("b", duration(finding.seconds)),
+          sourceOf(finding),
+          shareBar(finding, latency),
+        ),
+        element("p", wordsOf(finding)),
+      );
   item.dataset.kind = finding.kind;
   return item;
 }
 
-/** @param {Explanation} explanation */
+/** A truncated prompt spoils the answer with no other sign, so it comes before all else.
+ * @param {Finding} finding */
+const rankOf = ({ cause }) => (cause === "context_truncated" ? 0 : cause ? 1 : 2);
+
+/** Those with a cause come first. @param {Explanation} explanation */
 export const findingNodes = ({ headline, findings, latency_s }) => [
   element("p.headline", linked(headline, findings[0]?.culprits ?? []).parts),
   element(
     "ul",
     findings
-      .filter(({ text }) => text !== headline)
+      .filter(({ text, cure }) => text !== headline || cure)
+      .sort((a, b) => rankOf(a) - rankOf(b))
       .map((finding) => findingItem(finding, latency_s)),
   ),
 ];

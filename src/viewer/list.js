@@ -1,7 +1,7 @@
 // The list of requests, with its search and its order.
 
 import { distinct, finished } from "./activity.js";
-import { addressOf, addressWith, go, replaceAddress } from "./address.js";
+import { addressOf, addressWith, go, readAddress, replaceAddress } from "./address.js";
 import { get } from "./api.js";
 import { outcomeBadge } from "./bars.js";
 import {
@@ -33,6 +33,14 @@ const FIRST_ROWS = 10;
 const MORE_ROWS = 50;
 const TYPING_MS = 150;
 
+/** Unless the engine timed it, a decode includes the waits for a slow client.
+ * @param {Partial<Wire.Finished>} record */
+function decodeOf({ decode_s, decode_source, client_blocked_s }) {
+  const isHeldUp =
+    decode_s && decode_source !== "engine" && (client_blocked_s ?? 0) >= decode_s / 10;
+  return duration(decode_s) + (isHeldUp ? " with a slow client" : "");
+}
+
 /** @type {Measure[]} */
 const MEASURES = [
   {
@@ -45,7 +53,7 @@ const MEASURES = [
   { label: "TPOT", order: "tpot_s", show: (r) => duration(r.tpot_s) },
   { label: "Queue", order: "queue_s", show: (r) => duration(r.queue_s) },
   { label: "Prefill", order: "prefill_s", show: (r) => duration(r.prefill_s) },
-  { label: "Decode", order: "decode_s", show: (r) => duration(r.decode_s) },
+  { label: "Decode", order: "decode_s", show: decodeOf },
   { label: "Stall", show: (r) => duration(r.max_stall_s) },
   { label: "Prompt", order: "input_length", show: (r) => count(r.input_length) },
   { label: "Cached", show: (r) => count(r.cached_tokens) },
@@ -98,9 +106,8 @@ export const listPart = {
 /** @param {Activity} request */
 const namesOf = ({ id, traceId, spanId, record, attempt }) => {
   const source = record ?? attempt;
-  return [id, traceId, spanId, ...LABELS.map(([, key]) => source?.[key])].map((name) =>
-    name?.toLowerCase(),
-  );
+  const labels = [...LABELS.map(([, key]) => source?.[key]), source?.client, source?.agent_id];
+  return [id, traceId, spanId, ...labels].map((name) => name?.toLowerCase());
 };
 
 /** The API knows only those that have ended. @param {Scope} scope @param {Activity[]} ended */
@@ -112,6 +119,9 @@ function withInFlight(scope, ended) {
       namesOf(request).some((name) => name?.includes(search)) &&
       !ended.some(({ key }) => key === request.key),
   );
+  // Those in flight have no figures yet, so they end a list that is sorted by one.
+  const { order } = scope.address;
+  if (order) return order === "newest" ? [...live, ...ended] : [...ended, ...live];
   const all = [...live, ...ended];
   return distinct([...all.filter((request) => namesOf(request).includes(search)), ...all]);
 }
@@ -119,7 +129,11 @@ function withInFlight(scope, ended) {
 /** @param {Activity} request */
 function outcomeOf({ record }) {
   if (!record) return ["▸ in flight"];
-  return [outcomeBadge(record.outcome), (record.status ?? 0) >= 400 && ` ${record.status}`];
+  return [
+    outcomeBadge(record.outcome),
+    (record.status ?? 0) >= 400 && ` ${record.status}`,
+    record.prompt_truncated && element("span.aside.bad", "truncated"),
+  ];
 }
 
 /** @param {Activity[]} requests @param {string | undefined} openKey */
@@ -197,7 +211,7 @@ export function showList(scope, openKey) {
   if (search !== submitted) inputById("search").value = submitted = search;
   inputById("outcome").value = outcome;
   for (const heading of childrenOf(byId("columns")))
-    heading.ariaSort = heading.dataset.order === order && order !== "newest" ? "descending" : null;
+    heading.ariaSort = heading.dataset.order === scope.address.order ? "descending" : null;
   if (answer.question !== questionOf(scope)) return undefined;
 
   // Rows keep their places while they are in use; their values still follow the answer.
@@ -234,9 +248,11 @@ function createHeading({ label, order }) {
   if (!order) return element("th.measure", label);
   const heading = element("th.measure", element("button", label));
   heading.dataset.order = order;
-  heading.addEventListener("click", () =>
-    replaceAddress({ order: order === "newest" ? "" : order }),
-  );
+  heading.addEventListener("click", () => {
+    // With no order, a search has its exact matches first.
+    const isDefault = order === "newest" && !readAddress().search.trim();
+    replaceAddress({ order: isDefault ? "" : order });
+  });
   return heading;
 }
 

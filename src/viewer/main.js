@@ -1,13 +1,14 @@
 // Puts the page together: the address and the latest status make a scope, and each part shows it.
 
 import { addressOf, followRequestLinks, go, PANEL_CLOSED, readAddress } from "./address.js";
-import { breakdownPart, showBreakdown } from "./breakdown.js";
+import { breakdownPart, setUpBreakdown, showBreakdown } from "./breakdown.js";
 import { showCauses } from "./causes.js";
 import { concurrencyPart } from "./concurrency.js";
 import { connect, isFrozen, latestStatus } from "./connection.js";
 import { setUpControls, showControls } from "./controls.js";
 import { byId, copyOnClick, inputById, targetOf } from "./dom.js";
 import { setUpEmptyStates, showEmptyStates } from "./empty.js";
+import { keepFocus } from "./focus.js";
 import { shortId } from "./format.js";
 import { listPart, scrollToListIfPending, setUpList, showList } from "./list.js";
 import { showNow } from "./now.js";
@@ -113,7 +114,9 @@ function onKey(event) {
 
 function sharedLink() {
   const request = openRequest();
-  return request ? new URL(addressOf(request), location.href).href : location.href;
+  if (!request) return location.href;
+  const spanId = readAddress().span || request.spanId;
+  return new URL(addressOf({ traceId: request.traceId, spanId }), location.href).href;
 }
 
 setUpTheme(byId("theme"), drawCharts);
@@ -121,7 +124,9 @@ setUpControls(currentScope);
 setUpEmptyStates();
 setUpList(update);
 setUpTimeline(update);
+setUpBreakdown(update);
 setUpPanel();
+keepFocus();
 followRequestLinks();
 copyOnClick(byId("copy-link"), sharedLink);
 byId("close").addEventListener("click", () => go(PANEL_CLOSED));

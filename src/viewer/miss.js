@@ -15,22 +15,50 @@ import { abbreviator } from "./names.js";
  * @typedef {object} Miss of /api/cache
  * @property {string} reason
  * @property {string} text
- * @property {string} advice
+ * @property {string | null} advice
  * @property {string | null} at
  * @property {number | null} offset
  * @property {unknown} before
  * @property {unknown} after
+ * @property {string | null} before_omitted why `before` is null
+ * @property {string | null} after_omitted
  */
 
-/** A model's name, a list of parts, a message or a tool. @param {any} part @returns {string} */
-function asText(part) {
+/** @type {Record<string, string>} */
+const OMISSIONS = {
+  not_sampled: "was not sampled, so its text was not kept",
+  gone: "has been evicted or deleted, with its text",
+  not_captured: "was recorded without its text",
+  past_limit: "was cut at --max-content-size, and the difference lies in what was left out",
+  not_in_prompt: "had nothing at this place",
+};
+
+/** JSON writers escape characters that a person would rather read. @param {string} json */
+const unescaped = (json) =>
+  json.replace(/\\u([0-9a-f]{4})|\\./gi, (whole, digits) => {
+    const code = Number.parseInt(digits, 16);
+    return code >= 0x20 && code !== 0x22 && code !== 0x5c ? String.fromCharCode(code) : whole;
+  });
+
+/** A model's name, a list of parts, a message or a tool.
+ * @param {any} part @param {(json: string) => string} spell for a call's arguments @returns {string} */
+function asText(part, spell) {
   if (typeof part === "string") return part;
-  if (Array.isArray(part)) return part.map(asText).join("\n");
-  if (part.parts) return `${part.role}: ${asText(part.parts)}`;
+  if (Array.isArray(part)) return part.map((each) => asText(each, spell)).join("\n");
+  if (part.parts) return `${part.role}: ${asText(part.parts, spell)}`;
   if (part.omitted) return `[${part.type}]`;
-  if (part.type === "tool_call") return `${part.name}(${part.arguments}) [${part.id}]`;
+  if (part.type === "tool_call") return `${part.name}(${spell(part.arguments)}) [${part.id}]`;
   if (part.type === "tool_call_response") return `${part.response} [${part.id}]`;
   return part.content ?? JSON.stringify(part, null, 1);
+}
+
+/** Escapes stay only where they are all that differs. @param {Miss} miss */
+function textsOf({ before, after }) {
+  /** @param {(json: string) => string} spell */
+  const texts = (spell) =>
+    [before, after].map((part) => (part == null ? null : asText(part, spell)));
+  const readable = texts(unescaped);
+  return readable[0] === readable[1] ? texts(String) : readable;
 }
 
 /** Shows whitespace and invisible characters, which are often all that changed. @param {string} change */
@@ -46,11 +74,12 @@ function visible(change) {
   });
 }
 
-/** @param {import("./dom.js").Child[]} heading @param {Excerpt | null} excerpt @param {string} [mark] */
+/** @param {import("./dom.js").Child[]} heading @param {Excerpt | string} excerpt or why there is none @param {string} [mark] */
 function side(heading, excerpt, mark) {
-  const text = excerpt
-    ? element("pre", excerpt.lead, mark && element(mark, visible(excerpt.change)), excerpt.tail)
-    : element("p.muted", "Nothing stood here, or its text is not kept.");
+  const text =
+    typeof excerpt === "string"
+      ? element("p.muted", withFlags(`This request ${OMISSIONS[excerpt]}.`))
+      : element("pre", excerpt.lead, mark && element(mark, visible(excerpt.change)), excerpt.tail);
   text.dir = "auto";
   return element("figure", element("figcaption", heading), text);
 }
@@ -69,16 +98,15 @@ function previousName(record) {
 
 /** @param {Line} record @param {Miss} miss */
 function sideBySide(record, miss) {
-  const [before, after] = [miss.before, miss.after].map((part) =>
-    part == null ? null : asText(part),
-  );
+  const [before, after] = textsOf(miss);
   const headings = [
     ["Before: ", previousName(record)],
     ["After: ", element("span.id", nameIn(record, record.request_id))],
   ];
   if (before === null || after === null) {
-    const lone = [before, after].map((text) =>
-      text === null ? null : excerptAt(text, miss.offset ?? 0),
+    const omissions = [miss.before_omitted, miss.after_omitted];
+    const lone = [before, after].map((text, i) =>
+      text === null ? (omissions[i] ?? "") : excerptAt(text, miss.offset ?? 0),
     );
     return [element("div.sides", side(headings[0], lone[0]), side(headings[1], lone[1]))];
   }
@@ -93,12 +121,19 @@ function sideBySide(record, miss) {
   ];
 }
 
+/** Why neither text is shown. @param {Miss} miss @param {Wire.About} settings */
+function whyNoText({ before_omitted: before, after_omitted: after }, { live, capture_content }) {
+  if (after === "not_text")
+    return "Their texts are the same there. They differ in something that is not captured, such as an image or another field.";
+  if (live ? !capture_content : after === "not_captured")
+    return `With --capture-content${live ? "" : " and a --data-dir"}, the two prompts stand here side by side.`;
+  if (before === after) return `Each request ${OMISSIONS[after ?? ""]}.`;
+  return `The earlier request ${OMISSIONS[before ?? ""]}. This one ${OMISSIONS[after ?? ""]}.`;
+}
+
 /** @param {Line} record @param {Miss} miss @param {Wire.About} settings */
-function placeOnly(record, { at, offset }, settings) {
-  const why =
-    settings.live && settings.capture_content
-      ? "The text there is not kept: it is past --max-content-size, was not sampled, or is gone."
-      : `With --capture-content${settings.live ? "" : " and a --data-dir"}, the two prompts stand here side by side.`;
+function placeOnly(record, miss, settings) {
+  const { at, offset } = miss;
   const where =
     offset && offset > 0 ? `, within 1 KiB after byte ${count(offset)}` : ", in its first 1 KiB";
   return [
@@ -111,7 +146,7 @@ function placeOnly(record, { at, offset }, settings) {
       offset != null && at !== "model" && where,
       ".",
     ),
-    element("p.muted", withFlags(why)),
+    element("p.muted", withFlags(whyNoText(miss, settings))),
   ];
 }
 
@@ -120,9 +155,9 @@ function placeOnly(record, { at, offset }, settings) {
  * @param {Miss | null | undefined} miss @param {Wire.About} settings
  */
 export function showMiss(section, record, miss, settings) {
-  section.hidden = !record || !miss?.at;
-  if (!record || !miss?.at) return patchChildren(section, []);
-  const hasText = miss.before != null || miss.after != null;
+  const hasText = miss?.before != null || miss?.after != null;
+  section.hidden = !record || !(hasText || miss?.after_omitted);
+  if (!record || !miss || section.hidden) return patchChildren(section, []);
   patchChildren(section, [
     element(
       "header",

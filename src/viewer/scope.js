@@ -1,6 +1,7 @@
 // Which requests the page is about: the address, checked, and set against tracecar's clock.
 
 import { FILTERS } from "./address.js";
+import { GROUP_ORDERS } from "./group_table.js";
 
 /** @import { InFlight } from "./activity.js" */
 /** @import { Address } from "./address.js" */
@@ -40,7 +41,8 @@ const ALLOWED = {
     "decode_s",
     "input_length",
   ],
-  by: ["model", "caller", "session", "instance", "route", "outcome"],
+  by: ["model", "caller", "client", "session", "instance", "file", "route", "outcome"],
+  sort: GROUP_ORDERS,
 };
 const LATEST_TIME_S = 1e10;
 // Beyond this, a question about all of them takes long enough to be worth avoiding.

@@ -22,7 +22,7 @@ import { parseTrace, requestOf } from "./trace.js";
  * @property {string | null} [model]
  * @property {string | null} [session]
  * @property {string | null} [phase]
- * @property {{silent_s: number | null}} [attempt] as /api/inflight has it
+ * @property {{silent_s: number | null, agent_id: string | null}} [attempt] as /api/inflight has it
  */
 
 /** @typedef {InFlight & {stall?: import("./findings.js").Stall}} OpenRequest */
@@ -34,6 +34,8 @@ import { parseTrace, requestOf } from "./trace.js";
  * @property {Span[]} spans
  * @property {Span} [target] the span in the address
  * @property {OpenRequest} [request]
+ * @property {InFlight[]} [siblings] the trace's requests, if the address names none of them
+ * @property {boolean} [hasMoreSiblings]
  * @property {Line} [record] absent while the request is in flight
  * @property {import("./findings.js").Explanation | null} [explanation]
  * @property {import("./miss.js").Miss | null} [miss]
@@ -41,6 +43,7 @@ import { parseTrace, requestOf } from "./trace.js";
  */
 
 export const LARGE_TRACE_REFRESH_S = 15;
+const MAX_SIBLINGS = 20;
 const LARGE_TRACE_SPANS = 1000;
 const LARGE_TRACE_CHARACTERS = 1e6;
 
@@ -98,6 +101,9 @@ const identify = (record) => ({
 /** @param {Line | undefined} record */
 export const isMiss = (record) => (record?.cache_miss_reason ?? "none") !== "none";
 
+/** As when a subagent starts: nobody could have avoided it. @param {Line} record */
+export const isExpectedMiss = (record) => isMiss(record) && record.cache_miss_detail === "expected";
+
 /** @param {Span} span */
 const hasContent = ({ isRequest, attributes }) =>
   isRequest && ("gen_ai.input.messages" in attributes || "gen_ai.output.messages" in attributes);
@@ -116,6 +122,24 @@ const slowestRequest = (spans) =>
 function noteOn(record, span) {
   if (span) return "";
   return record.sampled === false ? NOTES.unsampled : NOTES.dropped;
+}
+
+/**
+ * Its spans and its records may each outlive the other.
+ * @param {string} trace_id @param {Span[]} spans @param {InFlight[]} live
+ */
+async function loadSiblings(trace_id, spans, live) {
+  const found = await read("requests", { trace_id, order: "slowest", limit: MAX_SIBLINGS + 1 });
+  const records = [
+    ...(found?.requests ?? []),
+    ...spans.filter((span) => span.isRequest).map(recordOfSpan),
+  ];
+  const all = new Map([...live, ...records.map(identify)].map((each) => [each.spanId, each]));
+  const slowest = [...all.values()].sort((a, b) => b.end - b.start - (a.end - a.start));
+  return {
+    siblings: slowest.slice(0, MAX_SIBLINGS).sort((a, b) => a.start - b.start),
+    hasMoreSiblings: all.size > MAX_SIBLINGS,
+  };
 }
 
 export class SelectionLoader {
@@ -176,7 +200,13 @@ export class SelectionLoader {
     const target = spans.find((span) => span.spanId === (spanId || named?.span_id));
     const owner = target ? requestOf(target) : spanId || named ? undefined : slowestRequest(spans);
     const record = named ?? (owner && (await slowestRecord(traceId, owner.spanId)));
-    const found = { traceId, spans, target, conversation: await this.#loadConversation(spans) };
+    const found = {
+      traceId,
+      spans,
+      target,
+      conversation: await this.#loadConversation(spans),
+      ...(!spanId && (await loadSiblings(traceId, spans, live))),
+    };
 
     if (record) {
       const [explanation, miss] = await Promise.all([

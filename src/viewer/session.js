@@ -3,7 +3,8 @@
 import { keyOf } from "./activity.js";
 import { addressOf } from "./address.js";
 import { outcomeBadge, phaseLabel } from "./bars.js";
-import { fact } from "./detail.js";
+import { cureNode } from "./cause_card.js";
+import { contextUse, fact, turnNumber } from "./detail.js";
 import {
   arrowKeys,
   byId,
@@ -15,13 +16,17 @@ import {
   titled,
   withFlags,
 } from "./dom.js";
+import { findingCard } from "./findings.js";
 import { clock, count, counted, DASH, duration, percent } from "./format.js";
 import { showMiss } from "./miss.js";
 import { setNote } from "./note.js";
 import { read } from "./reader.js";
-import { isMiss } from "./selection.js";
+import { isExpectedMiss, isMiss } from "./selection.js";
 
-/** @typedef {import("./selection.js").Line} Line */
+/**
+ * @typedef {import("./selection.js").Line} Line
+ * @typedef {import("./findings.js").Finding} Finding
+ */
 
 /**
  * @typedef {object} Session
@@ -29,13 +34,29 @@ import { isMiss } from "./selection.js";
  * @property {Line[]} turns the latest, in order of arrival
  * @property {import("./selection.js").InFlight[]} live
  * @property {Record<string, any>} summary of all its turns
- * @property {import("./miss.js").Miss | null} miss of the first of `turns` that had one
+ * @property {import("./miss.js").Miss | null} miss of the first of `turns` that broke the cache
+ * @property {Finding} [missFinding] about that miss
+ * @property {Finding} [truncation] about the first of `turns` whose prompt was truncated
  */
 
 const MAX_TURNS = 500;
+const COLUMN_COUNT = 7;
 
 const list = byId("turns");
 const chooseTabStop = arrowKeys(list, "a");
+
+/** @param {Line} turn */
+const brokeCache = (turn) => isMiss(turn) && !isExpectedMiss(turn);
+
+/** @param {Line} turn */
+const wasTruncated = (turn) => turn.prompt_truncated === true;
+
+/** @param {Line | undefined} turn @param {string} cause @returns {Promise<Finding | undefined>} */
+async function loadFinding(turn, cause) {
+  /** @type {import("./findings.js").Explanation | null} */
+  const explanation = turn?.span_id ? await read(`explain/${turn.span_id}`) : null;
+  return explanation?.findings.find((finding) => finding.cause === cause);
+}
 
 /** @param {string} id @param {Session["live"]} live @returns {Promise<Session>} */
 export async function loadSession(id, live) {
@@ -45,10 +66,14 @@ export async function loadSession(id, live) {
   ]);
   /** @type {Line[]} */
   const turns = [...requests].reverse().sort((a, b) => a.trace_timestamp_s - b.trace_timestamp_s);
-  const broken = turns.find(isMiss);
-  const miss = broken?.span_id ? await read(`cache/${broken.span_id}`) : null;
+  const broken = turns.find(brokeCache);
+  const [miss, missFinding, truncation] = await Promise.all([
+    broken?.span_id ? read(`cache/${broken.span_id}`) : null,
+    loadFinding(broken, "cache_miss"),
+    loadFinding(turns.find(wasTruncated), "context_truncated"),
+  ]);
   const unended = live.filter(({ spanId }) => !turns.some((turn) => turn.span_id === spanId));
-  return { id, turns, live: unended, summary, miss };
+  return { id, turns, live: unended, summary, miss, missFinding, truncation };
 }
 
 /** @param {Line} turn */
@@ -61,41 +86,74 @@ function tokensOf({ input_length: input, cached_tokens: reused, missed_tokens: m
   return { reused, recomputed: missed, fresh: input - reused - (missed ?? 0) };
 }
 
-/** @param {Line} turn @param {number} longest */
-function promptBar(turn, longest) {
+/** @param {Line} turn @param {number} scale the tokens that fill the cell */
+function promptBar(turn, scale) {
+  const share = (/** @type {number} */ tokens) => `${((tokens / scale) * 100).toFixed(2)}%`;
   const segments = Object.entries(tokensOf(turn)).map(([kind, tokens]) => {
-    const segment = element(`span.tokens.${kind}`);
-    segment.style.width = `${((tokens / longest) * 100).toFixed(2)}%`;
+    const isExpected = kind === "recomputed" && isExpectedMiss(turn);
+    const segment = element(`span.tokens.${isExpected ? "expected" : kind}`);
+    segment.style.width = share(tokens);
     return tokens > 0 && segment;
   });
-  return turn.input_length != null && element("span.prompt", segments);
+  const limit = element("span.limit");
+  limit.style.left = share(turn.context_tokens);
+  return (
+    turn.input_length != null && element("span.prompt", segments, showsLimit(turn, scale) && limit)
+  );
+}
+
+/** @param {Line} turn @param {number} scale */
+const showsLimit = ({ context_tokens: size }, scale) => size != null && size <= scale;
+
+/** The context size is left out while it would squeeze every prompt into a corner. @param {Line[]} turns */
+function scaleOf(turns) {
+  const longest = Math.max(1, ...turns.map((turn) => turn.input_length ?? 0));
+  const sizes = turns.map((turn) => turn.context_tokens ?? 0);
+  return Math.max(longest, ...sizes.filter((size) => size <= 4 * longest));
+}
+
+/** @param {string | null | undefined} name one of the API's */
+const spaced = (name) => name?.replaceAll("_", " ");
+
+/** @param {Line} turn */
+function missRemark(turn) {
+  const { cache_miss_reason: reason, cache_miss_detail: detail, cache_miss_at: at } = turn;
+  if (isExpectedMiss(turn)) {
+    const subject = spaced(turn.detail?.cache_miss?.subject);
+    return element("span.expected-miss.muted", "expected miss", subject && `: ${subject}`);
+  }
+  const place = at &&
+    at !== "model" && [reason === "setting_changed" ? ": " : " at ", element("code", at)];
+  return element("span.broke", `✕ ${spaced(reason)}`, detail && `: ${spaced(detail)}`, place);
 }
 
 /** @param {Line} turn */
-function remarkOn(turn) {
-  const cause = turn.cache_miss_reason?.replace("_", " ");
-  const place = turn.cache_miss_at &&
-    turn.cache_miss_at !== "model" && [" at ", element("code", turn.cache_miss_at)];
-  return element(
+const remarkOn = (turn) =>
+  element(
     "span.remark",
-    isMiss(turn) && element("span.broke", `✕ ${cause}`, place),
+    wasTruncated(turn) && element("b.bad", "prompt truncated"),
+    isMiss(turn) && missRemark(turn),
     turn.outcome && turn.outcome !== "ok" && outcomeBadge(turn.outcome),
   );
-}
 
-/** @param {Line} turn @param {number} longest */
-function turnCells(turn, longest) {
+/** @param {Line} turn */
+const numberOf = ({ turn_id }) => (turn_id == null ? null : turnNumber(turn_id));
+
+/** @param {Line} turn @param {number} scale */
+function turnCells(turn, scale) {
   const { reused, recomputed } = tokensOf(turn);
   const name = titled(
     `${turn.request_id}, ${clock(turn.trace_timestamp_s)}`,
-    link(linkTo(turn), "a", count(turn.turn_id)),
+    link(linkTo(turn), "a", numberOf(turn) ?? DASH),
   );
-  name.ariaLabel = `Turn ${turn.turn_id ?? turn.request_id}`;
+  name.ariaLabel = `Turn ${numberOf(turn) ?? turn.request_id}`;
   return [
     element("td", name),
-    element("td", promptBar(turn, longest), remarkOn(turn)),
+    element("td", promptBar(turn, scale), remarkOn(turn)),
     ...[turn.input_length, reused, recomputed].map((tokens) => element("td", count(tokens))),
     element("td", duration(turn.ttft_s)),
+    // What is left of a truncated prompt says nothing of how much was sent.
+    wasTruncated(turn) ? element("td.bad", "over") : element("td", percent(contextUse(turn))),
   ];
 }
 
@@ -106,30 +164,79 @@ const liveCells = (request) => [
     "td.muted",
     `${phaseLabel(request.phase ?? "in flight")}, ${duration(request.end - request.start)}`,
   ),
-  ...Array.from({ length: 4 }, () => element("td", DASH)),
+  ...Array.from({ length: COLUMN_COUNT - 2 }, () => element("td", DASH)),
 ];
 
+/** @param {string} agent "" for the main one @param {number} turnCount */
+function lineHeading(agent, turnCount) {
+  const name = agent ? ["Subagent ", element("bdi.id", agent)] : "Main agent";
+  const heading = element("th", name, " ", element("span.muted", counted(turnCount, "turn")));
+  return {
+    key: `agent ${agent}`,
+    isHeading: true,
+    cells: [Object.assign(heading, { colSpan: COLUMN_COUNT })],
+  };
+}
+
+/** Each subagent has a conversation of its own, so its turns stand together, after the main agent's.
+ * @param {Session} session @param {number} scale */
+function rowsOf({ turns, live }, scale) {
+  const rows = [
+    ...turns.map((turn) => ({
+      agent: turn.agent_id,
+      key: keyOf(turn),
+      cells: turnCells(turn, scale),
+    })),
+    ...live.map((each) => ({
+      agent: each.attempt?.agent_id,
+      key: each.key,
+      cells: liveCells(each),
+    })),
+  ].map((row) => ({ ...row, agent: row.agent ?? "", isHeading: false }));
+  const agents = new Set(["", ...rows.map(({ agent }) => agent)]);
+  if (agents.size === 1) return rows;
+  return [...agents].flatMap((agent) => {
+    const own = rows.filter((row) => row.agent === agent);
+    return own.length ? [lineHeading(agent, own.length), ...own] : [];
+  });
+}
+
+/** @param {string} event @param {Line[]} turns those in which it happened */
+const headlineOf = (event, [first, ...later]) =>
+  element(
+    "p.headline",
+    `${event} in `,
+    link(linkTo(first), "a", first.turn_id == null ? "this turn" : `turn ${numberOf(first)}`),
+    later.length ? `, and in ${counted(later.length, "later turn")}.` : ".",
+  );
+
+/** @param {Session} session */
+function truncationVerdict({ turns, truncation }) {
+  if (!turns.some(wasTruncated)) return [];
+  return [
+    headlineOf("The prompt was truncated", turns.filter(wasTruncated)),
+    truncation && element("ul", element("li.caused", findingCard(truncation))),
+  ];
+}
+
 /** @param {Session} session @param {Wire.About} settings */
-function verdict({ turns, miss }, settings) {
-  const [first, ...later] = turns.filter(isMiss);
-  if (first)
+function cacheVerdict({ turns, miss, missFinding }, settings) {
+  if (turns.some(brokeCache))
     return [
-      element(
-        "p.headline",
-        "The cache broke in ",
-        link(linkTo(first), "a", first.turn_id == null ? "this turn" : `turn ${first.turn_id}`),
-        later.length ? `, and in ${counted(later.length, "later turn")}.` : ".",
-      ),
+      headlineOf("The cache broke", turns.filter(brokeCache)),
       miss && element("p.finding", miss.text),
-      miss && element("p.advice", miss.advice),
+      cureNode(missFinding?.cure) ?? (miss?.advice && element("p.advice", withFlags(miss.advice))),
     ];
-  const compared = turns.filter((turn) => turn.cache_miss_reason === "none").length;
+  const compared = turns.filter((turn) => turn.cache_miss_reason).length;
+  const expected = turns.filter(isExpectedMiss).length;
   if (compared)
     return [
       element(
         "p.headline",
         `The cache did not break in the ${counted(compared, "turn")} compared.`,
       ),
+      expected > 0 &&
+        element("p.finding", `${counted(expected, "turn")} had a miss that was expected.`),
     ];
   const why =
     settings.live && !settings.explain_cache
@@ -165,27 +272,29 @@ const totals = ({ id, summary, turns }) => [
 
 /** @param {Session} session @param {Wire.About} settings */
 export function showSession(session, settings) {
-  const { turns, live } = session;
+  const { turns } = session;
   setText(byId("detail-title"), session.id);
   setNote(byId("trace-note"), noteOn(session));
-  patchChildren(byId("session-verdict"), verdict(session, settings).filter(Boolean));
+  patchChildren(
+    byId("session-verdict"),
+    [...truncationVerdict(session), ...cacheVerdict(session, settings)].filter(Boolean),
+  );
   patchChildren(byId("session-facts"), turns.length ? totals(session) : []);
-  showMiss(byId("session-miss"), turns.find(isMiss), session.miss, settings);
+  showMiss(byId("session-miss"), turns.find(brokeCache), session.miss, settings);
 
-  const longest = Math.max(1, ...turns.map((turn) => turn.input_length ?? 0));
-  const rows = [
-    ...turns.map((turn) => ({
-      key: keyOf(turn),
-      cells: turnCells(turn, longest),
-    })),
-    ...live.map((request) => ({ key: request.key, cells: liveCells(request) })),
-  ];
+  const scale = scaleOf(turns);
+  const rows = rowsOf(session, scale);
   syncList(
     list,
     rows,
-    () => element("tr"),
+    ({ isHeading }) => element(isHeading ? "tr.line" : "tr"),
     (row, { cells }) => patchChildren(row, cells),
   );
+  byId("turn-table").classList.toggle(
+    "no-context",
+    turns.every((turn) => turn.context_tokens == null),
+  );
+  byId("context-key").hidden = !turns.some((turn) => showsLimit(turn, scale));
   chooseTabStop();
   byId("turns-section").hidden = !rows.length;
   const lacksCounts =

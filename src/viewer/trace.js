@@ -1,5 +1,7 @@
 // OTLP JSON, as a tree. The engine's joined spans may hold anything, loops of parents included.
 
+import { correctSkew } from "./skew.js";
+
 const OWN_SCOPE = "tracecar";
 const KINDS = ["", "internal", "server", "client", "producer", "consumer"];
 
@@ -19,6 +21,7 @@ const KINDS = ["", "internal", "server", "client", "producer", "consumer"];
  * @property {string} kind
  * @property {number} start
  * @property {number} end
+ * @property {number} shift seconds that correct the engine's clock, for drawing it
  * @property {Attributes} attributes
  * @property {SpanEvent[]} events
  * @property {SpanLink[]} links
@@ -70,6 +73,7 @@ function readSpan(span, scope, resource) {
     kind,
     start: seconds(span.startTimeUnixNano),
     end: seconds(span.endTimeUnixNano),
+    shift: 0,
     attributes: pairsOf(span.attributes),
     events: listOf(span.events).map((event) => ({
       name: textOf(event.name),
@@ -128,7 +132,9 @@ export function parseTrace(document) {
     span.parent = byId.get(span.parentId);
     span.parent?.children.push(span);
   }
-  return inTreeOrder(spans);
+  const ordered = inTreeOrder(spans);
+  correctSkew(ordered);
+  return ordered;
 }
 
 /** The request that a span belongs to, if any. @param {Span} span */

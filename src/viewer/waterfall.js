@@ -1,5 +1,6 @@
 // The spans of one request or of its whole trace, each of which opens to show what it says.
 
+import { overlap } from "./activity.js";
 import { addressOf } from "./address.js";
 import { spanDetails } from "./attributes.js";
 import { drawAxis, place, withPhaseColour } from "./bars.js";
@@ -20,6 +21,8 @@ import { count, counted, duration } from "./format.js";
 import { abbreviator } from "./names.js";
 import { setNote } from "./note.js";
 import { Pager } from "./pager.js";
+import { shifted } from "./skew.js";
+import { requestOf } from "./trace.js";
 
 /**
  * @typedef {import("./trace.js").Span} Span
@@ -32,6 +35,7 @@ import { Pager } from "./pager.js";
  * @property {string} [requestId] the span of the open request
  * @property {Span} [target] the span that a link led to
  * @property {import("./findings.js").Stall[]} stalls of the open request
+ * @property {string} [decodeNote] how its decode compares with the finding about that
  */
 
 const PAGE_SPANS = 200;
@@ -44,6 +48,20 @@ const pager = new Pager("spans", PAGE_SPANS);
 /** @type {Waterfall} */
 let shown = { spans: [], stalls: [] };
 let placedFor = "";
+
+/** @param {Span} span */
+const isOpenDecode = (span) =>
+  span.name === "decode" && requestOf(span)?.spanId === shown.requestId;
+
+/** @param {Span} span */
+function skewNote({ shift, parent }) {
+  if (!shift || parent?.isJoined) return null;
+  const way = shift < 0 ? "ahead" : "behind";
+  return element(
+    "span.source.warn",
+    `moved: the engine's clock is about ${duration(Math.abs(shift))} ${way}`,
+  );
+}
 
 /** @param {Span} span @param {ReturnType<typeof abbreviator> | false} nameRequest among others */
 function nameOf(span, nameRequest) {
@@ -60,6 +78,11 @@ function nameOf(span, nameRequest) {
       span.isJoined && element("span.tag.joined", "joined"),
       SOURCES.has(source) &&
         titled(SOURCES.get(source) ?? "", element(`span.source.${source}`, source)),
+      skewNote(span),
+      isOpenDecode(span) &&
+        !span.isJoined &&
+        shown.decodeNote &&
+        element("span.source.warn", shown.decodeNote),
       span.events.length > 0 &&
         span.isJoined &&
         element("span.source", counted(span.events.length, "event")),
@@ -75,15 +98,17 @@ function trackOf(span, range) {
     "derived",
     !span.isJoined && span.attributes["tracecar.timing.source"] === "derived",
   );
-  const isOpenDecode =
-    span.name === "decode" && span.root?.children.some((child) => child.spanId === shown.requestId);
-  const stalls = (isOpenDecode ? shown.stalls : []).map((stall) =>
+  const stalls = (isOpenDecode(span) ? shown.stalls : []).map((stall) =>
     place(titled(`stall: ${duration(stall.seconds)}`, element("span.stall")), stall, range),
   );
   const events = (span.isJoined ? span.events : []).map(({ name, time }) =>
-    place(titled(name, element("span.event")), { start: time, end: time }, range),
+    place(
+      titled(name, element("span.event")),
+      { start: time + span.shift, end: time + span.shift },
+      range,
+    ),
   );
-  return element("span.track", place(bar, span, range), stalls, events);
+  return element("span.track", place(bar, shifted(span), range), stalls, events);
 }
 
 /** @param {HTMLElement} row @param {Span} span */
@@ -105,6 +130,24 @@ const belongingTo = (root) =>
       (span.root?.isJoined && span.root.start < root.end && span.root.end > root.start),
   );
 
+/** @param {Interval[]} intervals @returns {Interval} */
+const hull = (intervals) => ({
+  start: intervals.reduce((least, { start }) => Math.min(least, start), Infinity),
+  end: intervals.reduce((most, { end }) => Math.max(most, end), 0),
+});
+
+/** An engine's span that is far from all of tracecar's would squeeze the rest into slivers.
+ * @param {Span[]} rows */
+function rangeOf(rows) {
+  const own = rows.filter((span) => !span.isJoined);
+  if (!own.length) return hull(rows);
+  const during = hull(own);
+  const near = rows
+    .map(shifted)
+    .filter((span) => overlap(span, during) >= during.start - during.end);
+  return hull(near.filter(({ start }) => start > 0).concat(during));
+}
+
 /** @param {boolean} [shouldPlace] to turn to the open request */
 function draw(shouldPlace = false) {
   const { spans, requestId, target } = shown;
@@ -112,10 +155,7 @@ function draw(shouldPlace = false) {
   const hasOthers = spans.some((span) => span.root !== root && !span.isJoined);
   const isNarrowed = root && hasOthers && narrowing.checked;
   const rows = isNarrowed ? belongingTo(root) : spans;
-  const range = {
-    start: rows.reduce((least, span) => Math.min(least, span.start), Infinity),
-    end: rows.reduce((most, span) => Math.max(most, span.end), 0),
-  };
+  const range = rangeOf(rows);
   const focus = target?.isRequest ? root : (target ?? root);
   if (shouldPlace) pager.turnTo(focus ? rows.indexOf(focus) : 0);
 

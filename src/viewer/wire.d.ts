@@ -82,6 +82,16 @@ declare namespace Wire {
   interface Groups {
     group_count: number;
     groups: Group[];
+    slowest?: (Group & { slower: Slower }) | null;
+  }
+
+  interface Slower {
+    figure: string;
+    p50_s: number;
+    usual_p50_s: number;
+    instance: string | null;
+    model: string | null;
+    route: string | null;
   }
 
   interface Period extends Summary {
@@ -103,6 +113,8 @@ declare namespace Wire {
     model: string | null;
     caller: string | null;
     session_id: string | null;
+    client: string | null;
+    agent_id: string | null;
   }
 
   interface Attempt extends Identity {
@@ -122,6 +134,8 @@ declare namespace Wire {
     queue_s: Figure;
     prefill_s: Figure;
     decode_s: Figure;
+    decode_source: string | null;
+    prompt_truncated: boolean | null;
     max_stall_s: Figure;
     load_s: Figure;
     client_blocked_s: Figure;

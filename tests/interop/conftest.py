@@ -1,8 +1,9 @@
 import contextlib
+import json
 
 import pytest
 from harness.servers import Collector, Server
-from harness.sidecar import Sidecar
+from harness.sidecar import Sidecar, View
 from interop.programs import LlamaServer, Ollama
 from interop.viewer import Viewer, chromium
 
@@ -90,3 +91,39 @@ def start(browser):
             return viewer
 
         yield start_viewer
+
+
+@pytest.fixture
+def show(browser):
+    """Opens the viewer of a running tracecar, by default in a zone whose hours are not its own."""
+    with contextlib.ExitStack() as stack:
+
+        def open_page(server, address="", zone="Asia/Kolkata", width=1280):
+            context = browser.new_context(
+                viewport={"width": width, "height": 720},
+                timezone_id=zone,
+                permissions=["clipboard-read", "clipboard-write"],
+            )
+            stack.callback(context.close)
+            viewer = Viewer(context.new_page(), None, server)
+            stack.callback(viewer.check)
+            viewer.page.goto(f"{server.admin_url}/{address}")
+            return viewer
+
+        yield open_page
+
+
+@pytest.fixture
+def show_rows(show, tmp_path):
+    """The same under `tracecar view`, on a log of those rows. Its path is `viewer.log`."""
+    with contextlib.ExitStack() as stack:
+
+        def open_rows(rows, *flags, **options):
+            path = tmp_path / "rows.jsonl"
+            path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+            viewer = show(stack.enter_context(View(*flags, path)), **options)
+            viewer.log = path
+            stack.callback(viewer.page.close)
+            return viewer
+
+        yield open_rows

@@ -1,9 +1,10 @@
 """The viewer's panel, in headless Chromium, on the real binary."""
 
+import re
 import secrets
 
 import pytest
-from harness.events import ASK_STREAM, CHAT, DONE, STOP, TOK, USE, Parent
+from harness.events import ASK_STREAM, CHAT, DONE, STOP, TOK, USE, Parent, answer
 from interop.viewer import TIME
 from playwright.sync_api import expect
 
@@ -107,6 +108,28 @@ def test_a_copied_link_opens_the_same_request_of_a_trace(start):
     expect(other.locator(".span")).to_have_count(2)
     other.uncheck("#only-request")
     expect(other.locator(".span")).to_have_count(6)
+
+
+@pytest.mark.parametrize("flags", ["01", "00"])
+def test_a_trace_id_alone_says_which_of_its_requests_is_open(start, flags):
+    viewer = start()
+    page, parent = viewer.page, Parent(flags)
+    viewer.expected_failure = "404"
+    viewer.complete("quick", headers=parent.headers)
+    page.goto(f"{viewer.sidecar.admin_url}/#trace={parent.trace_id}%20")
+    expect(page.locator("#detail-title")).to_have_text("quick")
+    expect(page.locator("#siblings")).to_be_hidden()
+
+    client = viewer.send("unfinished", headers=parent.headers)
+    call = viewer.engine.accept()
+    expect(page.locator("#siblings")).to_contain_text("has 2 requests, and this is the slowest")
+    expect(page.locator("#siblings a")).to_have_text(["quick", "unfinished"])
+    expect(page.locator("#siblings [aria-current]")).to_have_text("quick")
+    page.locator("#siblings a").last.press("Enter")
+    expect(page.locator("#detail-title")).to_have_text("unfinished")
+    expect(page.locator("#siblings")).to_be_hidden()
+    call.respond(answer())
+    client.whole_response()
 
 
 def test_a_trace_outlives_its_record_and_a_huge_one_is_paged(start):
@@ -235,6 +258,55 @@ def test_events_and_links_of_joined_spans_are_read_and_followed(start):
     expect(page.locator(".span[open] .title")).to_have_text("work on first")
     expect(page.locator(".span[open] summary")).to_be_focused()
     expect(page.locator(".headline")).to_contain_text("Took")
+    page.click("#copy-link")
+    expect(page.locator("#copy-link")).to_have_text("Copied")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied.endswith(f"#trace={other_trace}&span={'a' * 16}")
+
+
+@pytest.mark.parametrize(("skew_s", "way"), [(30, "ahead"), (-30, "behind"), (0, None)])
+def test_spans_by_a_wrong_clock_are_drawn_within_their_request(start, skew_s, way):
+    viewer = start("--join-engine-spans")
+    page = viewer.page
+    client = viewer.send("it")
+    viewer.let_age("it", 0.2)
+    viewer.engine.accept().respond(answer())
+    client.whole_response()
+    record = viewer.sidecar.record()
+    began_s, length_s = record["trace_timestamp_s"] + skew_s, record["latency_s"]
+
+    def span(name, digit, start, end, **more):
+        times = [str(int((began_s + share * length_s) * 1e9)) for share in (start, end)]
+        ids = {"traceId": "a" * 32, "spanId": digit * 16, "name": name}
+        return ids | {"startTimeUnixNano": times[0], "endTimeUnixNano": times[1]} | more
+
+    root = span("work", "a", 0.1, 0.9, attributes=attributes(request_id="chatcmpl-it"))
+    spans = [root, span("step", "b", 0.5, 0.9, parentSpanId="a" * 16)]
+    batch = {"resourceSpans": [{"scopeSpans": [{"scope": {"name": "scripted"}, "spans": spans}]}]}
+    viewer.sidecar.admin("POST", "/v1/traces", batch, {"Content-Type": "application/json"})
+    viewer.open("it")
+    expect(page.locator(".span.joined")).to_have_count(2)
+    whole, *_, work, step = (bar.bounding_box() for bar in page.locator(".span .bar").all())
+    assert whole["width"] == pytest.approx(
+        page.locator(".span .track").first.bounding_box()["width"], abs=2
+    )
+    assert work["width"] == pytest.approx(0.8 * whole["width"], abs=2)
+    assert whole["x"] < work["x"] < step["x"] < whole["x"] + whole["width"]
+    notes = page.locator(".span .warn")
+    expect(notes).to_have_text([re.compile(rf"clock is about (29|30)\.\d s {way}")] if way else [])
+
+
+def test_a_decode_that_waited_for_a_slow_client_agrees_with_its_finding(show_rows):
+    phases = [("prefill", 0, 0.1), ("decode", 0.1, 3.31)]
+    timeline = [{"name": n, "source": "wire", "start_s": s, "end_s": e} for n, s, e in phases]
+    ids = {"request_id": "it", "trace_id": "1" * 32, "span_id": "1" * 16, "request_type": "chat"}
+    times = {"trace_timestamp_s": 1_790_000_000, "latency_s": 3.31, "ttft_s": 0.1, "decode_s": 3.21}
+    row = ids | times | {"stream": True, "client_blocked_s": 3.138, "timeline": timeline}
+    viewer = show_rows([row], address=f"#trace={'1' * 32}")
+    expect(viewer.sentence("Decode took 72(.0)? ms")).to_be_visible()
+    decode = viewer.page.locator(".span summary", has_text="decode")
+    expect(decode).to_contain_text(re.compile("72 ms without the slow client.*3.21 s"))
+    expect(viewer.page.locator("#rows")).to_contain_text("3.21 s with a slow client")
 
 
 def test_a_request_in_flight_goes_on_ageing_under_a_selection(start):

@@ -1,10 +1,12 @@
 """The viewer's panel on what was said: a session's turns, two prompts, a conversation."""
 
+import json
 import re
 
 import pytest
 from harness.events import ASK, ASK_STREAM, DONE, STOP, TOK, USE, Parent, answer, delta, usage
 from harness.sidecar import View
+from harness.state import ollama_answers
 from interop.viewer import DASH
 from playwright.sync_api import expect
 
@@ -38,7 +40,7 @@ def test_a_session_shows_the_turn_that_broke_and_both_prompts(start):
     viewer.open("turn-3")
     page.locator("#facts").get_by_role("link", name="<u>agent</u>").click()
     verdict = page.locator("#session-verdict")
-    expect(verdict.locator(".headline")).to_have_text("The cache broke in turn 2.")
+    expect(verdict.locator(".headline")).to_have_text("The cache broke in turn 3.")
     expect(verdict).to_contain_text(re.compile("system prompt changed.*Move what varies", re.S))
     assert figures(page) == [
         ["1,000", "0", DASH],
@@ -82,6 +84,104 @@ def test_without_content_the_place_is_named(start):
     expect(viewer.sentence("system prompt changed")).to_contain_text("Move what varies")
 
 
+def test_a_difference_past_the_size_limit_is_said_to_be_that(start):
+    viewer = start("--capture-content", "--max-content-size", "1000")
+    act(viewer, ["9:59", "10:00"], [0, 400])
+    viewer.open("turn-1")
+    expect(viewer.page.locator("#request-miss p").last).to_have_text(
+        "Each request was cut at --max-content-size, and the difference lies in what was left out."
+    )
+
+
+def picture(data):
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+    return [{"type": "text", "text": RULES}, image, {"type": "text", "text": RULES.upper()}]
+
+
+@pytest.mark.parametrize(
+    ("flags", "contents", "reason"),
+    [
+        ("01", (picture("QUJD"), picture("REVG")), "something that is not captured"),
+        ("00", (f"{RULES} a {RULES}", f"{RULES} b {RULES}"), "Each request was not sampled"),
+    ],
+)
+def test_a_difference_that_cannot_be_shown_has_its_true_reason(start, flags, contents, reason):
+    viewer = start("--capture-content")
+    for turn, content in enumerate(contents):
+        messages = [said("user", content), *[said("assistant", "a"), said("user", "more")] * turn]
+        reply = answer(usage=usage(2000 + 100 * turn, 1, cached=400 * turn))
+        headers = Parent(flags).headers | {"X-Session-ID": "s"}
+        viewer.complete(f"turn-{turn}", {"messages": messages}, headers, reply)
+    viewer.open("turn-1")
+    expect(viewer.page.locator("#request-miss")).to_contain_text(reason)
+
+
+def turn_row(number, tokens, **more):
+    ids = {"request_id": f"t{number}", "trace_id": f"{number + 1:032x}"}
+    ids |= {"span_id": f"{number + 1:016x}", "session_id": "s", "turn_id": number}
+    counts = {"input_length": tokens, "output_length": 0, "context_tokens": 4000}
+    times = {"trace_timestamp_s": 1_790_000_000 + number, "latency_s": 0.5}
+    return ids | counts | times | {"request_type": "chat", "outcome": "ok"} | more
+
+
+def test_a_session_has_a_line_for_each_subagent_and_shows_the_context(show_rows):
+    kept = {"cache_miss_reason": "none", "cached_tokens": 1000, "missed_tokens": 0}
+    expected = {"cache_miss_reason": "system_changed", "cache_miss_detail": "expected"}
+    expected |= {"cached_tokens": 0, "missed_tokens": 900, "previous_request_id": "t0"}
+    expected |= {"detail": {"cache_miss": {"subject": "subagent"}}}
+    rows = [
+        turn_row(0, 1000),
+        turn_row(1, 1000, agent_id="<u>explore</u>", **expected),
+        turn_row(2, 2000, **kept),
+        turn_row(3, 1200, agent_id="<u>explore</u>", **kept),
+        turn_row(4, 3800, **kept),
+    ]
+    page = show_rows(rows, address="#session=s").page
+    expect(page.locator("#turns tr > :first-child")).to_have_text(
+        ["Main agent 3 turns", "1", "3", "5", "Subagent <u>explore</u> 2 turns", "2", "4"]
+    )
+    expect(page.locator("#turns td:last-child")).to_have_text(["25%", "50%", "95%", "25%", "30%"])
+    expect(page.locator("#turns .limit")).to_have_count(5)
+    expect(page.locator("#turns .expected-miss")).to_have_text(["expected miss: subagent"])
+    expect(page.locator("#turns .broke")).to_have_count(0)
+    expect(page.locator("#session-verdict .headline")).to_contain_text("The cache did not break")
+    page.get_by_role("link", name="Turn 3").focus()
+    for key in "ArrowDown", "ArrowDown", "Enter":
+        page.keyboard.press(key)
+    expect(page.locator("#facts")).to_contain_text("s, turn 2")
+    expect(page.locator("#facts")).to_contain_text("Subagent<u>explore</u>")
+    expect(page.locator("#explanation")).to_contain_text("Expected cache miss")
+
+
+def test_a_truncated_prompt_leads_the_session_and_the_request_with_its_cure(start):
+    viewer = start()
+    page, viewer.engine.answers = viewer.page, ollama_answers(512)
+    for name, words, tokens in ("fits", 50, 60), ("cut", 600, 512):
+        body = {"model": "tiny", "messages": [said("user", f"{name} " * words)]}
+        reply = answer(system_fingerprint="fp_ollama", usage=usage(tokens, 1))
+        viewer.complete(name, body, {"X-Session-ID": "s"}, reply)
+    record = viewer.sidecar.record(request_id="cut")
+    findings = viewer.sidecar.api(f"/api/explain/{record['span_id']}")["findings"]
+    [told] = [finding for finding in findings if finding["cause"] == "context_truncated"]
+    page.goto(f"{viewer.sidecar.admin_url}/#session=s")
+    headline = page.locator("#session-verdict .headline").first
+    expect(headline).to_have_text("The prompt was truncated in turn 2.")
+    expect(page.locator("#turns td:last-child")).to_have_text(["12%", "over"])
+    expect(page.locator("#session-verdict .cure")).to_contain_text(told["cure"]["text"])
+
+    headline.get_by_role("link").click()
+    first = page.locator("#explanation li").first
+    expect(first.locator("h3")).to_have_text("Prompt truncated")
+    expect(first.locator(".finding")).to_have_text(told["text"])
+    first.get_by_role("button").press("Enter")
+    expect(first.get_by_role("button")).to_have_text("Copied")
+    [change] = told["cure"]["changes"]
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == f"{change['setting']}={change['value']}"
+    expect(page.locator("#facts")).to_contain_text("512, truncated")
+    expect(page.locator("#rows tr", has_text="truncated").locator("a.id")).to_have_text(["cut"])
+
+
 def test_a_deleted_prompt_leaves_the_comparison(start):
     viewer = start("--capture-content")
     act(viewer, ["9:59", "10:00"], [0, 400])
@@ -93,6 +193,7 @@ def test_a_deleted_prompt_leaves_the_comparison(start):
     )
     expect(section).not_to_contain_text("9:59")
     expect(section).to_contain_text("10:00")
+    expect(section).to_contain_text("has been evicted or deleted")
 
 
 @pytest.mark.parametrize(
@@ -176,6 +277,29 @@ def test_a_conversation_marks_what_is_not_plain_text(start):
     expect(page.locator("#messages [aria-current] > .role")).to_have_text(["tool", "assistant"])
 
 
+def test_each_turn_is_read_under_its_own_system_prompt_and_in_its_order(start):
+    viewer = start("--capture-content")
+    page, parent = viewer.page, Parent()
+    for turn, system in enumerate(["A", "B", "A"]):
+        messages = [said("system", system), said("user", f"q{turn}")]
+        viewer.complete(f"r{turn}", {"messages": messages}, parent.headers)
+    function = {"name": "weather", "arguments": json.dumps({"at": "東京"})}
+    call = {"type": "tool_use", "id": "c7", "name": "weather", "input": {"at": "東京"}}
+    blocks = [call, {"type": "text", "text": "Asking."}]
+    history = [said("user", "q3"), said("assistant", blocks), said("user", "q4")]
+    reply = said("assistant", None, tool_calls=[{"id": "c8", "function": function}])
+    choices = [{"index": 0, "message": reply, "finish_reason": "tool_calls"}]
+    viewer.complete("r3", {"messages": history}, parent.headers, {"choices": choices})
+    viewer.open("r0")
+    asks = 'weather({"at": "東京"})'
+    expect(page.locator("#messages :is(.said p, pre, .mark)")).to_have_text(
+        [
+            *["A", "q0", "a", "B", "q1", "a", "A", "these instructions apply again", "q2", "a"],
+            *["with no system prompt", "q3", asks, "Asking.", "q4", asks],
+        ]
+    )
+
+
 def test_a_long_conversation_opens_at_its_request(start):
     viewer = start("--capture-content")
     page, parent = viewer.page, Parent()
@@ -215,7 +339,7 @@ def test_kept_history_reads_the_same_under_view(start, tmp_path, flag):
     viewer.sidecar = View(str(tmp_path / "kept"))
     try:
         page.goto(f"{viewer.sidecar.admin_url}/#session=s")
-        page.locator("#session-verdict").get_by_role("link", name="turn 1").click()
+        page.locator("#session-verdict").get_by_role("link", name="turn 2").click()
         assert figures(page) == [["1,000", "0", DASH], ["1,100", "400", "600"]]
         expect(viewer.sentence("system prompt changed")).to_be_visible()
         expect(page.locator(".span")).to_have_count(2)

@@ -16,61 +16,147 @@ static struct text element_at(const char *list, int64_t index)
     return NO_TEXT;
 }
 
-/* Absent if it was not captured. */
-static struct text captured_part(const struct content *content, const struct cache_miss *miss)
+/* Why one of the two parts is not given. */
+enum omission {
+    OMITTED_NOTHING,
+    OMITTED_NOT_SAMPLED,
+    OMITTED_GONE,
+    OMITTED_NOT_CAPTURED,
+    OMITTED_PAST_LIMIT,
+    OMITTED_NOT_IN_PROMPT,
+    OMITTED_NOT_TEXT,
+    OMISSION_COUNT,
+};
+
+static const char *const omission_names[OMISSION_COUNT] = {
+    [OMITTED_NOT_SAMPLED] = "not_sampled",     [OMITTED_GONE] = "gone",
+    [OMITTED_NOT_CAPTURED] = "not_captured",   [OMITTED_PAST_LIMIT] = "past_limit",
+    [OMITTED_NOT_IN_PROMPT] = "not_in_prompt", [OMITTED_NOT_TEXT] = "not_text",
+};
+
+struct side {
+    bool is_earlier;
+    struct buf part; /* JSON; empty if it is omitted */
+    enum omission omission;
+    bool may_be_cut; /* the part, or where it would stand, met --max-content-size */
+};
+
+/* Only the newest messages are captured, and only the newest is ever cut without a mark. */
+static struct text captured_message(const struct content *content, int64_t index, bool *may_be_cut)
 {
-    struct text rest = miss->at, key = text_split(&rest, '['), position;
-    int64_t index = 0, captured = 0;
-    if (rest.data && !text_to_int(text_split(&rest, ']'), &index))
-        return NO_TEXT;
-    if (text_is(key, "tools"))
-        return element_at(content->tool_definitions, index);
-    if (miss->reason == MISS_SYSTEM_CHANGED && !rest.data)
-        return text_of(content->system_instructions);
-    for (struct skim_cursor cursor = skim_array(text_of(content->input_positions));
-         skim_next_element(&cursor, &position); captured++) {
-        if (skim_count(position) == index)
-            return element_at(content->input_messages, captured);
+    struct text positions = text_of(content->input_positions), position;
+    int64_t captured = 0;
+    *may_be_cut = content->truncated && index < skim_count(skim_first(positions));
+    for (struct skim_cursor cursor = skim_array(positions); skim_next_element(&cursor, &position);
+         captured++) {
+        if (skim_count(position) != index)
+            continue;
+        struct text message = element_at(content->input_messages, captured);
+        const struct text mark = TEXT("\"truncated\":true");
+        *may_be_cut = content->truncated && skim_length(positions) == 1;
+        *may_be_cut |= message.len && memmem(message.data, message.len, mark.data, mark.len);
+        return message;
     }
     return NO_TEXT;
 }
 
-static void write_part(struct buf *out, struct history *history, struct span_link span,
+/* Absent if it was not captured. */
+static struct text captured_part(const struct content *content, const struct cache_miss *miss,
+                                 bool *may_be_cut)
+{
+    struct text rest = miss->at, key = text_split(&rest, '[');
+    int64_t index = 0;
+    if (rest.data && !text_to_int(text_split(&rest, ']'), &index))
+        return NO_TEXT;
+    *may_be_cut = content->truncated;
+    if (text_is(key, "tools"))
+        return element_at(content->tool_definitions, index);
+    if (miss->reason == MISS_SYSTEM_CHANGED && !rest.data)
+        return text_of(content->system_instructions);
+    return captured_message(content, index, may_be_cut);
+}
+
+/* The reply that came back altered was no part of the earlier prompt, but its answer. */
+static struct text captured_reply(const struct content *content, bool *may_be_cut)
+{
+    *may_be_cut = content->truncated;
+    return element_at(content->output_messages, 0);
+}
+
+static void read_group(struct side *side, const struct span_group *group,
                        const struct cache_miss *miss)
 {
+    const struct content *content = &group->content;
+    if (miss->reason == MISS_MODEL_CHANGED && group->record->model.data)
+        emit_string(&side->part, group->record->model);
+    else if (miss->reason == MISS_REPLY_CHANGED && side->is_earlier)
+        buf_add(&side->part, captured_reply(content, &side->may_be_cut));
+    else if (miss->reason != MISS_MODEL_CHANGED)
+        buf_add(&side->part, captured_part(content, miss, &side->may_be_cut));
+
+    if (side->part.len)
+        side->omission = OMITTED_NOTHING;
+    else if (miss->reason != MISS_MODEL_CHANGED && !content->input_messages)
+        side->omission = OMITTED_NOT_CAPTURED;
+    else
+        side->omission = side->may_be_cut ? OMITTED_PAST_LIMIT : OMITTED_NOT_IN_PROMPT;
+}
+
+static void read_side(struct side *side, struct history *history, struct span_link span,
+                      bool was_sampled, const struct cache_miss *miss)
+{
     struct kept_trace trace = {0};
-    size_t start = out->len;
-    if (miss->at.data && !history_trace(history, &span.trace_id, &trace))
-        buf_fail(out, ERROR_NO_MEMORY);
-    for (size_t i = 0; i < trace.groups.count && out->len == start; i++) {
+    side->omission = was_sampled ? OMITTED_GONE : OMITTED_NOT_SAMPLED;
+    if (!history_trace(history, &span.trace_id, &trace))
+        buf_fail(&side->part, ERROR_NO_MEMORY);
+    for (size_t i = 0; i < trace.groups.count && !side->part.len; i++) {
         const struct span_group *group = queue_at(&trace.groups, i);
-        if (!group->record ||
-            memcmp(&group->record->engine_span_id, &span.span_id, sizeof(span.span_id)) != 0)
-            continue;
-        if (miss->reason == MISS_MODEL_CHANGED)
-            emit_string(out, group->record->model);
-        else
-            buf_add(out, captured_part(&group->content, miss));
+        if (group->record &&
+            memcmp(&group->record->engine_span_id, &span.span_id, sizeof(span.span_id)) == 0)
+            read_group(side, group, miss);
     }
-    if (out->len == start)
-        buf_puts(out, "null");
     span_groups_release(&trace.groups);
 }
 
-/* Two that look alike would mislead: their difference was cut off, or is not captured. */
-static void write_parts(struct buf *out, struct history *history, const struct record *record)
+static void read_sides(struct side *before, struct side *after, struct history *history,
+                       const struct record *record)
 {
     const struct cache_miss *miss = &record->cache_miss;
-    struct buf before = BUF(out->max_bytes), after = BUF(out->max_bytes);
-    write_part(&before, history, miss->previous, miss);
-    write_part(&after, history, (struct span_link){record->trace_id, record->engine_span_id}, miss);
-    bool are_alike = text_equals(buf_text(&before), buf_text(&after));
-    buf_add(emit_key(out, "before"), are_alike ? TEXT("null") : buf_text(&before));
-    buf_add(emit_key(out, "after"), are_alike ? TEXT("null") : buf_text(&after));
-    buf_fail(out, before.error);
-    buf_fail(out, after.error);
-    buf_fini(&before);
-    buf_fini(&after);
+    bool has_previous = memcmp(&miss->previous, &(struct span_link){0}, sizeof(miss->previous));
+    read_side(before, history, miss->previous, has_previous, miss);
+    read_side(after, history, (struct span_link){record->trace_id, record->engine_span_id},
+              record->kept, miss);
+    /* Two that look alike would mislead: their difference was cut off, or is not captured. */
+    if (before->part.len && text_equals(buf_text(&before->part), buf_text(&after->part))) {
+        bool is_cut = before->may_be_cut || after->may_be_cut;
+        before->omission = after->omission = is_cut ? OMITTED_PAST_LIMIT : OMITTED_NOT_TEXT;
+    }
+}
+
+static void write_side(struct buf *out, const char *key, const char *omission_key,
+                       struct side *side)
+{
+    bool is_given = side->part.len && !side->omission;
+    buf_add(emit_key(out, key), is_given ? buf_text(&side->part) : TEXT("null"));
+    emit_string(emit_key(out, omission_key), text_of(omission_names[side->omission]));
+    buf_fail(out, side->part.error);
+    buf_fini(&side->part);
+}
+
+/* A setting is no part of the prompt. Where the engine rewrote a part, the client sent it alike. */
+static bool has_changed_part(const struct cache_miss *miss)
+{
+    return miss->at.data && miss->reason != MISS_SETTING_CHANGED && miss->reason != MISS_NOT_REUSED;
+}
+
+static void write_parts(struct buf *out, struct history *history, const struct record *record)
+{
+    struct side before = {.is_earlier = true, .part = BUF(out->max_bytes)},
+                after = {.part = BUF(out->max_bytes)};
+    if (has_changed_part(&record->cache_miss))
+        read_sides(&before, &after, history, record);
+    write_side(out, "before", "before_omitted", &before);
+    write_side(out, "after", "after_omitted", &after);
 }
 
 static void write_miss(struct buf *out, struct history *history, const struct record *record)
