@@ -30,7 +30,17 @@ struct kept_run {
     char texts[];
 };
 
-/* These three are false if memory ran out. */
+/* A time for which an engine was in one state. `instance` lives as long as the visit. */
+struct engine_spell {
+    struct span_id run;
+    struct text instance;
+    enum engine_state state;
+    int64_t start_unix_ns, end_unix_ns;
+};
+
+typedef void engine_spell_visitor(void *context, const struct engine_spell *spell);
+
+/* These four are false if memory ran out. */
 MUST_CHECK bool engine_sources_add(struct engine_sources *sources, struct engine_source source);
 /* Fills an empty `runs` with the `limit` that started last among those that overlap the filter's
  * times, newest first. The caller gives it to kept_runs_free, whatever the result. */
@@ -41,6 +51,10 @@ MUST_CHECK bool engine_sources_runs(struct engine_sources *sources, const struct
 MUST_CHECK bool engine_sources_series(struct engine_sources *sources, const struct filter *filter,
                                       const struct periods *periods, int64_t first, size_t count,
                                       struct engine_load *loads);
+/* Visits the spells that overlap the filter's times in which an engine was silent, hung or down.
+ * One that has not ended lasts until its latest sample. */
+MUST_CHECK bool engine_sources_spells(struct engine_sources *sources, const struct filter *filter,
+                                      engine_spell_visitor *visit, void *context);
 void engine_sources_fini(struct engine_sources *sources);
 
 void kept_runs_free(struct queue *runs);

@@ -20,6 +20,8 @@ struct engine_sources *history_engines(struct history *history);
 const char *history_problem(const struct history *history);
 /* After a true: why the answer may lack some requests, or NULL. */
 const char *history_gap(const struct history *history);
+/* Writes a JSON array of what could not be read when its files were opened. */
+void history_write_omissions(const struct history *history, struct buf *out);
 
 MUST_CHECK bool history_rows(struct history *history, const struct filter *filter,
                              row_visitor *visit, void *context);

@@ -15,6 +15,13 @@ struct reported {
     struct surveyed surveyed;
 };
 
+/* Zeroed, it is not in use. */
+struct cause_filter {
+    struct symptom_test test;
+    enum cause cause;
+    struct reported reported; /* with no rows added */
+};
+
 /* Those that return a string return NULL, or why they failed. */
 
 /* Starts a survey with the runs that overlap the filter's times, and does not finish it. */
@@ -29,3 +36,9 @@ void surveyed_fini(struct surveyed *surveyed);
 MUST_CHECK const char *history_report(struct history *history, const struct filter *filter,
                                       const struct slo *slo, struct reported *reported);
 void reported_fini(struct reported *reported);
+
+/* Narrows `filter` to the requests that a report on it would count under `cause`. The filter then
+ * borrows `storage`. Give its `reported` to reported_fini, whatever the result. */
+MUST_CHECK const char *history_filter_by_cause(struct history *history, struct filter *filter,
+                                               const struct slo *slo, enum cause cause,
+                                               struct cause_filter *storage);

@@ -30,6 +30,7 @@ struct source {
     const struct source_methods *methods;
     const char *path; /* its LABEL_FILE, or NULL */
     char problem[512];
+    char omitted[512]; /* what could not be read when a log was copied, or empty */
 };
 
 /* The filter that these get has no LABEL_FILE, and their rows need none. */

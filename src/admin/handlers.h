@@ -16,6 +16,7 @@ struct query {
     struct text subject; /* the part of the path that a route's '*' stands for */
     struct text body;
     bool may_read_records;
+    struct cause_filter *cause_filter; /* room for the `cause` parameter, while a handler runs */
 };
 
 /* Starts as an empty 200 of JSON. */
@@ -25,7 +26,7 @@ struct answer {
     struct buf body;
     bool is_for_span_intake; /* an exporter may hide a refusal, so we log it */
     enum encoding encoding;  /* of those spans, and so of the answer */
-    char message[256];       /* of an error */
+    char message[384];       /* of an error */
 };
 
 extern const char *const answer_content_types[]; /* by encoding */
@@ -56,6 +57,7 @@ void api_summary(const struct query *query, struct answer *answer);
 void api_explain(const struct query *query, struct answer *answer);
 void api_series(const struct query *query, struct answer *answer);
 void api_report(const struct query *query, struct answer *answer);
+void api_events(const struct query *query, struct answer *answer);
 void api_runs(const struct query *query, struct answer *answer);
 void api_cache_miss(const struct query *query, struct answer *answer);
 void api_get_trace(const struct query *query, struct answer *answer);

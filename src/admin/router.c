@@ -16,6 +16,7 @@ static const struct admin_route routes[] = {
     {"GET", "/api/summary", api_summary, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/explain/*", api_explain, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/series", api_series, .access = ACCESS_DATA, .lane = LANE_HISTORY},
+    {"GET", "/api/events", api_events, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/runs", api_runs, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/cache/*", api_cache_miss, .access = ACCESS_DATA, .lane = LANE_HISTORY},
     {"GET", "/api/traces/*", api_get_trace, .access = ACCESS_DATA, .lane = LANE_HISTORY},

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "admin/intake/intake.h"
+#include "history/reporting.h"
 #include "io/jobs.h"
 #include "io/log.h"
 #include "readers.h"
@@ -157,7 +158,11 @@ static void run_handler(struct admin_request *request)
     /* This can take as long as the engine does to answer, which a health check cannot spare. */
     if (request->lane && services->proxy && request->route->lane != LANE_LIVE)
         monitor_await_records(services->monitor);
-    request->route->handle(&request->query, &request->answer);
+    struct cause_filter cause_filter = {0};
+    struct query query = request->query;
+    query.cause_filter = &cause_filter;
+    request->route->handle(&query, &request->answer);
+    reported_fini(&cause_filter.reported);
     refuse_if_unwritten(&request->answer);
 }
 

@@ -259,3 +259,58 @@ bool engine_sources_series(struct engine_sources *sources, const struct filter *
     series.filter.until_s = fmin(filter->until_s, period_start_s(periods, first + (int64_t)count));
     return ask_all(sources, filter, add_samples, &series);
 }
+
+struct spell_search {
+    const struct filter *filter;
+    engine_spell_visitor *visit;
+    void *context;
+    struct engine_spell spell; /* of the samples so far */
+    char instance[MAX_LABEL_BYTES];
+};
+
+static void end_spell(const struct spell_search *search)
+{
+    const struct engine_spell *spell = &search->spell;
+    if (spell->state == ENGINE_STARTING || spell->state == ENGINE_SERVING)
+        return;
+    if (seconds_of(spell->end_unix_ns) >= search->filter->since_s &&
+        seconds_of(spell->start_unix_ns) < search->filter->until_s)
+        search->visit(search->context, spell);
+}
+
+static void add_to_spell(void *context, const struct engine_spell *sample)
+{
+    struct spell_search *search = context;
+    struct engine_spell *spell = &search->spell;
+    bool is_same_run = span_id_equals(&spell->run, &sample->run);
+    /* A silence that turns out to be a hang was one from its start. */
+    if (is_same_run && spell->state == ENGINE_SILENT && sample->state == ENGINE_HUNG)
+        spell->state = ENGINE_HUNG;
+    if (is_same_run && spell->state == sample->state) {
+        spell->start_unix_ns = MIN(spell->start_unix_ns, sample->start_unix_ns);
+        spell->end_unix_ns = MAX(spell->end_unix_ns, sample->end_unix_ns);
+        return;
+    }
+    end_spell(search);
+    *spell = *sample;
+    spell->instance = text_clip(sample->instance, sizeof(search->instance));
+    if (spell->instance.data)
+        spell->instance.data = memcpy(search->instance, spell->instance.data, spell->instance.len);
+}
+
+static bool find_spells(struct database *database, void *context)
+{
+    struct spell_search *search = context;
+    search->spell = (struct engine_spell){.state = ENGINE_SERVING};
+    bool ok = engine_queries_states(database, search->filter, add_to_spell, search);
+    end_spell(search);
+    return ok;
+}
+
+bool engine_sources_spells(struct engine_sources *sources, const struct filter *filter,
+                           engine_spell_visitor *visit, void *context)
+{
+    sources->gap[0] = '\0';
+    struct spell_search search = {.filter = filter, .visit = visit, .context = context};
+    return ask_all(sources, filter, find_spells, &search);
+}

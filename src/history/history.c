@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/emit.h"
+
 static const char no_memory[] = "out of memory";
 
 struct history {
@@ -85,6 +87,17 @@ const char *history_gap(const struct history *history)
             return source->problem;
     }
     return NULL;
+}
+
+void history_write_omissions(const struct history *history, struct buf *out)
+{
+    buf_putc(out, '[');
+    for (size_t i = 0; i < history->sources.count; i++) {
+        const struct source *source = queue_at(&history->sources, i);
+        if (source->omitted[0])
+            emit_string(emit_item(out), text_of(source->omitted));
+    }
+    buf_putc(out, ']');
 }
 
 /* The next source that the filter allows, or NULL. */

@@ -75,7 +75,8 @@ static bool live_rows(struct source *source, const struct filter *filter, row_vi
         const struct record *record = queue_at(&live->recent, i);
         struct summary_row row;
         summary_row_of_record(&row, record);
-        if (filter_passes_row(filter, &row) && filter_passes_ids(filter, record))
+        if (filter_passes_row(filter, &row) && filter_passes_ids(filter, record) &&
+            filter_passes_symptoms(filter, &row))
             ok = visit(context, &row);
     }
     release_recent(live);

@@ -65,8 +65,8 @@ static void add_exits(struct reported *reported, const struct filter *filter)
     }
 }
 
-const char *history_report(struct history *history, const struct filter *filter,
-                           const struct slo *slo, struct reported *reported)
+static const char *begin_report(struct history *history, const struct filter *filter,
+                                const struct slo *slo, struct reported *reported)
 {
     const char *problem = history_survey_runs(history, filter, &reported->surveyed);
     if (!problem)
@@ -75,8 +75,15 @@ const char *history_report(struct history *history, const struct filter *filter,
         return problem;
     survey_finish(reported->surveyed.survey);
     reported->report = report_new(reported->surveyed.survey, slo);
-    if (!reported->report)
-        return "out of memory";
+    return reported->report ? NULL : "out of memory";
+}
+
+const char *history_report(struct history *history, const struct filter *filter,
+                           const struct slo *slo, struct reported *reported)
+{
+    const char *problem = begin_report(history, filter, slo, reported);
+    if (problem)
+        return problem;
     struct filter chosen = *filter;
     chosen.wants_symptoms = true;
     if (!history_rows(history, &chosen, report_add_row, reported->report))
@@ -90,4 +97,26 @@ void reported_fini(struct reported *reported)
 {
     free(reported->report);
     surveyed_fini(&reported->surveyed);
+}
+
+static bool has_cause(const struct symptom_test *test, const struct summary_row *row)
+{
+    const struct cause_filter *filter = (const struct cause_filter *)test;
+    return report_would_count(filter->reported.report, row, filter->cause);
+}
+
+const char *history_filter_by_cause(struct history *history, struct filter *filter,
+                                    const struct slo *slo, enum cause cause,
+                                    struct cause_filter *storage)
+{
+    *storage = (struct cause_filter){.test.passes = has_cause, .cause = cause};
+    struct filter surveyed = *filter;
+    if (filter->since_s == -INFINITY)
+        surveyed.since_s = filter->ended_since_s;
+    const char *problem = begin_report(history, &surveyed, slo, &storage->reported);
+    if (problem)
+        return problem;
+    filter->wants_symptoms = true;
+    filter->symptom_test = &storage->test;
+    return NULL;
 }

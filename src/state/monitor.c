@@ -52,6 +52,7 @@ void monitor_stop(struct monitor *monitor)
     pthread_mutex_unlock(&monitor->lock);
     asker_wake(monitor->asker);
     pthread_join(monitor->thread, NULL);
+    monitor_close_spell(monitor);
     known_engine_end_run(&monitor->known, RUN_UNWATCHED);
     monitor_free(monitor);
 }

@@ -29,6 +29,7 @@ struct monitor {
     struct liveness liveness;
     enum engine_state state;
     int64_t state_since_ns;
+    struct span_id state_run; /* in which the state began */
     int64_t busy_until_ns;    /* with the requests that have ended, as far as can be told */
     int64_t idle_wait_end_ns; /* when the engine began the latest request that it had to itself */
     int64_t active_ns;        /* when it last had something to do */
@@ -76,6 +77,11 @@ struct engine_facts monitor_read_answer(struct engine_question question,
 /* monitor_state.c */
 void monitor_add_sample(struct monitor *monitor, struct engine_load load,
                         struct process_usage usage, int64_t now_ns);
+/* A silence is dated from its start, and not from when it had lasted long enough to be called one.
+ */
+int64_t monitor_state_since_ns(const struct monitor *monitor);
+/* Notes in history that a spell of trouble, if there is one, has lasted until now. */
+void monitor_close_spell(struct monitor *monitor);
 void monitor_update_state(struct monitor *monitor, int64_t now_ns);
 
 /* monitor_questions.c */

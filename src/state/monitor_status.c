@@ -27,14 +27,6 @@ static void write_processes(struct buf *out, const struct monitor *monitor)
     buf_putc(out, '}');
 }
 
-/* A silence is dated from its start, and not from when it had lasted long enough to be called one.
- */
-static int64_t state_since_ns(const struct monitor *monitor)
-{
-    bool is_in_spell = monitor->state == ENGINE_SILENT || monitor->state == ENGINE_HUNG;
-    return is_in_spell ? monitor->liveness.spell.start_ns : monitor->state_since_ns;
-}
-
 enum engine_state monitor_write_status(struct monitor *monitor, struct buf *out)
 {
     pthread_mutex_lock(&monitor->lock);
@@ -47,7 +39,8 @@ enum engine_state monitor_write_status(struct monitor *monitor, struct buf *out)
     emit_hex(emit_key(out, "run_id"), &run->id, sizeof(run->id));
     emit_string(emit_key(out, "address"), run->address);
     emit_string(emit_key(out, "state"), text_of(engine_state_names[state]));
-    emit_seconds(emit_key(out, "since_s"), state_since_ns(monitor) + clock_unix_offset_ns());
+    emit_seconds(emit_key(out, "since_s"),
+                 monitor_state_since_ns(monitor) + clock_unix_offset_ns());
     engine_limits_write(emit_key(out, "limits"), &run->limits);
     buf_add(emit_key(out, "settings"), run->settings.data ? run->settings : TEXT("null"));
     emit_count(emit_key(out, "running"), known->load.running);
@@ -69,7 +62,7 @@ enum engine_state monitor_present_run(struct monitor *monitor, struct engine_run
     pthread_mutex_lock(&monitor->lock);
     enum engine_state state = monitor->state;
     *run = monitor->known.run;
-    *state_since_unix_ns = state_since_ns(monitor) + clock_unix_offset_ns();
+    *state_since_unix_ns = monitor_state_since_ns(monitor) + clock_unix_offset_ns();
     pthread_mutex_unlock(&monitor->lock);
     return state;
 }

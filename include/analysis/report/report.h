@@ -79,6 +79,9 @@ struct report {
 struct report *report_new(const struct survey *survey, const struct slo *slo);
 /* A row_visitor that never fails. */
 bool report_add_row(void *report, const struct summary_row *row);
+/* Whether adding the row would count it under that cause. */
+bool report_would_count(const struct report *report, const struct summary_row *row,
+                        enum cause cause);
 /* Adds a trouble that the engine itself showed, to any entry that requests have made for it. */
 void report_add_engine_trouble(struct report *report, const struct engine_run *run,
                                enum cause cause, double start_s, double end_s);

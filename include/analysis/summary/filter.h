@@ -17,6 +17,11 @@ struct figure_range {
     double least, most; /* both included */
 };
 
+/* A condition that takes more than the row to judge, such as a diagnosis. */
+struct symptom_test {
+    bool (*passes)(const struct symptom_test *test, const struct summary_row *row);
+};
+
 /* Absent texts, zero ids and the values of FILTER_ALL allow anything. Texts are borrowed. */
 struct filter {
     double since_s, until_s; /* it arrived in [since, until) */
@@ -28,8 +33,9 @@ struct filter {
     int status;
     struct figure_range range;
 
-    bool allows_nothing; /* as for an id that no request can have */
-    bool wants_symptoms; /* in the rows; it selects nothing */
+    bool allows_nothing;                     /* as for an id that no request can have */
+    bool wants_symptoms;                     /* in the rows; it selects nothing */
+    const struct symptom_test *symptom_test; /* or NULL; it needs `wants_symptoms` */
 
     /* A row does not hold what these are judged by. */
     struct text request_id;
@@ -57,8 +63,10 @@ static inline double filter_horizon_s(double now_s)
 /* Whether it allows everything that arrived in its times. */
 bool filter_is_only_times(const struct filter *filter);
 bool filter_needs_record(const struct filter *filter);
-/* Leaves out the members that need the record. */
+/* Leaves out the members that need the record, and the test of symptoms. */
 bool filter_passes_row(const struct filter *filter, const struct summary_row *row);
+/* Only that test. The row has its symptoms, unless it is not of a record. */
+bool filter_passes_symptoms(const struct filter *filter, const struct summary_row *row);
 /* Whether the text has what `search` asks for, which is not empty. */
 bool filter_finds_in(const struct filter *filter, struct text text);
 /* Whether `search` is some status or outcome, and whether it is one of these. */

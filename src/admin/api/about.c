@@ -3,6 +3,7 @@
 #include "base/emit.h"
 #include "base/version.h"
 #include "dates.h"
+#include "engines/engine.h"
 #include "io/clock.h"
 
 static void write_process(struct buf *out, const struct services *services)
@@ -39,6 +40,17 @@ static void write_settings(struct buf *out, const struct admin_config *config)
                config->files ? UNKNOWN : (int64_t)config->max_recent_requests);
 }
 
+/* For each engine that reports cached tokens only when asked to, the flag that asks. */
+static void write_cached_flags(struct buf *out)
+{
+    buf_putc(out, '{');
+    for (const struct engine *const *engine = engine_list; *engine; engine++) {
+        if ((*engine)->hints.cached_flag)
+            emit_string(emit_key(out, (*engine)->name), text_of((*engine)->hints.cached_flag));
+    }
+    buf_putc(out, '}');
+}
+
 void api_about(const struct query *query, struct answer *answer)
 {
     const struct services *services = query->services;
@@ -52,6 +64,8 @@ void api_about(const struct query *query, struct answer *answer)
     buf_putc(out, '{');
     write_process(out, services);
     write_settings(out, services->config);
+    write_cached_flags(emit_key(out, "cached_tokens_flags"));
+    history_write_omissions(services->history, emit_key(out, "omitted"));
     emit_count(emit_key(out, "requests"), extent.requests);
     emit_double(emit_key(out, "first_s"), extent.has_times ? extent.first_s : NAN);
     emit_double(emit_key(out, "last_s"), extent.has_times ? extent.last_s : NAN);

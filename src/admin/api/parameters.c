@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/emit.h"
+#include "history/reporting.h"
 #include "io/clock.h"
 #include "io/local_time.h"
 
@@ -13,7 +14,7 @@ enum {
 
 /* With label_keys, these are the filters. */
 static const char filter_names[] = "since,until,ended_since,min_latency_s,outcome,status,"
-                                   "cache_miss_reason,request_id,trace_id,span_id";
+                                   "cache_miss_reason,cause,request_id,trace_id,span_id";
 
 struct text parameters_find(const struct query *query, const char *name)
 {
@@ -54,7 +55,7 @@ static bool read_choice(unsigned *choice, const char *name, const char *const *n
                         const struct query *query, struct answer *answer)
 {
     struct text value = parameters_find(query, name);
-    char list[200] = "";
+    char list[sizeof(answer->message)] = "";
     if (!value.data)
         return true;
     for (unsigned i = 0; i < count; i++) {
@@ -96,6 +97,24 @@ static bool read_numbers(struct filter *filter, const struct query *query, struc
     return true;
 }
 
+/* It comes last, because it reads history. */
+static bool read_cause(struct filter *filter, const struct query *query, struct answer *answer)
+{
+    unsigned cause = CAUSE_NONE;
+    struct slo slo;
+    if (!read_choice(&cause, "cause", cause_names, CAUSE_COUNT, query, answer))
+        return false;
+    if (cause == CAUSE_NONE)
+        return true;
+    if (!parameters_read_slo(&slo, query, answer))
+        return false;
+    const char *problem = history_filter_by_cause(query->services->history, filter, &slo,
+                                                  (enum cause)cause, query->cause_filter);
+    if (problem)
+        answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", problem);
+    return !problem;
+}
+
 bool parameters_read_filter(struct filter *filter, const struct query *query, struct answer *answer)
 {
     *filter = FILTER_ALL;
@@ -113,7 +132,9 @@ bool parameters_read_filter(struct filter *filter, const struct query *query, st
     if (!read_choice(&filter->miss_reason, "cache_miss_reason", miss_reason_names,
                      MISS_REASON_COUNT, query, answer))
         return false;
-    return read_numbers(filter, query, answer);
+    if (!read_numbers(filter, query, answer))
+        return false;
+    return read_cause(filter, query, answer);
 }
 
 bool parameters_read_limit(size_t *limit, const struct query *query, struct answer *answer)

@@ -174,6 +174,42 @@ static void count_gaps(struct report *report, const struct summary_row *row)
     gaps->untimed_loads += symptoms->flags & SYMPTOM_LOADS_MODELS && !is_load_known;
 }
 
+/* Only the troubles that a report counts. */
+static void find_troubles(struct troubles *troubles, const struct report *report,
+                          const struct summary_row *row)
+{
+    diagnose(troubles, row, report->survey);
+    enum slo_verdict verdict =
+        slo_is_set(&report->slo) ? slo_judge_row(&report->slo, row) : SLO_UNKNOWN;
+    if (verdict == SLO_MET) {
+        size_t kept = 0;
+        for (size_t i = 0; i < troubles->count; i++) {
+            if (troubles->all[i].harmed == HARMED_ANSWER)
+                troubles->all[kept++] = troubles->all[i];
+        }
+        troubles->count = kept;
+        troubles->unexplained_wait_s = 0;
+    }
+    if (verdict == SLO_MISSED && row->symptoms.flags && !row->failed && !troubles->count)
+        troubles->all[troubles->count++] = (struct trouble){.cause = CAUSE_UNEXPLAINED,
+                                                            .harmed = HARMED_ANY,
+                                                            .seconds = NAN,
+                                                            .is_inferred = true,
+                                                            .variant = VARIANT_MISSED_SLO};
+}
+
+bool report_would_count(const struct report *report, const struct summary_row *row,
+                        enum cause cause)
+{
+    struct troubles troubles;
+    find_troubles(&troubles, report, row);
+    for (size_t i = 0; i < troubles.count; i++) {
+        if (troubles.all[i].cause == cause)
+            return true;
+    }
+    return false;
+}
+
 bool report_add_row(void *context, const struct summary_row *row)
 {
     struct report *report = context;
@@ -185,28 +221,16 @@ bool report_add_row(void *context, const struct summary_row *row)
     count_gaps(report, row);
 
     struct troubles troubles;
-    diagnose(&troubles, row, report->survey);
-    enum slo_verdict verdict =
-        slo_is_set(&report->slo) ? slo_judge_row(&report->slo, row) : SLO_UNKNOWN;
+    find_troubles(&troubles, report, row);
     unsigned seen = 0;
     for (size_t i = 0; i < troubles.count; i++) {
         const struct trouble *trouble = &troubles.all[i];
-        if (verdict == SLO_MET && trouble->harmed != HARMED_ANSWER)
-            continue;
         add_trouble(report, engine, trouble, row, seen & 1u << trouble->cause);
         seen |= 1u << trouble->cause;
     }
-    if (troubles.unexplained_wait_s > 0 && verdict != SLO_MET) {
+    if (troubles.unexplained_wait_s > 0) {
         report->gaps.queued++;
         report->gaps.queued_s += troubles.unexplained_wait_s;
-    }
-    if (verdict == SLO_MISSED && row->symptoms.flags && !row->failed && !troubles.count) {
-        struct trouble missed = {.cause = CAUSE_UNEXPLAINED,
-                                 .harmed = HARMED_ANY,
-                                 .seconds = NAN,
-                                 .is_inferred = true,
-                                 .variant = VARIANT_MISSED_SLO};
-        add_trouble(report, engine, &missed, row, false);
     }
     return true;
 }

@@ -27,7 +27,7 @@ bool filter_is_only_times(const struct filter *filter)
     }
     return filter->min_latency_s <= 0 && filter->outcome == OUTCOME_COUNT && !filter->miss_reason &&
            !filter->status && !filter->range.is_set && !filter->allows_nothing &&
-           !filter_needs_record(filter);
+           !filter->symptom_test && !filter_needs_record(filter);
 }
 
 static bool allows(struct text wanted, struct text actual)
@@ -63,6 +63,11 @@ bool filter_passes_row(const struct filter *filter, const struct summary_row *ro
            (!filter->status || filter->status == row->status) &&
            (filter->min_latency_s <= 0 || row->duration_s >= filter->min_latency_s) &&
            is_in_range(&filter->range, row);
+}
+
+bool filter_passes_symptoms(const struct filter *filter, const struct summary_row *row)
+{
+    return !filter->symptom_test || filter->symptom_test->passes(filter->symptom_test, row);
 }
 
 enum {
@@ -260,5 +265,5 @@ bool filter_passes_record(const struct filter *filter, const struct record *reco
         return false;
     struct summary_row row;
     summary_row_of_record(&row, record);
-    return filter_passes_row(filter, &row);
+    return filter_passes_row(filter, &row) && filter_passes_symptoms(filter, &row);
 }

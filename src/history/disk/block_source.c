@@ -145,6 +145,9 @@ static bool next_request(const struct block_query *query, struct request_cursor 
             query->scan.filter->wants_symptoms && !row_bytes_read_symptoms(&cursor->row);
         if (cursor->is_corrupt)
             return false;
+        /* A row with no symptoms is judged once its record has given them. */
+        if (cursor->row.symptoms.flags && !filter_passes_symptoms(query->scan.filter, &cursor->row))
+            continue;
         if (query->still_wanted || !is_too_old(query, end_of(&cursor->row)))
             return true;
     }
@@ -160,6 +163,8 @@ static bool visit_rows(struct block_query *query)
 {
     struct request_cursor cursor = {.entries = block_begin(&query->blocks->block)};
     while (next_request(query, &cursor)) {
+        if (!cursor.row.symptoms.flags && query->scan.filter->symptom_test)
+            continue;
         if (!query->visit_row(query->context, &cursor.row))
             return false;
     }
@@ -169,25 +174,28 @@ static bool visit_rows(struct block_query *query)
 static bool visit_passed(struct block_query *query, struct record *record,
                          const struct summary_row *row)
 {
+    struct summary_row completed = *row;
+    if (query->scan.filter->wants_symptoms && !row->symptoms.flags) {
+        symptoms_of_record(&completed.symptoms, record);
+        if (!filter_passes_symptoms(query->scan.filter, &completed))
+            return true;
+    }
     if (query->still_wanted) {
         query->still_wanted--;
         query->floor_s = fmin(query->floor_s, end_of(row));
     }
     if (query->visit_record)
         return query->visit_record(query->context, record);
-    if (!query->scan.filter->wants_symptoms || row->symptoms.flags)
-        return query->visit_row(query->context, row);
-    struct summary_row completed = *row;
-    symptoms_of_record(&completed.symptoms, record);
     return query->visit_row(query->context, &completed);
 }
 
-/* Rows from a log, or from an earlier release, have none. Their records give them. */
+/* Rows from an earlier release have none, and their records give them. A copy of a log has all that
+ * there are. */
 static bool lacks_symptoms(const struct block_query *query)
 {
     struct request_cursor cursor = {.entries = block_begin(&query->blocks->block)};
-    return query->scan.filter->wants_symptoms && next_request(query, &cursor) &&
-           !cursor.row.symptoms.flags;
+    return query->scan.filter->wants_symptoms && query->blocks->file_path &&
+           next_request(query, &cursor) && !cursor.row.symptoms.flags;
 }
 
 /* A load generator's line may be good for a summary, and yet be no record. It is left out. */
@@ -396,6 +404,7 @@ static struct source *block_clone(struct source *source, struct work_meter *mete
     if (!blocks)
         return NULL;
     blocks->source.path = source->path;
+    memcpy(blocks->source.omitted, source->omitted, sizeof(source->omitted));
     blocks->meter = meter;
     blocks->only_kept_spans = original->only_kept_spans;
     blocks->max_trace_spans = original->max_trace_spans;

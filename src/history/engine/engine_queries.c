@@ -63,7 +63,17 @@ static enum run_ending next_ending(struct columns *columns)
     return RUN_UNENDED;
 }
 
-/* The parameters of both statements: since, until and the instance. */
+static enum engine_state next_state(struct columns *columns)
+{
+    struct text name = next_bytes(columns);
+    for (enum engine_state state = 0; state < ENGINE_STATE_COUNT; state++) {
+        if (text_is(name, engine_state_names[state]))
+            return state;
+    }
+    return ENGINE_SERVING;
+}
+
+/* The parameters of every statement: since, until and the instance. */
 static void bind_filter(sqlite3_stmt *statement, const struct filter *filter)
 {
     struct text instance = filter->labels[LABEL_INSTANCE];
@@ -151,6 +161,32 @@ bool engine_queries_samples(struct database *database, const struct filter *filt
         sample.load.waiting = next_count(&columns);
         sample.load.kv_usage = next_double(&columns);
         sample.load.preemptions = next_count(&columns);
+        visit(context, &sample);
+    }
+    return database_finish(database, rows);
+}
+
+bool engine_queries_states(struct database *database, const struct filter *filter,
+                           engine_spell_visitor *visit, void *context)
+{
+    sqlite3_stmt *rows = database_prepare(
+        database,
+        "SELECT id, instance, state, unix_ns FROM samples JOIN runs ON number = run"
+        " WHERE NOT (state = 'down' AND ifnull(ending, '') IN ('exited', 'stopped') AND unix_ns >= end_unix_ns)"
+ " AND state NOT NULL AND (?3 IS NULL OR instance = ?3) AND samples.stamp BETWEEN"
+        " ifnull((SELECT stamp FROM samples WHERE unix_ns < ?1 AND state NOT NULL"
+        " ORDER BY unix_ns DESC LIMIT 1), 0) AND"
+        " ifnull((SELECT stamp FROM samples WHERE unix_ns >= ?2 AND state NOT NULL"
+        " ORDER BY unix_ns LIMIT 1), 9e18) ORDER BY samples.stamp");
+    if (!rows)
+        return false;
+    bind_filter(rows, filter);
+    while (database_has_row(rows)) {
+        struct columns columns = {.row = rows};
+        struct engine_spell sample = {.run = next_id(&columns)};
+        sample.instance = next_bytes(&columns);
+        sample.state = next_state(&columns);
+        sample.start_unix_ns = sample.end_unix_ns = next_int(&columns);
         visit(context, &sample);
     }
     return database_finish(database, rows);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/phrase.h"
 #include "foreign_file.h"
 #include "io/clock.h"
 #include "io/log.h"
@@ -26,7 +27,7 @@ struct log_reader {
     struct buf labels;
     size_t line;
     size_t rows;
-    size_t skipped;
+    size_t skipped, first_skipped_line;
     bool in_overlong_line;
     struct {
         size_t count, first_line;
@@ -76,6 +77,8 @@ static void print_held_warnings(struct log_reader *reader)
 
 static void skip_line(struct log_reader *reader, const char *problem)
 {
+    if (!reader->skipped)
+        reader->first_skipped_line = reader->line;
     if (reader->reading->warns && ++reader->skipped <= MAX_WARNINGS)
         buf_printf(&reader->held_warnings, "%zu: line skipped: %s\n", reader->line, problem);
     if (reader->has_record)
@@ -102,6 +105,21 @@ static void note_if_unlistable(struct log_reader *reader, struct text line)
         reader->unlistable.first_key = key;
     }
     reader->unlistable.count++;
+}
+
+static bool handle_with_symptoms(struct log_reader *reader, struct text line,
+                                 struct summary_row *row)
+{
+    struct record *record = record_new();
+    enum error error = record ? record_json_read(record, line) : ERROR_NO_MEMORY;
+    if (!error)
+        symptoms_of_record(&row->symptoms, record);
+    else if (error == ERROR_CORRUPT)
+        note_if_unlistable(reader, line);
+    bool ok =
+        error != ERROR_NO_MEMORY && reader->reading->handle(reader->reading->context, line, row);
+    record_release(record);
+    return ok;
 }
 
 static struct text without_padding(struct text line)
@@ -145,9 +163,9 @@ static bool read_line(struct log_reader *reader, struct text line)
         reader->has_record = true;
         print_held_warnings(reader);
     }
-    if (reading->warns_of_unlistable)
-        note_if_unlistable(reader, line);
     reader->rows++;
+    if (reading->reads_records)
+        return handle_with_symptoms(reader, line, &row);
     return reading->handle(reading->context, line, &row);
 }
 
@@ -204,6 +222,26 @@ static bool check_rows(struct log_reader *reader)
     return refuse_as(reader, TEXT("empty"));
 }
 
+static void note_omissions(struct log_reader *reader, bool is_cut_short)
+{
+    struct buf text = BUF(KIB);
+    if (reader->skipped)
+        buf_printf(&text, "; %s could not be read, the first at line %zu",
+                   phrase_counted((int64_t)reader->skipped, "line").text,
+                   reader->first_skipped_line);
+    if (reader->unlistable.count)
+        buf_printf(&text, "; the lists lack %s, the first at line %zu, whose %s is not valid",
+                   phrase_counted((int64_t)reader->unlistable.count, "request").text,
+                   reader->unlistable.first_line, reader->unlistable.first_key);
+    if (is_cut_short)
+        buf_printf(&text, "; the gzip data is cut short after %s",
+                   phrase_counted((int64_t)reader->rows, "row").text);
+    if (text.len)
+        snprintf(reader->source->omitted, sizeof(reader->source->omitted), "%.200s:%.*s",
+                 reader->reading->name, (int)text.len - 1, text.data + 1);
+    buf_fini(&text);
+}
+
 static bool finish(struct log_reader *reader, enum log_stream_status status)
 {
     const char *name = reader->reading->name;
@@ -219,6 +257,8 @@ static bool finish(struct log_reader *reader, enum log_stream_status status)
                  "lists (%zu in all)",
                  name, reader->unlistable.first_line, reader->unlistable.first_key,
                  reader->unlistable.count);
+    if (reader->reading->warns)
+        note_omissions(reader, status == LOG_STREAM_CUT_SHORT);
     if (status == LOG_STREAM_END)
         return check_rows(reader);
 

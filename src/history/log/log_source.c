@@ -60,7 +60,7 @@ static bool take_record(struct log_pass *pass, struct text line, const struct su
         symptoms_of_record(&completed.symptoms, record);
     bool passes = error ? ok && pass->visit_row && !filter_needs_record(pass->filter)
                         : filter_passes_ids(pass->filter, record);
-    if (passes)
+    if (passes && filter_passes_symptoms(pass->filter, &completed))
         ok = pass->visit_row ? pass->visit_row(pass->context, &completed)
                              : pass->visit_record(pass->context, record);
     record_release(record);
@@ -241,7 +241,7 @@ static bool fill_copy(struct log_source *log, struct source *copy)
 {
     struct log_reading reading = {.name = log->name,
                                   .warns = true,
-                                  .warns_of_unlistable = true,
+                                  .reads_records = true,
                                   .handle = copy_line,
                                   .context = &(struct log_copying){log->owners, copy}};
     if (!log_read(open_log(log), &reading, copy))

@@ -98,3 +98,18 @@ def test_a_wait_for_another_models_request_is_no_load(sidecar, engine, listed):
         assert record["queue_s"] >= 2 * WAIT_S
         assert record["load_s"] <= reported_s - 2 * WAIT_S
         assert record["load_s"] == pytest.approx(reported_s - waited_s, abs=WAIT_S)
+
+
+def test_the_events_list_each_load(start, engine):
+    sidecar = start()
+    for count, model in enumerate("aabba", 1):
+        client = sidecar.request("POST", CHAT, ASK_STREAM | {"model": model})
+        call = engine.accept()
+        time.sleep(WAIT_S)
+        list_models(engine, model)
+        call.start().send(SIGN + TOK).send(STOP + DONE).end()
+        client.whole_response()
+        kept = sidecar.records(count)
+    loads = sidecar.api("/api/events")["loads"]
+    assert [(load["model"], load["seconds"]) for load in loads] == [("b", None), ("a", None)]
+    assert loads[1]["start_s"] == pytest.approx(kept[4]["trace_timestamp_s"], abs=0.001, rel=0)
