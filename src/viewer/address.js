@@ -13,6 +13,7 @@ export const FILTERS = /** @type {const} */ ([
   "route",
   "outcome",
   "cache_miss_reason",
+  "cause",
 ]);
 const RANGE = /** @type {const} */ (["last", "since", "until"]);
 const CHOICES = /** @type {const} */ (["search", "order", "by", "sort"]);

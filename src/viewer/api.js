@@ -4,6 +4,7 @@ const TOKEN_KEY = "tracecar.token";
 const TIMEOUT_MS = 30000;
 const TIMES = ["since", "until", "ended_since"];
 const MIN_UNIX_S = 1e5;
+const LONG_TOKEN_CHARACTERS = 8000;
 
 /** @type {string | null} */
 let token = null;
@@ -14,6 +15,9 @@ try {
 }
 
 export const hasToken = () => token !== null;
+
+/** A server may close the connection on a head that is too large, without answering 431. */
+export const hasLongToken = () => (token?.length ?? 0) > LONG_TOKEN_CHARACTERS;
 
 /** @param {string | null} value */
 export function setToken(value) {
@@ -75,6 +79,8 @@ export async function get(path, parameters = {}) {
   } catch (error) {
     throw new ApiError(response?.ok ? 0 : (response?.status ?? 0), String(error));
   }
-  if (!response.ok) throw new ApiError(response.status, body.message);
+  // The status is a 503 while the engine is not serving, and is whole nevertheless.
+  if (!response.ok && !(path === "status" && body.engine))
+    throw new ApiError(response.status, body.message);
   return body;
 }

@@ -32,6 +32,8 @@ const PLACES = {
   tracecar: "In tracecar",
 };
 
+export const CAUSE_NAMES = Object.keys(TITLES);
+
 /** @param {string} cause one of the API's names */
 export const causeTitle = (cause) => (Object.hasOwn(TITLES, cause) ? TITLES[cause] : cause);
 
@@ -94,8 +96,8 @@ export function causeCard({ cause, text, evidence = [], inferred, cure }, ...asi
     ),
     element(
       "div.diagnosis",
-      element("p", text),
-      evidence.map((sentence) => element("p.muted", sentence)),
+      element("p", typeof text === "string" ? withFlags(text) : text),
+      evidence.map((sentence) => element("p.muted", withFlags(sentence))),
     ),
     cureNode(cure),
   );

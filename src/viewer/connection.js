@@ -1,17 +1,18 @@
-// Polls tracecar for its status and its requests in flight. Also handles the token and Pause.
+// Polls tracecar for the engine's state and the requests in flight. Also handles the token and Pause.
 
 import { inFlight } from "./activity.js";
-import { ApiError, get, hasToken, setToken } from "./api.js";
+import { ApiError, get, hasLongToken, hasToken, setToken } from "./api.js";
 import { byId, inputById, setNotice, setText } from "./dom.js";
 import { clock } from "./format.js";
 
 /** @import { InFlight } from "./activity.js" */
 /** @typedef {{about: Wire.About, at: number}} Dated */
+/** @typedef {{about: Wire.About, inFlight: InFlight[], engine?: Wire.Engine, causes: Wire.Trouble[]}} Status */
 
 const POLL_MS = 1000;
 const OVERDUE_MS = 4000;
 
-/** @type {{about: Wire.About, inFlight: InFlight[]} | undefined} */
+/** @type {Status | undefined} */
 let latest;
 /** @type {Dated | undefined} */
 let lastAbout;
@@ -20,7 +21,6 @@ let pendingAbout;
 let problem = "";
 let isPaused = false;
 let isAsking = false;
-let isTokenUntried = false;
 let timer = 0;
 let onPoll = () => {};
 
@@ -29,8 +29,10 @@ const isLocked = () => !byId("sign-in").hidden;
 /** What tracecar last said; undefined before that, and while it wants a token. */
 export const latestStatus = () => (isLocked() ? undefined : latest);
 
+export const isDisconnected = () => problem !== "";
+
 /** Whether the page has stopped following the present, by a pause or a lost connection. */
-export const isFrozen = () => isPaused || problem !== "";
+export const isFrozen = () => isPaused || isDisconnected();
 
 function stateName() {
   if (isLocked()) return "Locked";
@@ -39,7 +41,8 @@ function stateName() {
   if (!latest.about.live) return "Not live";
   if (isPaused) return "Paused";
   if (latest.about.draining) return "Shutting down";
-  return latest.about.starting ? "Engine starting" : "Live";
+  const state = latest.engine?.state ?? "serving";
+  return state === "serving" ? "Live" : `Engine ${state}`;
 }
 
 function show() {
@@ -72,8 +75,8 @@ function askForToken({ status }) {
 
 /** @param {ApiError} error */
 function report(error) {
-  // A token that does not fit in a request never gets as far as a 401.
-  if (error.status === 401 || error.status === 431 || isTokenUntried) askForToken(error);
+  const isTooLong = error.status === 431 || (!error.status && hasLongToken());
+  if (error.status === 401 || isTooLong) askForToken(error);
   else if (error.status) problem = `tracecar answered ${error.status}: ${error.message}.`;
   else problem = "tracecar is unreachable.";
 }
@@ -107,15 +110,16 @@ async function poll() {
   isAsking = true;
   const overdue = setTimeout(reportOverdue, OVERDUE_MS);
   try {
-    const [about, live] = await Promise.all([currentAbout(), get("inflight")]);
-    if (!isPaused) latest = { about, inFlight: live.requests.map(inFlight) };
+    const about = await currentAbout();
+    const { engine, requests = [], causes = [] } = about.live ? await get("status") : {};
+    if (!isPaused) latest = { about, engine, causes, inFlight: requests.map(inFlight) };
     problem = "";
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     report(error);
   } finally {
     clearTimeout(overdue);
-    isAsking = isTokenUntried = false;
+    isAsking = false;
     timer = setTimeout(poll, POLL_MS);
   }
   show();
@@ -134,7 +138,6 @@ export function connect(listener) {
     setToken(inputById("token").value.trim());
     inputById("token").value = "";
     byId("sign-in").hidden = true;
-    isTokenUntried = true;
     latest = undefined;
     poll();
   });

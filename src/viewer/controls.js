@@ -14,7 +14,7 @@ import {
 } from "./dom.js";
 import { clock, count, counted } from "./format.js";
 import { between, PRESETS } from "./scope.js";
-import { intervalText, lengthOf, MOVES, within } from "./time.js";
+import { intervalText, lengthOf, MOVES, within, zoneAt } from "./time.js";
 
 /** @import { Scope } from "./scope.js" */
 
@@ -75,21 +75,31 @@ export function showControls(scope) {
 }
 
 /** @param {number} seconds */
-function localTime(seconds) {
-  const zoneMs = new Date(seconds * 1000).getTimezoneOffset() * 60000;
-  return new Date(seconds * 1000 - zoneMs).toISOString().slice(0, 19);
+const localTime = (seconds) =>
+  new Date((seconds - zoneAt(seconds)) * 1000).toISOString().slice(0, 19);
+
+/**
+ * When the clocks go back, a local time happens twice. This gives the one in the zone of `near`.
+ * @param {string} local @param {number} near
+ */
+function parseLocal(local, near) {
+  const inSameZone = new Date(`${local}Z`).getTime() / 1000 + zoneAt(near);
+  return zoneAt(inSameZone) === zoneAt(near) ? inSameZone : new Date(local).getTime() / 1000;
 }
 
 /** @param {() => Scope | undefined} currentScope */
 export function setUpControls(currentScope) {
   const [form, since, until] = [byId("range-form"), inputById("since"), inputById("until")];
+  let offered = { start: 0, end: 0 };
   /** @param {HTMLInputElement} input */
-  const secondsOf = (input) => new Date(input.value).getTime() / 1000;
+  const secondsOf = (input) =>
+    parseLocal(input.value, input === since ? offered.start : offered.end);
   form.addEventListener("beforetoggle", () => {
     const scope = currentScope();
     if (!scope) return;
     const { start, end } = scope.preset ? scope.known : scope.range;
-    [since.value, until.value] = [localTime(Math.floor(start)), localTime(Math.ceil(end))];
+    offered = { start: Math.floor(start), end: Math.ceil(end) };
+    [since.value, until.value] = [localTime(offered.start), localTime(offered.end)];
     until.setCustomValidity("");
   });
   form.addEventListener("input", () =>

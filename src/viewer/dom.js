@@ -52,9 +52,11 @@ export function setNotice(node, text) {
   node.hidden = !text;
 }
 
-/** Marks up the flags in one of our own sentences, so that none is broken across lines. @param {string} text */
+/** Marks up the flags and `commands` in one of our own sentences, so that none is broken across lines. @param {string} text */
 export const withFlags = (text) =>
-  text.split(/(--[a-z-]+)/).map((part, i) => (i % 2 ? element("code.flag", part) : part));
+  text
+    .split(/(`[^`]+`|(?<![\w-])--[a-z][\w-]*)/)
+    .map((part, i) => (i % 2 ? element("code.flag", part.replaceAll("`", "")) : part));
 
 /** @param {Element} node @param {boolean} isCurrent */
 export function setCurrent(node, isCurrent) {

@@ -31,13 +31,20 @@ function explanation({ live, data_dir, max_recent_requests }) {
   ];
 }
 
-/** @param {Scope} scope @param {Wire.Summary | undefined} summary @param {boolean} isPanelOpen */
-export function showEmptyStates({ about, inFlight, lacksTimestamps }, summary, isPanelOpen) {
-  const isEmpty = !about.requests && !inFlight.length;
+/** @param {Scope} scope @param {Wire.Summary | undefined} summary @param {Wire.Report | undefined} report @param {boolean} isPanelOpen */
+export function showEmptyStates(
+  { about, engine, inFlight, lacksTimestamps },
+  summary,
+  report,
+  isPanelOpen,
+) {
+  const hasTrouble = (engine && engine.state !== "serving") || Boolean(report?.causes.length);
+  const isEmpty = !about.requests && !inFlight.length && !hasTrouble;
   const [title, advice] = explanation(about);
   byId("empty").hidden = !isEmpty || isPanelOpen;
   byId("overview").hidden = isEmpty;
   if (isEmpty || lacksTimestamps) byId("ranges").hidden = true;
+  byId("overview").classList.toggle("nothing-kept", !about.requests && !inFlight.length);
   byId("overview").classList.toggle("timeless", lacksTimestamps);
   if (summary) byId("overview").classList.toggle("no-requests", !summary.request_count);
   setText(byId("empty-title"), title);

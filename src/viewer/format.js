@@ -28,16 +28,19 @@ export function percent(ratio) {
   return ratio >= 0.995 && ratio < 1 ? ">99%" : `${Math.round(ratio * 100)}%`;
 }
 
-/**
- * Local time, with the date unless it is today, and the year unless it is this one.
- * @param {number} unixSeconds
- */
+/** Local time with the date, and the year unless it is this one. @param {number} unixSeconds */
+export function datedClock(unixSeconds) {
+  const date = new Date(unixSeconds * 1000);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  const day = date.toLocaleDateString("en", { year, month: "short", day: "numeric" });
+  return `${day} ${date.toTimeString().slice(0, 8)}`;
+}
+
+/** The same, without the date if that is today. @param {number} unixSeconds */
 export function clock(unixSeconds) {
   const date = new Date(unixSeconds * 1000);
-  const time = date.toTimeString().slice(0, 8);
-  if (date.toDateString() === new Date().toDateString()) return time;
-  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  return `${date.toLocaleDateString("en", { year, month: "short", day: "numeric" })} ${time}`;
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? date.toTimeString().slice(0, 8) : datedClock(unixSeconds);
 }
 
 /**

@@ -132,9 +132,9 @@ export function showRuler(density, range) {
   setText(byId("density-peak"), `≤ ${amount(peak)}`);
 }
 
-/** Brings the open request's lane into the lanes' own view. */
-export function revealOpenLane() {
-  const lane = lanes.querySelector("[aria-current]");
+/** Brings a request's lane into the lanes' own view. False if it has none. @param {number} index */
+export function revealLane(index) {
+  const lane = lanes.children[index];
   if (!(lane instanceof HTMLElement)) return false;
   const offset = lane.offsetTop - lanes.scrollTop;
   if (offset < 0 || offset > lanes.clientHeight - lane.offsetHeight)

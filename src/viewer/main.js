@@ -8,17 +8,25 @@ import { connect, isFrozen, latestStatus } from "./connection.js";
 import { setUpControls, showControls } from "./controls.js";
 import { byId, copyOnClick, inputById, targetOf } from "./dom.js";
 import { setUpEmptyStates, showEmptyStates } from "./empty.js";
+import { eventsPart, showEngineEvents } from "./engine_events.js";
 import { keepFocus } from "./focus.js";
 import { shortId } from "./format.js";
 import { listPart, scrollToListIfPending, setUpList, showList } from "./list.js";
 import { showNow } from "./now.js";
-import { drawCharts, figuresPart, seriesPart, shownFigures } from "./over_time.js";
+import {
+  chartAxis,
+  drawCharts,
+  figuresPart,
+  seriesPart,
+  shownSummary,
+  showTiles,
+} from "./over_time.js";
 import { openRequest, refreshPanel, setUpPanel } from "./panel.js";
 import { refresher } from "./refresher.js";
 import { scopeOf } from "./scope.js";
 import { setUpTheme } from "./theme.js";
 import { setUpTimeline, showTimeline, timelinePart } from "./timeline.js";
-import { showVerdict } from "./verdict.js";
+import { reportPart, shownReport, showVerdict } from "./verdict.js";
 
 /** @import { Address } from "./address.js" */
 /** @import { Part } from "./refresher.js" */
@@ -32,7 +40,7 @@ const isPanelOpen = () => panelSubject(readAddress()).length > 0;
 
 function currentScope() {
   const status = latestStatus();
-  return status && scopeOf(readAddress(), status.about, status.inFlight, isFrozen());
+  return status && scopeOf(readAddress(), status, isFrozen());
 }
 
 /** @type {Part} */
@@ -49,7 +57,16 @@ const panelPart = {
 
 const refreshPanelPart = refresher([panelPart], currentScope, draw);
 const refreshOverview = refresher(
-  [figuresPart, seriesPart, listPart, timelinePart, breakdownPart, concurrencyPart],
+  [
+    reportPart,
+    figuresPart,
+    seriesPart,
+    eventsPart(drawCharts),
+    listPart,
+    timelinePart,
+    breakdownPart,
+    concurrencyPart,
+  ],
   currentScope,
   draw,
 );
@@ -60,18 +77,19 @@ function draw() {
   byId("main").hidden = byId("ranges").hidden = !scope;
   if (!scope) return;
   const request = isPanelOpen() ? openRequest() : undefined;
-  const figures = shownFigures(scope);
-  const { summary } = figures;
+  const summary = shownSummary(scope);
+  const report = shownReport(scope);
   byId("detail").hidden = !isPanelOpen();
   document.title = request ? `${shortId(request.id)} · tracecar` : "tracecar";
-  showEmptyStates(scope, summary, isPanelOpen());
+  showEmptyStates(scope, summary, report, isPanelOpen());
   showControls(scope);
   showNow(scope);
   showBreakdown(scope);
   showTimeline(scope, request);
   const worst = showList(scope, request?.key);
-  // While an answer is awaited the last verdict fades, so that the page does not jump.
-  if (summary || figures.hasFailed) showVerdict(scope, figures, worst);
+  showVerdict(scope, summary, worst);
+  showTiles(scope, report);
+  showEngineEvents(scope, chartAxis());
   if (summary) showCauses(scope, summary);
   if (summary) scrollToListIfPending();
 }

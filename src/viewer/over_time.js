@@ -5,11 +5,10 @@ import { go, readAddress } from "./address.js";
 import { get } from "./api.js";
 import { createBrush } from "./brush.js";
 import { byId, element, patchChildren, setText, titled, withFlags } from "./dom.js";
-import { counted, duration } from "./format.js";
+import { counted, DASH, duration } from "./format.js";
 import { createChart } from "./plot.js";
-import { failureOf } from "./refresher.js";
 import { between, matchingInFlight } from "./scope.js";
-import { TILES, whyEmpty } from "./tiles.js";
+import { cachedTokensAdvice, TILES, whyEmpty } from "./tiles.js";
 import { intervalText, lengthOf, periodFor } from "./time.js";
 
 /** @import { Activity } from "./activity.js" */
@@ -23,6 +22,7 @@ const MAX_PERIODS = 96;
 const MIN_PERIODS = 30;
 const REQUESTS_PER_PERIOD = 4;
 const MAX_CARRIED_OVER = 10000;
+const MAX_COLUMNS = 5;
 
 /** @type {{key: string, summary: Wire.Summary} | undefined} */
 let figures;
@@ -37,24 +37,21 @@ let charts = {
 function createTile(tile) {
   const canvas = document.createElement("canvas");
   canvas.ariaHidden = "true";
-  const [value, note, legend, empty] = [
-    "b.value",
-    "span.muted.clipped",
-    "ul.legend",
-    "p.nothing",
-  ].map((tag) => element(tag));
-  const plot = element("div.plot", canvas, element("div.brush"));
+  const [value, note, legend] = ["b.value", "span.muted.clipped", "ul.legend"].map((tag) =>
+    element(tag),
+  );
+  const plot = element("div.plot", canvas, element("div.event-marks"), element("div.brush"));
   const node = element(
     "div.tile",
     element("h3", tile.title),
     element("p.figure", value, note),
-    element("div.chart", plot, empty),
+    plot,
     legend,
   );
   node.id = `tile-${tile.name}`;
-  empty.hidden = true;
+  node.hidden = true;
   byId("tiles").append(node);
-  return { tile, value, note, legend, empty, draw: createChart(canvas, tile.unit) };
+  return { tile, node, value, note, legend, draw: createChart(canvas, tile.unit) };
 }
 
 const views = TILES.map(createTile);
@@ -63,10 +60,10 @@ const setBrushAxis = createBrush(byId("tiles"), showReadings, (interval) =>
 );
 
 /** A zero in a period with no requests does not count as a value. @param {Tile} tile */
-const curvesWithValues = ({ curves, name }) =>
+const curvesWithValues = ({ curves, name, isOfEngine }) =>
   curves.filter(({ value }) =>
     charts.periods.some(
-      (period) => value(period) != null && (period.request_count || name === "load"),
+      (period) => value(period) != null && (period.request_count || name === "load" || isOfEngine),
     ),
   );
 
@@ -98,7 +95,7 @@ function showReadings(index, marked) {
 
 export function drawCharts() {
   if (!charts.key) return;
-  for (const { tile, draw, empty } of views) {
+  for (const { tile, draw } of views.filter(({ node }) => !node.hidden)) {
     const curves = curvesWithValues(tile).map((curve) => ({
       curve,
       points: charts.periods.map((period) => ({
@@ -107,7 +104,6 @@ export function drawCharts() {
         isLowerBound: curve.grows && period.isOpen,
       })),
     }));
-    empty.hidden = curves.length > 0;
     draw(charts.axis, curves);
   }
   setBrushAxis(charts.axis, charts.periods);
@@ -145,18 +141,12 @@ export async function loadPeriods(range, every, filters, inFlight) {
 /** @type {Part} */
 export const figuresPart = {
   root: byId("figures"),
-  dependents: [byId("verdict"), byId("cache")],
+  dependents: [byId("cache")],
   question: ({ key }) => [key],
   async load({ key, query }) {
     const summary = await get("summary", query);
     return () => {
       figures = { key, summary };
-      for (const { tile, value, note, empty } of views) {
-        const [figure, remark] = tile.figure(summary);
-        patchChildren(value, [figure]);
-        patchChildren(titled(remark, note), [remark]);
-        patchChildren(empty, withFlags(whyEmpty(tile, summary)));
-      }
     };
   },
 };
@@ -171,7 +161,7 @@ export const seriesPart = {
   question: ({ key }) => [key],
   async load(scope) {
     const { key, known: axis } = scope;
-    const every = periodFor(axis, periodCount(shownFigures(scope).summary));
+    const every = periodFor(axis, periodCount(shownSummary(scope)));
     const periods =
       lengthOf(axis) > 0
         ? await loadPeriods(axis, every, scope.filters, matchingInFlight(scope))
@@ -183,9 +173,41 @@ export const seriesPart = {
   },
 };
 
-/** What has been answered about this scope so far. @param {Scope} scope */
-export const shownFigures = ({ key }) => ({
-  summary: figures?.key === key ? figures.summary : undefined,
-  series: charts.key === key ? charts.periods : undefined,
-  hasFailed: Boolean(failureOf(figuresPart) || failureOf(seriesPart)),
-});
+/** Undefined until this scope has its answer. @param {Scope} scope */
+export const shownSummary = ({ key }) => (figures?.key === key ? figures.summary : undefined);
+
+export const chartAxis = () => charts.axis;
+
+/** Gives each tile its figure, and lists those that have none instead. @param {Scope} scope @param {Wire.Report | undefined} report */
+export function showTiles(scope, report) {
+  const advice = cachedTokensAdvice(scope.about, report);
+  patchChildren(byId("cached-tokens-advice"), withFlags(advice));
+  const summary = shownSummary(scope);
+  if (!summary) return;
+  /** @type {Map<string, string[]>} */
+  const titlesByReason = new Map();
+  let hasNew = false;
+  for (const { tile, node, value, note } of views) {
+    const [figure, remark] = tile.figure(summary, charts.periods);
+    patchChildren(value, [figure]);
+    patchChildren(titled(remark, note), [remark]);
+    const isShown = figure !== DASH && figure !== "";
+    hasNew ||= isShown && Boolean(node.hidden);
+    node.hidden = !isShown;
+    if (figure !== DASH) continue;
+    const reason = whyEmpty(tile, summary, advice);
+    titlesByReason.set(reason, [...(titlesByReason.get(reason) ?? []), tile.title]);
+  }
+  const shown = views.filter(({ node }) => !node.hidden).length;
+  const columns = Math.ceil(shown / Math.ceil(shown / MAX_COLUMNS));
+  byId("tiles").style.setProperty("--columns", String(columns));
+  if (hasNew) drawCharts();
+
+  byId("not-charted").hidden = !titlesByReason.size;
+  patchChildren(
+    byId("not-charted-list"),
+    [...titlesByReason].map(([reason, titles]) =>
+      element("li", element("b", `${titles.join(", ")}: `), withFlags(reason)),
+    ),
+  );
+}

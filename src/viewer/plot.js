@@ -9,6 +9,8 @@ import { clockTicks } from "./time.js";
 // Every chart has the same margins, which `.plot .brush` repeats, so that their clocks line up.
 const LEFT_PX = 44;
 const RIGHT_PX = 6;
+// A label that is centred nearer than this to the end would be cut off.
+const LAST_LABEL_PX = 20;
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -115,8 +117,8 @@ export function createChart(canvas, unit) {
           ticks: { ...ticks, autoSkip: false, maxRotation: 0, callback: (_, i) => times[i].label },
           afterBuildTicks(axis) {
             const width = axis.chart.width - LEFT_PX - RIGHT_PX;
-            const lastThatFits = range.end - ((range.end - range.start) * 20) / width;
-            times = clockTicks(range, width).filter(({ value }) => value <= lastThatFits);
+            const lastThatFits = range.end - ((range.end - range.start) * LAST_LABEL_PX) / width;
+            times = clockTicks({ start: range.start, end: lastThatFits }, width - LAST_LABEL_PX);
             axis.ticks = times.map(({ value }) => ({ value }));
           },
           afterFit: (axis) => Object.assign(axis, { paddingLeft: 0, paddingRight: 0, height: 20 }),

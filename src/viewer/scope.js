@@ -1,11 +1,12 @@
 // Which requests the page is about: the address, checked, and set against tracecar's clock.
 
 import { FILTERS } from "./address.js";
+import { CAUSE_NAMES } from "./cause_card.js";
 import { GROUP_ORDERS } from "./group_table.js";
 
-/** @import { InFlight } from "./activity.js" */
 /** @import { Address } from "./address.js" */
 /** @import { Interval } from "./bars.js" */
+/** @import { Status } from "./connection.js" */
 
 /** @type {Record<string, {label: string, seconds: number}>} */
 export const PRESETS = {
@@ -31,6 +32,7 @@ const ALLOWED = {
   last: Object.keys(PRESETS),
   outcome: ["ok", "cancelled", "error"],
   cache_miss_reason: ["none", ...Object.keys(CAUSES)],
+  cause: CAUSE_NAMES,
   order: [
     "newest",
     "slowest",
@@ -70,10 +72,10 @@ function check(given) {
 }
 
 /**
- * @param {Address} given @param {Wire.About} about @param {InFlight[]} inFlight
+ * @param {Address} given @param {Status} status
  * @param {boolean} isFrozen the page claims to show an earlier moment, so nothing later is asked for
  */
-export function scopeOf(given, about, inFlight, isFrozen) {
+export function scopeOf(given, { about, inFlight, engine, causes }, isFrozen) {
   const { address, ignored } = check(given);
   // Files have no present: their last minutes are those before their last request.
   const now = about.live ? about.now_s : (about.last_s ?? 0) + 0.001;
@@ -94,6 +96,9 @@ export function scopeOf(given, about, inFlight, isFrozen) {
     address,
     ignored,
     about,
+    /** Its state now; undefined for files. */
+    engine,
+    causesNow: causes,
     /** All that is in flight, whatever the filters. */
     inFlight,
     kept,

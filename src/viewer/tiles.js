@@ -1,6 +1,7 @@
-// What each of the eight charts shows: a figure for the whole range, and curves over its periods.
+// What each chart shows: a figure for the whole range, and curves over its periods.
 
-import { amount, count, duration, finePercent, p99, percent } from "./format.js";
+import { slotsAt } from "./engine_events.js";
+import { amount, count, DASH, duration, finePercent, p99, percent } from "./format.js";
 
 /**
  * @typedef {object} Curve
@@ -15,11 +16,13 @@ import { amount, count, duration, finePercent, p99, percent } from "./format.js"
  * @typedef {object} Tile
  * @property {string} name
  * @property {string} title
- * @property {(summary: Wire.Summary) => [value: string, note: string]} figure
+ * @property {(summary: Wire.Summary, periods: Wire.Period[]) => [value: string, note: string]} figure
+ * The tile takes no room while its value is a dash or "".
  * @property {(value: number | null | undefined) => string} format
  * @property {"time" | "count" | "ratio" | "rate"} unit
  * @property {Curve[]} curves
- * @property {string} empty what would fill it, given requests that succeeded
+ * @property {string} [empty] why its value is a dash, given requests that succeeded
+ * @property {boolean} [isOfEngine] it shows what the engine reported, and not the requests
  */
 
 /** The API counts a cancellation as an error too. @param {Wire.Summary} summary */
@@ -51,6 +54,19 @@ function boundsText({ slo_bounds }) {
     .join(", ");
 }
 
+/** @param {Wire.Period[]} periods @param {"running" | "waiting" | "kv_usage" | "preemptions"} key */
+const known = (periods, key) => periods.flatMap((period) => period[key] ?? []);
+
+/** @param {number[]} values */
+const peak = (values) => (values.length ? Math.max(...values) : null);
+
+/** @param {Wire.Period[]} periods @returns {[string, string]} */
+function preemptionsOf(periods) {
+  const counts = known(periods, "preemptions");
+  const total = counts.reduce((sum, each) => sum + each, 0);
+  return [total ? count(total) : counts.length ? "" : DASH, "in this range"];
+}
+
 /** @type {Tile[]} */
 export const TILES = [
   {
@@ -67,12 +83,11 @@ export const TILES = [
         value: (p) => p.period.mean_in_flight,
       },
     ],
-    empty: "No requests.",
   },
   {
     name: "throughput",
     title: "Throughput",
-    figure: (s) => [amount(s.output_tokens_per_s), "output tokens/s"],
+    figure: (s) => [s.success_count ? amount(s.output_tokens_per_s) : DASH, "output tokens/s"],
     format: amount,
     unit: "rate",
     curves: [
@@ -124,14 +139,16 @@ export const TILES = [
   {
     name: "errors",
     title: "Errors",
-    figure: (s) => [count(failures(s)), `failed · ${count(s.cancelled_count)} cancelled`],
+    figure: (s) => [
+      s.error_count ? count(failures(s)) : "",
+      `failed · ${count(s.cancelled_count)} cancelled`,
+    ],
     format: count,
     unit: "count",
     curves: [
       bar("failed", "--bad", failures),
       { label: "cancelled", colour: "--warn", style: "dashed", value: (p) => p.cancelled_count },
     ],
-    empty: "No requests.",
   },
   {
     name: "cache",
@@ -147,7 +164,7 @@ export const TILES = [
         value: (p) => p.prefix_cache_hit_ratio,
       },
     ],
-    empty: "The engine reports no cached tokens. vLLM needs --enable-prompt-tokens-details.",
+    empty: "The engine does not say how many tokens it reused.",
   },
   {
     name: "slo",
@@ -158,13 +175,59 @@ export const TILES = [
     curves: [{ label: "met", colour: "--good", style: "area", value: (p) => p.slo?.met_ratio }],
     empty: "Set an objective, such as --slo ttft=500ms,tpot=50ms.",
   },
+  {
+    name: "running",
+    title: "In the engine",
+    isOfEngine: true,
+    figure(_, periods) {
+      const waiting = peak(known(periods, "waiting"));
+      const also = waiting === null ? "" : ` · ${count(waiting)} waiting`;
+      return [count(peak(known(periods, "running"))), `running at most${also}`];
+    },
+    format: count,
+    unit: "count",
+    curves: [
+      bar("running", "--decode", (p) => p.running),
+      bar("waiting", "--queue", (p) => p.waiting),
+      { label: "slots", colour: "--text", style: "dashed", value: (p) => slotsAt(p.start_s) },
+    ],
+  },
+  {
+    name: "kv",
+    title: "KV cache",
+    isOfEngine: true,
+    figure: (_, periods) => [percent(peak(known(periods, "kv_usage"))), "in use at most"],
+    format: percent,
+    unit: "ratio",
+    curves: [bar("in use", "--prefill", (p) => p.kv_usage)],
+  },
+  {
+    name: "preemptions",
+    title: "Preemptions",
+    isOfEngine: true,
+    figure: (_, periods) => preemptionsOf(periods),
+    format: count,
+    unit: "count",
+    curves: [bar("preempted", "--bad", (p) => p.preemptions)],
+  },
 ];
 
 export const NONE_SUCCEEDED = "No request succeeded.";
 export const UNJUDGED = "No request has every figure that the SLO bounds.";
 
-/** A flag is named only where it would help. @param {Tile} tile @param {Wire.Summary} summary */
-export function whyEmpty({ name, empty }, summary) {
+/** The flags of the range's engines, or of all where one is not known. @param {Wire.About} about @param {Wire.Report | undefined} report */
+export function cachedTokensAdvice({ cached_tokens_flags }, report) {
+  const kinds = report?.engines.map(({ kind }) => kind) ?? [];
+  return Object.entries(cached_tokens_flags)
+    .filter(([name]) => kinds.includes(name) || kinds.includes(null) || !kinds.length)
+    .map(([name, flag]) => ` ${name} does with ${flag}.`)
+    .join("");
+}
+
+/** A flag is named only where it would help. @param {Tile} tile @param {Wire.Summary} summary @param {string} cacheAdvice */
+export function whyEmpty({ name, empty = "", isOfEngine }, summary, cacheAdvice) {
+  if (isOfEngine) return "No such figure from the engine is kept for this range.";
   if (name === "slo") return summary.slo ? UNJUDGED : empty;
-  return summary.success_count ? empty : NONE_SUCCEEDED;
+  if (!summary.success_count) return NONE_SUCCEEDED;
+  return name === "cache" ? empty + cacheAdvice : empty;
 }

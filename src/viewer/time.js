@@ -1,6 +1,6 @@
 // The clock axis: round steps, their labels, and moving an interval about.
 
-import { clock } from "./format.js";
+import { clock, datedClock } from "./format.js";
 
 /** @import { Interval } from "./bars.js" */
 
@@ -40,24 +40,55 @@ function tickLabel(seconds, step) {
   );
 }
 
-/** Round local times that fit in `width` pixels. @param {Interval} range @param {number} width */
+/** The seconds by which local time is behind UTC. @param {number} seconds */
+export const zoneAt = (seconds) => dateOf(seconds).getTimezoneOffset() * MINUTE;
+
+/** The times in `range` that are round on the local clock, also after it has been changed. @param {Interval} range @param {number} step */
+function roundTimes(range, step) {
+  const times = new Set();
+  for (const zone of new Set([zoneAt(range.start), zoneAt(range.end)]))
+    for (let i = Math.ceil((range.start - zone) / step); i * step + zone <= range.end; i++) {
+      const time = i * step + zone;
+      // Days are stepped to the local midnight, whichever offset applies by then.
+      if (step >= DAY) times.add(i * step + zoneAt(time));
+      else if (zoneAt(time) === zone) times.add(time);
+    }
+  return [...times]
+    .filter((time) => time >= range.start && time <= range.end)
+    .sort((a, b) => a - b);
+}
+
+/** Round local times that fit in `width` pixels: at least two, so that the scale shows. @param {Interval} range @param {number} width */
 export function clockTicks(range, width) {
   const labelWidth = lengthOf(range) < 5 ? 96 : lengthOf(range) < 240 ? 72 : 56;
-  const step = roundStep(lengthOf(range) / Math.max(width / labelWidth, 1));
-  const zone = dateOf(range.start).getTimezoneOffset() * MINUTE;
-  const ticks = [];
-  for (let i = Math.ceil((range.start - zone) / step); i * step + zone <= range.end; i++)
-    ticks.push({ value: i * step + zone, label: tickLabel(i * step + zone, step) });
-  return ticks;
+  let step = roundStep(lengthOf(range) / Math.max(width / labelWidth, 1));
+  let times = roundTimes(range, step);
+  if (times.length < 2 && width >= labelWidth) {
+    step = roundStep(lengthOf(range) / 10);
+    const finer = roundTimes(range, step);
+    times = finer.filter((_, i) => i === 0 || i === finer.length - 1);
+  }
+  return times.map((value) => ({ value, label: tickLabel(value, step) }));
+}
+
+/** Such as " UTC+2". @param {number} seconds */
+function zoneName(seconds) {
+  const format = new Intl.DateTimeFormat("en", { timeZoneName: "shortOffset" });
+  const name = format.formatToParts(dateOf(seconds)).find(({ type }) => type === "timeZoneName");
+  return ` ${name?.value.replace("GMT", "UTC")}`;
 }
 
 /** @param {Interval} interval */
 export function intervalText(interval) {
   const { start, end } = interval;
+  if (start === end) return clock(start);
   if (lengthOf(interval) < 1)
     return `${clock(start)}${(start % 1).toFixed(3).slice(1)} to ${tickLabel(end, 0.001)}`;
-  const isOneDay = dateOf(start).toDateString() === dateOf(end).toDateString();
-  return `${clock(start)} to ${isOneDay ? tickLabel(end, 1) : clock(end)}`;
+  if (dateOf(start).toDateString() !== dateOf(end).toDateString())
+    return `${datedClock(start)} to ${datedClock(end)}`;
+  // When the clocks go back, the end can read earlier than the start.
+  const [from, to] = zoneAt(start) === zoneAt(end) ? ["", ""] : [start, end].map(zoneName);
+  return `${clock(start)}${from} to ${tickLabel(end, 1)}${to}`;
 }
 
 /** `pivot` is the share of the interval that stays put. @param {Interval} interval @param {number} factor */

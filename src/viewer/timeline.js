@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { byId, isInUse, setText } from "./dom.js";
 import { counted } from "./format.js";
 import { panAndZoomByPointer } from "./gestures.js";
-import { revealOpenLane, showLanes, showRuler } from "./lanes.js";
+import { revealLane, showLanes, showRuler } from "./lanes.js";
 import { loadPeriods } from "./over_time.js";
 import { matchingInFlight } from "./scope.js";
 import { intervalText, lengthOf, MOVES, periodFor, within, zoomed } from "./time.js";
@@ -28,11 +28,14 @@ let followed;
 /** @type {Open | undefined} */
 let open;
 let isOpenRevealed = false;
+let revealedFor = "";
 let scopeKey = "";
 let bounds = { start: 0, end: 1 };
 let shownRange = bounds;
 let answer = {
   scopeKey,
+  /** Changes when the user chooses other requests or another range. */
+  choice: "",
   range: bounds,
   requests: /** @type {Activity[]} */ ([]),
   /** Only where there are more requests than lanes. */
@@ -73,6 +76,7 @@ export const timelinePart = {
   question: (scope) => [scope.key, userRange, followed?.key, open && scope.isFiltered],
   async load(scope) {
     const chosen = chosenRange(scope);
+    const choice = JSON.stringify([scope.key, userRange]);
     const isHeld = !chosen && answer.requests.length > 0 && isInUse(byId("lanes"));
     const range = chosen ?? (isHeld ? answer.range : await latestRange(scope));
     const filters = filtersOf(scope);
@@ -102,6 +106,7 @@ export const timelinePart = {
       }));
       answer = {
         scopeKey: scope.key,
+        choice,
         range,
         density,
         isHeld,
@@ -119,6 +124,14 @@ const densityOf = (requests, range) =>
     );
     return { start, end, mean: meanInFlight(requests, { start, end }) };
   });
+
+/** The index of the first that failed, if a tenth did, and otherwise of the longest. @param {Activity[]} requests */
+function worstAmong(requests) {
+  const failed = requests.filter(({ record }) => record?.outcome === "error");
+  if (failed.length >= requests.length / 10) return requests.indexOf(failed[0]);
+  const lengths = requests.map(lengthOf);
+  return lengths.indexOf(Math.max(...lengths));
+}
 
 /** @param {Scope} scope @param {Open | undefined} request */
 function follow(scope, request) {
@@ -158,7 +171,11 @@ export function showTimeline(scope, request) {
   const requests = all.toSorted((a, b) => a.start - b.start).slice(0, 2 * MAX_LANES);
   showRuler(answer.density ?? densityOf(all, range), range);
   showLanes(requests, range, open);
-  if (!isOpenRevealed) isOpenRevealed = revealOpenLane();
+  if (!isOpenRevealed)
+    isOpenRevealed = revealLane(requests.findIndex(({ key }) => key === open?.key));
+  // A range is chosen for what went wrong in it, and the first lanes are those from before that.
+  if (!open && revealedFor !== answer.choice) revealLane(worstAmong(requests));
+  revealedFor = answer.choice;
   setText(byId("timeline-note"), note(scope, range, all.length));
   shownRange = range;
 }

@@ -24,6 +24,71 @@ declare namespace Wire {
     first_s: Figure;
     last_s: Figure;
     dated_ahead: boolean;
+    omitted: string[];
+    cached_tokens_flags: Record<string, string>;
+  }
+
+  type EngineState = "starting" | "serving" | "silent" | "hung" | "down";
+
+  interface Engine {
+    kind: string | null;
+    version: string | null;
+    state: EngineState;
+    since_s: number;
+  }
+
+  interface Trouble {
+    cause: string;
+    text: string;
+    instance: string | null;
+    requests: number;
+    seconds: Figure;
+    start_s: Figure;
+    end_s: Figure;
+    evidence: string[];
+    inferred: boolean;
+    cure: Cure | null;
+  }
+
+  interface Report {
+    verdict: "ok" | "trouble" | "unknown";
+    requests: number;
+    engines: { kind: string | null }[];
+    causes: Trouble[];
+    cannot_tell: string[];
+    warnings?: string[];
+  }
+
+  type Setting = string | number | boolean | null;
+
+  interface Run {
+    id: string;
+    instance: string | null;
+    start_s: number;
+    end_s: Figure;
+    started_by_tracecar: boolean;
+    ending: string | null;
+    exit_status: Figure;
+    limits: { slots: Figure };
+    previous_ending: string | null;
+    since_previous: {
+      changes: Record<string, [Setting, Setting]>;
+      hidden: string[];
+      has_settings: boolean;
+    } | null;
+  }
+
+  interface Load {
+    model: string | null;
+    run_id: string;
+    start_s: number;
+    seconds: Figure;
+  }
+
+  interface Events {
+    runs: Run[];
+    spells: { state: EngineState; instance: string | null; start_s: number; end_s: number }[];
+    loads: Load[];
   }
 
   interface Change {
@@ -96,6 +161,10 @@ declare namespace Wire {
 
   interface Period extends Summary {
     start_s: number;
+    running: Figure;
+    waiting: Figure;
+    kv_usage: Figure;
+    preemptions: Figure;
     period: { generated_tokens_per_s: Figure; mean_in_flight: Figure };
   }
 

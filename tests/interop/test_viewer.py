@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness.events import ASK, ASK_STREAM, CHAT, DONE, STOP, TOK, USE, Parent, answer, usage
+from harness.events import ASK, ASK_STREAM, CHAT, DONE, STOP, TOK, USE, Parent, answer
 from harness.sidecar import Sidecar
 from harness.wire import wait_until
 from interop.viewer import DASH, TIME, timings
@@ -32,7 +32,7 @@ def test_empty_state_shows_a_command_and_gives_way_to_the_first_request(start):
     expect(viewer.page.locator("#empty")).to_be_hidden()
 
 
-def test_what_is_not_measured_is_a_dash_and_names_its_flag(start):
+def test_what_is_not_measured_takes_no_room_and_names_its_flag(start):
     viewer = start("--explain-cache=false", "--max-recent-requests", "3")
     page = viewer.page
     viewer.complete("fine")
@@ -42,14 +42,16 @@ def test_what_is_not_measured_is_a_dash_and_names_its_flag(start):
     client = viewer.send("left")
     viewer.engine.accept()
     client.close()
-    for name, value in [("load", "3"), ("errors", "1"), ("ttft", DASH), ("cache", DASH)]:
+    for name, value in [("load", "3"), ("errors", "1")]:
         expect(viewer.figure(name)).to_have_text(value)
-    expect(page.locator("#concerns")).to_contain_text("1 of 3 requests failed")
+    shown = page.locator(".tile:visible h3")
+    expect(shown).to_have_text(["Load", "Throughput", "Latency", "Errors"])
+    expect(page.locator("#concerns")).to_contain_text("1 failed, and clients gave up on 1")
     page.click("#dimensions >> text=Caller")
     for part, words in [
         ("#tile-errors", "1failed · 1 cancelled"),
-        ("#tile-slo", "--slo"),
-        ("#tile-cache", "--enable-prompt-tokens-details"),
+        ("#not-charted", "--slo"),
+        ("#not-charted", "--enable-prompt-tokens-details"),
         ("#cache", "--explain-cache"),
         ("#breakdown", "--caller-from"),
         ("#window", "--data-dir"),
@@ -65,13 +67,15 @@ def test_an_empty_chart_names_no_flag_that_would_not_help(start):
     page = viewer.page
     viewer.complete("whole")
     viewer.open()
-    for part in ("#tile-slo .nothing", "#concerns"):
+    for part in ("#not-charted", "#concerns"):
         expect(page.locator(part)).to_contain_text(
             "No request has every figure that the SLO bounds"
         )
     viewer.complete("failed", reply={"error": "no"}, status=500)
     page.select_option("#outcome", "error")
-    expect(page.locator("#tiles .nothing:visible")).to_have_text(["No request succeeded."] * 5)
+    expect(page.locator("#not-charted li").first).to_have_text(
+        "Throughput, TTFT, TPOT, Latency, Cache hits: No request succeeded."
+    )
     expect(page.locator("#cache-note")).to_have_text("No request succeeded.")
 
 
@@ -119,6 +123,20 @@ def test_token_is_asked_for_and_kept_out_of_addresses(start):
     assert page.evaluate("localStorage.length") == 0
 
 
+def test_the_right_token_is_kept_while_tracecar_is_down(start):
+    viewer = start("--admin-token", "open-sesame")
+    page, viewer.expected_failure = viewer.page, f"401|{UNREACHABLE}"
+    viewer.open()
+    expect(page.locator("#token")).to_be_focused()
+    viewer.sidecar.stop()
+    page.keyboard.type("open-sesame\n")
+    expect(page.locator("#trouble")).to_have_text("tracecar is unreachable. Trying again.")
+    expect(page.locator("#sign-in")).to_be_hidden()
+    flags = "--admin-listen", viewer.sidecar.admin_url.removeprefix("http://")
+    with Sidecar(viewer.engine.url, *flags, "--admin-token", "open-sesame"):
+        expect(page.locator("#connection")).to_have_text("Live")
+
+
 def test_a_silent_stream_stands_out_from_a_healthy_one(start):
     viewer = start()
     page = viewer.page
@@ -130,7 +148,6 @@ def test_a_silent_stream_stands_out_from_a_healthy_one(start):
     wait_until(lambda: healthy.send(TOK) and silent.locator(".id").all_inner_texts() == ["hung"])
     expect(silent.first).to_have_text(re.compile(f"^hung.*silent for {TIME}$"))
     expect(page.locator("#live .id")).to_have_text(["hung", "healthy"])
-    expect(page.locator("#concerns")).to_contain_text("silent for")
     finish(*hung)
     expect(page.locator("#live .id")).to_have_text(["healthy"])
 
@@ -149,47 +166,6 @@ def test_throughput_is_a_lower_bound_until_the_streams_end(start):
     expect(reading).to_have_text("≥ 0")
     finish(*stream)
     expect(reading).to_have_text(re.compile(r"^[\d.]+$"))
-
-
-def test_all_is_not_well_while_a_request_waits_long_for_its_first_token(start):
-    viewer = start()
-    viewer.complete("quick")
-    viewer.send("waiting", ASK_STREAM)
-    viewer.engine.accept()
-    viewer.open()
-    expect(viewer.verdict).to_have_text("All is well")
-    live = viewer.sidecar.api("/api/inflight")
-    live["requests"][0]["age_s"] = 45
-    viewer.page.route("**/api/inflight", lambda route: route.fulfill(json=live))
-    expect(viewer.page.locator("#concerns")).to_contain_text("1 request, after up to 45.0 s")
-
-
-def give_up(viewer, request_id):
-    client = viewer.send(request_id, ASK_STREAM)
-    viewer.engine.accept()
-    client.close()
-
-
-def test_all_is_not_well_when_clients_give_up(start):
-    viewer = start()
-    viewer.complete("answered")
-    give_up(viewer, "timed-out")
-    viewer.open()
-    viewer.page.locator("#concerns li", has_text="gave up on 1 of 2 requests").locator("a").click()
-    expect(viewer.ids).to_have_text(["timed-out"])
-    viewer.page.select_option("#outcome", "ok")
-    expect(viewer.verdict).to_have_text("All is well within these filters")
-
-
-def test_a_focused_link_of_the_verdict_stays_the_same_link(start):
-    viewer = start()
-    page = viewer.page
-    viewer.complete("failed", reply={"error": "no"}, status=500)
-    viewer.open()
-    page.locator("#concerns a").focus()
-    start_stream(viewer, "hung")
-    expect(page.locator("#concerns a")).to_have_text(["Open it", "Show them"])
-    expect(page.locator("#concerns a").last).to_be_focused()
 
 
 def test_what_is_pointed_at_keeps_its_place_but_not_its_values(start):
@@ -290,18 +266,6 @@ def test_ordering_puts_the_largest_first(start):
     expect(heading).to_have_attribute("aria-sort", "descending")
 
 
-def test_a_cache_miss_leads_from_the_verdict_to_its_request(start):
-    viewer = start()
-    rules = " ".join(f"Rule {number} holds." for number in range(300))
-    for request_id, clock in (("early", "9:59"), ("late", "10:00")):
-        messages = [{"role": "system", "content": f"It is {clock}. {rules}"}]
-        viewer.complete(request_id, {"messages": messages}, reply=answer(usage=usage(1500, 1, 0)))
-    viewer.open()
-    concern = viewer.page.locator("#concerns li", has_text="The system prompt changed: up to 50%")
-    concern.locator("a").click()
-    expect(viewer.ids).to_have_text(["late"])
-
-
 def test_the_masthead_tells_of_a_drain_an_absence_and_a_restart(start):
     viewer = start()
     page, viewer.expected_failure = viewer.page, UNREACHABLE
@@ -315,6 +279,7 @@ def test_the_masthead_tells_of_a_drain_an_absence_and_a_restart(start):
     assert viewer.sidecar.wait() == 0
     expect(trouble).to_contain_text("unreachable")
     expect(page.locator("#live-note")).to_contain_text("as of")
+    expect(viewer.verdict).to_have_text("tracecar is not answering")
     page.click("#pause")
     expect(trouble).to_have_text(re.compile(r"unreachable\. The page shows how it was at .*\d\.$"))
     page.click("#pause")
@@ -366,28 +331,24 @@ def test_a_part_that_fails_to_load_says_so_and_recovers(start):
     viewer.open()
     expect(page.locator("#charts .staleness")).to_have_text("Not updated: busy")
     expect(viewer.ids).to_have_text(["one"])
-    expect(viewer.verdict).not_to_have_text("All is well")
     page.unroute("**/api/series?*")
-    expect(viewer.verdict).to_have_text("All is well")
     expect(page.locator("#charts .staleness")).to_be_hidden()
 
 
 @pytest.mark.parametrize("address", ["", "#model=m"])
-def test_the_verdict_does_not_outlive_its_figures(start, address):
+def test_the_verdict_does_not_outlive_its_report(start, address):
     viewer = start()
     page, viewer.expected_failure = viewer.page, "503"
     viewer.complete("one")
     viewer.open()
     expect(viewer.verdict).to_have_text("All is well")
-    page.route(
-        "**/api/summary?*", lambda route: route.fulfill(status=503, json={"message": "busy"})
-    )
+    page.route("**/api/report?*", lambda route: route.fulfill(status=503, json={"message": "busy"}))
     page.evaluate("address => { location.hash = address; }", address)
     expect(viewer.verdict).to_have_text("Not known")
-    for part in ("#verdict", "#cache"):
-        expect(page.locator(f"{part} .staleness")).to_have_text("Not updated: busy")
-    start_stream(viewer, "hung")
-    expect(page.locator("#concerns")).to_contain_text("silent for")
+    expect(page.locator("#verdict .staleness")).to_have_text("Not updated: busy")
+    viewer.engine.close()
+    viewer.send("refused").whole_response()
+    expect(viewer.verdict).to_have_text("The engine is down")
 
 
 def test_keyboard_alone_finds_opens_and_closes_a_request(start):

@@ -1,7 +1,6 @@
 """The viewer over a day of requests, under `tracecar view`, in headless Chromium."""
 
 import contextlib
-import json
 import re
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,7 +9,6 @@ from harness.events import ASK, CHAT, answer
 from harness.made_up_day import BURST, DAY_S, START_S, records, write_log
 from harness.servers import Server
 from harness.sidecar import Sidecar, Simulator, SteppedClock, View, summary_of
-from interop.viewer import Viewer
 from playwright.sync_api import expect
 
 COUNT = 4000
@@ -27,37 +25,6 @@ def log(tmp_path_factory):
 def server(log):
     with View("--slo", SLO, log) as started:
         yield started
-
-
-@pytest.fixture
-def show(browser):
-    """In a zone whose hours are not the server's."""
-    viewers = []
-    viewport = {"width": 1280, "height": 720}
-    with browser.new_context(viewport=viewport, timezone_id="Asia/Kolkata") as context:
-
-        def open_page(server, address=""):
-            viewers.append(Viewer(context.new_page(), None, server))
-            viewers[-1].page.goto(f"{server.admin_url}/{address}")
-            return viewers[-1]
-
-        yield open_page
-        for viewer in viewers:
-            viewer.check()
-
-
-@pytest.fixture
-def show_rows(show, tmp_path):
-    with contextlib.ExitStack() as stack:
-
-        def open_rows(rows, *flags, address=""):
-            path = tmp_path / "rows.jsonl"
-            path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-            viewer = show(stack.enter_context(View(*flags, path)), address)
-            stack.callback(viewer.page.close)
-            return viewer
-
-        yield open_rows
 
 
 def address_of(page):
@@ -82,11 +49,12 @@ def assert_figures_equal(viewer, summary):
     expect(viewer.figure("load")).to_have_text(f"{summary['request_count']:,}")
     for name, value in {
         "throughput": summary["output_tokens_per_s"],
-        "errors": summary["error_count"] - summary["cancelled_count"],
         "cache": summary["prefix_cache_hit_ratio"],
         "slo": summary["slo"]["met_ratio"],
     }.items():
         assert_shows(viewer.figure(name).inner_text(), value)
+    failed = summary["error_count"] - summary["cancelled_count"]
+    expect(viewer.figure("errors")).to_have_text(str(failed) if summary["error_count"] else "")
     for name in ("ttft", "tpot", "latency"):
         stats = summary[f"{name}_stats_s"]
         assert_shows(viewer.figure(name).inner_text(), stats["p50"])
@@ -111,19 +79,21 @@ def test_files_are_not_shown_as_live_and_the_first_screen_holds_the_answer(show,
     expect(page.locator("#connection")).to_have_text("Not live")
     for part in ("#pause", "#now"):
         expect(page.locator(part)).to_be_hidden()
-    for part in ("#verdict", "#tiles"):
+    for part in ("#verdict", "#troubles", "#tile-load"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
 
-def test_three_clicks_lead_from_the_day_to_the_cause_and_back(show, server):
+def test_a_spike_leads_from_the_day_to_its_slowest_request_and_back(show, server):
     viewer = show(server, "#last=1h")
     page = viewer.page
     page.click("#ranges >> text=Day")
-    page.click("text=Look there")
+    viewer.settle()
+    drag(page, "#tile-ttft .brush", 0.06, 0.13)
     since, until = range_of(page)
-    assert BURST[0] - 900 <= since < until <= BURST[1] + 900
-    worst = max(DAY, key=lambda record: record["ttft_s"])
-    expect(page.locator("#concerns")).to_contain_text(f"longest TTFT was {worst['ttft_s']:.1f} s")
+    assert since <= BURST[0] < BURST[1] <= until
+    worst = max(DAY, key=lambda record: record["latency_s"])
+    expect(page.locator("#concerns")).to_contain_text(f"latency was {worst['latency_s']:.1f} s")
+    expect(page.locator(".lane", has_text=worst["request_id"])).to_have_count(1)
     page.click("text=See why")
     expect(page.locator("#detail-title")).to_have_text(worst["request_id"])
     expect(page.locator(".headline")).to_contain_text("queue")
@@ -285,19 +255,8 @@ def test_a_data_directory_looks_the_same_live_and_under_view(show, tmp_path):
                 viewer.page.close()
 
 
-@pytest.mark.parametrize("outcome", ["error", "cancelled"])
-def test_a_short_outage_is_not_lost_in_a_long_range(show_rows, outcome):
-    steady = [{"trace_timestamp_s": START_S + 60 * n, "latency_s": 1} for n in range(1440)]
-    lost = {"trace_timestamp_s": BURST[0] + 1, "latency_s": 1, "outcome": outcome, "error": outcome}
-    steady = [row for row in steady if not BURST[0] <= row["trace_timestamp_s"] < BURST[1]]
-    page = show_rows(steady + [lost] * 12).page
-    concern = page.locator("#concerns li", has_text="12 of 12 requests failed or were cancelled")
-    concern.locator("a").click()
-    assert range_of(page) == BURST
-
-
 @pytest.mark.parametrize(("missed", "says"), [(5, "met the SLO"), (6, "missed the SLO")])
-def test_the_slo_is_a_concern_when_the_summary_says_it_was_missed(show_rows, missed, says):
+def test_the_slo_is_called_missed_when_the_summary_says_so(show_rows, missed, says):
     latencies = [1.1] * missed + [1] * (100 - missed)
     rows = [{"trace_timestamp_s": START_S + n, "latency_s": s} for n, s in enumerate(latencies)]
     page = show_rows(rows, "--slo", "latency=1s").page
@@ -321,7 +280,7 @@ def test_a_link_to_requests_brings_them_into_view_on_a_phone(show, server):
     viewer = show(server)
     page = viewer.page
     page.set_viewport_size({"width": 390, "height": 700})
-    page.click("#concerns >> text=Show them")
+    viewer.cause("errors").get_by_text("Show the requests").click()
     expect(page.locator("#rows .outcome").first).to_have_text("error")
     expect(viewer.ids.first).to_be_in_viewport()
     page.go_back()

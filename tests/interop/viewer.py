@@ -16,7 +16,7 @@ CHROMIUM_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PARTS = 8
+PARTS = 9
 DASH = "–"
 TIME = r"[\d.]+ m?s"
 
@@ -31,11 +31,16 @@ class Viewer:
         self.problems, self.urls = [], []
         # Chromium logs each failed fetch; a test that provokes one names it here.
         self.expected_failure = None
-        page.on("console", lambda message: self.problems.append(message.text))
+        page.on("console", self.note_message)
         page.on("pageerror", lambda error: self.problems.append(error.stack))
         page.on("request", lambda request: self.urls.append(request.url))
         self.ids = page.locator("#rows a.id")
         self.verdict = page.locator("#verdict-title > :last-child")
+
+    def note_message(self, message):
+        """The status is a 503 whenever the engine is not serving."""
+        if not (message.location["url"].endswith("/api/status") and "503" in message.text):
+            self.problems.append(message.text)
 
     def check(self):
         allowed = f"Failed to load resource: .*({self.expected_failure})"
@@ -81,6 +86,9 @@ class Viewer:
 
     def figure(self, name):
         return self.page.locator(f"#tile-{name} .value")
+
+    def cause(self, name):
+        return self.page.locator(f"#troubles [data-cause={name}]")
 
     def settle(self):
         """Waits until every part of the overview has its answer."""

@@ -1,0 +1,274 @@
+"""The viewer's verdict, causes and engine, in headless Chromium."""
+
+import contextlib
+import gzip
+import itertools
+import json
+import os
+import re
+import signal
+import time
+from datetime import UTC, datetime
+
+import pytest
+from harness import state
+from harness.events import ASK, ASK_STREAM, CHAT, answer
+from harness.fakes import Backend, fakes, started, wrap  # noqa: F401
+from harness.made_up_day import DAY_S, START_S, records
+from harness.servers import Server
+from harness.sidecar import View, run
+from playwright.sync_api import expect
+
+UNREACHABLE = "ERR_CONNECTION|ERR_EMPTY_RESPONSE"
+SPIKE_S = START_S + 6000
+
+
+@pytest.fixture
+def backend():
+    with contextlib.closing(Backend()) as server:
+        yield server
+
+
+def row(name, at_s, queue_s=0, tpot_s=0.01, **more):
+    decode_s = 49 * tpot_s
+    phases = [
+        ("queue", 0, queue_s),
+        ("prefill", queue_s, 0.02),
+        ("decode", queue_s + 0.02, decode_s),
+    ]
+    span_id = f"{round(at_s * 1000):016x}"
+    return {
+        "request_id": name,
+        "trace_id": span_id * 2,
+        "span_id": span_id,
+        "trace_timestamp_s": at_s,
+        "request_type": "chat",
+        "engine": "vLLM",
+        "model": "m",
+        "stream": True,
+        "outcome": "ok",
+        "finish_reason": "stop",
+        "concurrency": 6 if queue_s else 1,
+        "input_length": 40,
+        "actual_output_tokens": 50,
+        "latency_s": queue_s + 0.02 + decode_s,
+        "ttft_s": queue_s + 0.02,
+        "tpot_s": tpot_s,
+        **{f"{phase}_s": seconds for phase, _, seconds in phases},
+        "timeline": [
+            {"name": phase, "source": "engine", "start_s": start_s, "end_s": start_s + seconds}
+            for phase, start_s, seconds in phases
+        ],
+        "detail": {"engine_state": {"slots": 2}},
+        **more,
+    }
+
+
+STEADY = [row(f"fine-{n}", START_S + 0.5 + 30 * n) for n in range(400)]
+QUEUED = [row(f"queued-{n}", SPIKE_S + 20 + n, queue_s=5 + n) for n in range(6)]
+REFUSAL = {"outcome": "error", "status": 502, "error": "refused", "finish_reason": None}
+REFUSAL |= {"error_type": "engine_unreachable"}
+REFUSED = [row(f"refused-{n}", START_S + 1001 + n, **REFUSAL) for n in range(3)]
+
+
+def report_of(*arguments):
+    return json.loads(run("report", "--json", *arguments).stdout)
+
+
+def assert_shows_causes(viewer, report):
+    texts = viewer.page.locator("#troubles .diagnosis p:first-child")
+    expect(texts).to_have_text([cause["text"] for cause in report["causes"]])
+
+
+def serve_well(sidecar, engine, count):
+    client = sidecar.connect()
+    for _ in range(count):
+        client.request("POST", CHAT, ASK)
+        engine.accept().respond(answer())
+        client.whole_response()
+
+
+def events_of(viewer):
+    return viewer.page.locator("#engine-events li > :last-child")
+
+
+def test_the_causes_are_the_reports_and_a_cure_can_be_copied(show_rows):
+    viewer = show_rows(STEADY + QUEUED + REFUSED)
+    page, report = viewer.page, report_of(viewer.log)
+    assert [cause["cause"] for cause in report["causes"]] == ["engine_down", "slots_full"]
+    assert_shows_causes(viewer, report)
+    expect(viewer.verdict).to_have_text("2 things to fix")
+    slots = viewer.cause("slots_full")
+    expect(slots).to_contain_text(report["causes"][1]["evidence"][0])
+    expect(slots).to_be_in_viewport(ratio=1)
+    slots.get_by_role("button").press("Enter")
+    expect(slots.get_by_role("button")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "--max-num-seqs 6"
+
+    expect(page.locator("#cannot-tell li").first).to_be_hidden()
+    page.click("#cannot-tell summary")
+    sentences = [sentence.replace("`", "") for sentence in report["cannot_tell"]]
+    expect(page.locator("#cannot-tell li:visible")).to_have_text(sentences)
+
+
+def test_a_cause_stays_when_the_page_narrows_to_it(show_rows):
+    viewer = show_rows(STEADY + QUEUED + REFUSED)
+    viewer.cause("slots_full").locator("a.when").click()
+    expect(viewer.verdict).to_have_text("1 thing to fix")
+    since, until = re.search("since=([\\d.]+)&until=([\\d.]+)", viewer.page.url).groups()
+    assert_shows_causes(viewer, report_of("--since", since, "--until", until, viewer.log))
+    expect(viewer.cause("slots_full")).to_be_visible()
+    expect(viewer.ids.first).to_have_text("queued-5")
+
+
+@pytest.mark.parametrize(("cause", "rows"), [("engine_down", REFUSED), ("slots_full", QUEUED)])
+def test_a_cause_leads_to_the_requests_that_suffered_it(show_rows, cause, rows):
+    viewer = show_rows(STEADY + QUEUED + REFUSED, width=390)
+    viewer.cause(cause).get_by_text("Show the requests").press("Enter")
+    names = [each["request_id"] for each in rows]
+    expect(viewer.ids).to_have_text(names[::-1])
+    expect(viewer.ids.first).to_be_in_viewport()
+    expect(viewer.page.locator(".lane .id")).to_have_text(names)
+    expect(viewer.verdict).to_have_text("2 things to fix")
+    assert viewer.page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_timeline_of_a_spike_has_its_slow_lanes_in_view(show_rows):
+    before = [row(f"quick-{n}", SPIKE_S + 0.1 + n / 4) for n in range(60)]
+    viewer = show_rows(before + QUEUED, address=f"#since={SPIKE_S}&until={SPIKE_S + 40}")
+    viewer.settle()
+    viewer.page.locator("#timeline").scroll_into_view_if_needed()
+    expect(viewer.page.locator(".lane", has_text="queued-5")).to_be_in_viewport()
+
+
+def test_an_engine_that_is_killed_after_a_long_healthy_history_is_down_at_once(start):
+    viewer = start()
+    page = viewer.page
+    viewer.flood(600)
+    viewer.open()
+    expect(viewer.verdict).to_have_text("All is well")
+    port = viewer.engine.port
+    viewer.engine.close()
+    viewer.send("refused").whole_response()
+    expect(viewer.verdict).to_have_text("The engine is down")
+    expect(page.locator("#connection")).to_have_text("Engine down")
+    expect(viewer.cause("engine_down")).to_contain_text("It affected 1 request")
+    expect(events_of(viewer)).to_have_text([re.compile("^Down for")])
+    # No range or filter hides it.
+    page.evaluate("location.hash = 'outcome=ok&since=100000&until=200000'")
+    expect(page.locator("#concerns")).to_contain_text("No request passes")
+    expect(viewer.verdict).to_have_text("The engine is down")
+    page.go_back()
+
+    with contextlib.closing(Server(port=port)):
+        expect(viewer.verdict).to_have_text("1 thing to fix")
+        expect(events_of(viewer).last).to_have_text(re.compile("^Down for"))
+        viewer.cause("engine_down").get_by_text("Show the requests").click()
+        expect(viewer.ids).to_have_text(["refused"])
+
+
+def test_an_engine_that_starts_hangs_and_is_restarted(show, wrap, backend, tmp_path):  # noqa: F811
+    data = "--data-dir", tmp_path / "data", "--instance-name", "one"
+    command = "llama-server --port PORT --parallel "
+    wrapper = wrap(*data, command=command + "1", manners="loads")
+    pid = started(wrapper).pid
+    viewer = show(wrapper)
+    expect(viewer.verdict).to_have_text("The engine is starting")
+    os.kill(pid, signal.SIGUSR1)
+    serve_well(wrapper.wait_until_ready(), backend, 300)
+    expect(viewer.figure("load")).to_have_text("300")
+    expect(viewer.verdict).not_to_contain_text("The engine is")
+
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        client = wrapper.request("POST", CHAT, ASK)
+        expect(viewer.verdict).to_have_text("The engine is hung")
+        expect(viewer.cause("engine_hung")).to_contain_text("Restart the engine")
+        expect(viewer.page.locator("#tile-load .event-mark.is-hung")).to_be_visible()
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    backend.accept().respond(answer())
+    client.whole_response()
+    expect(viewer.verdict).to_contain_text("to fix")
+    viewer.page.close()
+    wrapper.stop()
+
+    wrapper = wrap(*data, command=command + "4").wait_until_ready()
+    serve_well(wrapper, backend, 1)
+    wrapper.stop()
+    with View(tmp_path / "data") as server:
+        viewer = show(server)
+        expected = ["^Restarted: .*--parallel 1 → 4", "^Hung for", "^Started$"]
+        expect(events_of(viewer)).to_contain_text([re.compile(each) for each in expected])
+        assert_shows_causes(viewer, report_of(tmp_path / "data"))
+        viewer.page.close()
+
+
+def test_the_engines_load_is_charted_against_its_slots(start):
+    viewer = start()
+    page, engine = viewer.page, viewer.engine
+    engine.answers = state.llama_cpp_answers()
+    for slot in engine.answers["/slots"]:
+        slot["is_processing"] = True
+    client = viewer.send("first")
+    state.as_llama_cpp(engine.accept())
+    client.whole_response()
+    viewer.send("running", ASK_STREAM)
+    engine.accept()
+    viewer.open()
+    expect(viewer.figure("running")).to_have_text("2")
+    expect(page.locator("#tile-running .legend li")).to_contain_text(["running", "slots"])
+    expect(page.locator("#tile-preemptions")).to_be_hidden()
+    expect(page.locator("#not-charted")).not_to_contain_text("vLLM")
+
+
+@pytest.mark.parametrize("is_cut", [False, True], ids=["broken lines", "cut gzip"])
+def test_what_could_not_be_read_is_said_on_the_page(show, tmp_path, is_cut):
+    lines = [json.dumps(each).encode() + b"\n" for each in STEADY]
+    log = tmp_path / "requests.log"
+    if is_cut:
+        log.write_bytes(gzip.compress(b"".join(lines))[:-2000])
+    else:
+        log.write_bytes(b"".join([*lines[:2], b"{oops\n", b"[]\n", *lines[2:]]))
+    with View(log) as server:
+        viewer = show(server)
+        says = (
+            "gzip data is cut short" if is_cut else "2 lines could not be read, the first at line 3"
+        )
+        expect(viewer.page.locator("#concerns")).to_contain_text(says)
+        expect(viewer.verdict).to_have_text("No trouble in what could be read")
+        viewer.page.close()
+
+
+def test_a_range_that_ends_today_has_both_dates(show_rows):
+    now_s = int(time.time())
+    viewer = show_rows(STEADY[:1], address=f"#since={now_s - DAY_S + 60}&until={now_s}", zone="UTC")
+    viewer.page.clock.set_fixed_time(datetime.fromtimestamp(now_s, UTC))
+    viewer.page.evaluate(f"location.hash = 'since={now_s - DAY_S - 60}&until={now_s}'")
+    dated = r"\w{3} \d+(, \d{4})? \d\d:\d\d:\d\d"
+    expect(viewer.page.locator("#window b")).to_have_text(re.compile(f"^{dated} to {dated}$"))
+
+
+def test_the_hour_that_repeats_keeps_its_place(show_rows):
+    back_s = int(datetime(2026, 10, 25, 1, tzinfo=UTC).timestamp())
+    address = f"#since={back_s - 600}&until={back_s + 600}"
+    page = show_rows([row("it", back_s)], address=address, zone="Europe/Berlin").page
+    expect(page.locator("#window")).to_contain_text("02:50:00 UTC+2 to 02:10:00 UTC+1")
+    page.click("#choose-range")
+    page.fill("#until", "2026-10-25T02:20")
+    page.click("#range-form button")
+    page.wait_for_url(re.compile(f"since={back_s - 600}&until={back_s + 1200}"))
+
+
+def test_every_axis_has_two_labels_on_a_phone(show_rows):
+    viewer = show_rows(list(records(300)), width=400)
+    for hours in (24, 13, 1):
+        viewer.page.evaluate(f"location.hash = 'since={START_S}&until={START_S + hours * 3600}'")
+        viewer.page.evaluate("new Promise(requestAnimationFrame)")
+        viewer.settle()
+        places = viewer.page.locator("#tile-load canvas").evaluate("""(canvas) => {
+            const axis = Chart.getChart(canvas).scales.x;
+            return axis.ticks.map(({ value }) => axis.getPixelForValue(value));
+        }""")
+        assert len(places) >= 2
+        assert all(later - earlier > 40 for earlier, later in itertools.pairwise(places))
