@@ -25,6 +25,8 @@ export const CAUSES = {
   message_changed: "An earlier message changed",
   history_trimmed: "The history was trimmed",
   not_reused: "Unchanged, yet not reused",
+  setting_changed: "A setting changed",
+  reply_changed: "The reply came back altered",
 };
 
 /** @type {Partial<Record<keyof Address, string[]>>} */
