@@ -10,10 +10,16 @@
 #include "base/queue.h"
 #include "history/engine_history.h"
 
-/* It has one of the two, and borrows it. */
+struct engine_sources;
+
+/* It has `dir` or `live`, and borrows it. */
 struct engine_source {
     const char *dir; /* also its LABEL_FILE */
     struct engine_history *live;
+    /* Set if `dir` is a sidecar's URL. It adds the runs that pass, or else sets the gap. False if
+     * memory ran out. */
+    bool (*list_runs)(struct engine_sources *sources, const char *url, const struct filter *filter,
+                      struct queue *runs);
 };
 
 /* Zeroed, it has none. */
@@ -57,4 +63,6 @@ MUST_CHECK bool engine_sources_spells(struct engine_sources *sources, const stru
                                       engine_spell_visitor *visit, void *context);
 void engine_sources_fini(struct engine_sources *sources);
 
+/* Copies the texts, and `kind` into the run's. NULL if memory ran out; give it to free(). */
+struct kept_run *kept_run_new(struct engine_run run, struct text kind, struct text models);
 void kept_runs_free(struct queue *runs);

@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 
-#define LOCAL_TIME_EXAMPLES                                                                    \
-    "a time such as \"2026-12-26 03:00\" or 2026-12-26T03:00:00Z, an age such as 2h, or Unix " \
-    "seconds"
+#define LOCAL_TIME_EXAMPLES                                                                   \
+    "a time such as \"2026-12-26 03:00\" or 2026-12-26T03:00:00Z, an age such as 2h, today, " \
+    "yesterday, or Unix seconds"
 
 enum {
     LOCAL_TIME_TEXT_BYTES = 40

@@ -1,118 +1,127 @@
 /* tracecar explain */
 #include <errno.h>
-#include <getopt.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "analysis/causes/cause_words.h"
 #include "analysis/causes/finding_words.h"
+#include "arguments.h"
 #include "base/emit.h"
 #include "base/phrase.h"
 #include "commands/commands.h"
+#include "commands/text/cells.h"
 #include "commands/text/terminal.h"
 #include "files.h"
+#include "history/disk/archive.h"
 #include "history/explaining.h"
-#include "io/local_time.h"
+#include "io/clock.h"
+#include "io/log.h"
 #include "record/record_json.h"
-#include "settings/usage.h"
 
 enum {
     MAX_LISTED = 1000,
     MAX_CULPRITS_SHOWN = 5,
-    INDENT = 35, /* of a finding's text */
+    INDENT = 14, /* of a finding's text */
 };
 
 static const char usage[] =
-    "Usage: tracecar explain [--json] ID FILE...\n"
+    "Usage: tracecar explain [--since T] [--until T] [--json] slowest|last|ID\n"
+    "                        [FILE...]\n"
     "\n"
     "Says why one request took as long as it did, and which requests held it up.\n"
-    "ID is a request, trace or span id. A FILE is a request log, plain or gzipped,\n"
-    "or a --data-dir; - is standard input.\n"
-    "\n"
-    "  --json   print JSON for scripts\n"
-    "\n"
-    "Example:\n"
+    "ID is a request, trace or span id.\n" ARGUMENTS_FILE_HELP
+    "\n" ARGUMENTS_TIME_HELP ARGUMENTS_JSON_HELP "\n"
+    "Examples:\n"
+    "  tracecar explain --since today slowest\n"
     "  tracecar explain 4bf92f3577b34da6a3ce929d0e0e4736 requests.jsonl\n";
 
-static void print_id(const char *label, const void *id, size_t bytes)
+static void add_id(struct buf *out, const char *label, const void *id, size_t bytes)
 {
-    char digits[2 * sizeof(struct trace_id)];
-    hex_encode(digits, id, bytes);
-    if (memcmp(id, &(struct trace_id){0}, bytes) != 0)
-        printf("%s%.*s", label, (int)(2 * bytes), digits);
+    if (memcmp(id, &(struct trace_id){0}, bytes) == 0)
+        return;
+    buf_puts(out, label);
+    buf_add_hex(out, id, bytes);
 }
 
-static void print_label(const char *label, struct text text)
+static void add_label(struct buf *out, const char *label, struct text text)
 {
     if (!text.len)
         return;
-    fputs(label, stdout);
-    terminal_show_name(text, stdout);
+    buf_puts(out, label);
+    terminal_add_name(out, text);
 }
 
-static void print_arrival(const char *label, const struct record *record)
+static void add_arrival(struct buf *out, const char *label, const struct record *record)
 {
     char moment[LOCAL_TIME_TEXT_BYTES];
     if (record_has_clock_time(record))
-        printf("%s%s", label,
-               local_time_format(seconds_of(record->arrival_ns + record->unix_offset_ns), moment));
+        buf_printf(
+            out, "%s%s", label,
+            local_time_format(seconds_of(record->arrival_ns + record->unix_offset_ns), moment));
 }
 
-static void print_finding(const struct finding *finding, struct text text)
+static void print_finding(const struct finding *finding)
 {
     const char *source = timing_source_names[finding->source];
     bool is_first_token = finding->kind == FINDING_TIME_TO_FIRST_TOKEN;
-    printf("%12s  %-11s  %-7s ",
+    printf("%s%*s  %s%s", terminal_style(STYLE_BOLD), INDENT - 2,
            isnan(finding->seconds) ? "-" : phrase_duration(finding->seconds).text,
-           is_first_token ? "first token" : finding_names[finding->kind], source ? source : "-");
-    terminal_print_wrapped(text, INDENT);
+           is_first_token ? "first token" : finding_names[finding->kind],
+           terminal_style(STYLE_PLAIN));
+    if (source)
+        printf(" (%s)", source);
+
+    struct buf words = BUF(GIB);
+    finding_describe(&words, finding);
+    printf("\n%*s", INDENT, "");
+    terminal_print_wrapped(buf_text(&words), INDENT);
+    buf_clear(&words);
     const char *advice = finding_advice(finding);
-    struct buf cure = BUF(MAX_FINDING_TEXT_BYTES);
     if (finding->cure.place)
-        cure_describe(&cure, &finding->cure);
-    if (cure.len || advice) {
+        cure_describe(&words, &finding->cure);
+    else if (advice)
+        buf_puts(&words, advice);
+    if (words.len) {
         printf("%*s", INDENT, "");
-        terminal_print_wrapped(cure.len ? buf_text(&cure) : text_of(advice), INDENT);
+        terminal_print_wrapped(buf_text(&words), INDENT);
+        buf_clear(&words);
     }
-    buf_fini(&cure);
     for (size_t i = 0; i < finding->culprit_count && i < MAX_CULPRITS_SHOWN; i++) {
         const struct culprit *culprit = &finding->culprits[i];
-        printf("%*s", INDENT, "");
-        print_label("  request ", culprit->request_id);
-        print_id(", span ", &culprit->span.span_id, sizeof(struct span_id));
-        putchar('\n');
+        buf_printf(&words, "%s%*s", words.len ? "\n" : "", INDENT + 2, "");
+        add_label(&words, "request ", culprit->request_id);
+        add_id(&words, ", span ", &culprit->span.span_id, sizeof(struct span_id));
     }
+    terminal_print_paragraphs(&words);
 }
 
 static void print_request(const struct record *record)
 {
-    fputs("\nRequest", stdout);
-    print_label(" ", record->request_id);
-    print_label(" to ", text_of(record->route));
-    print_label(", model ", record_model(record));
-    print_arrival(", at ", record);
-    print_id("\nTrace ", &record->trace_id, sizeof(record->trace_id));
-    print_id(", span ", &record->engine_span_id, sizeof(record->engine_span_id));
-    putchar('\n');
+    struct buf words = BUF(GIB);
+    buf_puts(&words, "\nRequest");
+    add_label(&words, " ", record->request_id);
+    add_label(&words, " to ", text_of(record->route));
+    add_label(&words, ", model ", record_model(record));
+    add_arrival(&words, ", at ", record);
+    add_id(&words, "\nTrace ", &record->trace_id, sizeof(record->trace_id));
+    add_id(&words, ", span ", &record->engine_span_id, sizeof(record->engine_span_id));
+    terminal_print_paragraphs(&words);
 }
 
 static int print_explanation(const struct explanation *explanation)
 {
-    struct buf words = BUF(MAX_FINDING_TEXT_BYTES);
-    finding_write_headline(&words, explanation);
-    terminal_print_wrapped(buf_text(&words), 0);
+    struct buf headline = BUF(MAX_FINDING_TEXT_BYTES);
+    finding_write_headline(&headline, explanation);
+    terminal_print_styled(buf_text(&headline), STYLE_BOLD);
     putchar('\n');
-    for (size_t i = 0; i < explanation->count && !words.error; i++) {
-        buf_clear(&words);
-        finding_describe(&words, &explanation->findings[i]);
-        print_finding(&explanation->findings[i], buf_text(&words));
-    }
+    for (size_t i = 0; i < explanation->count; i++)
+        print_finding(&explanation->findings[i]);
     print_request(explanation->record);
-    int status = words.error ? EXIT_FAILURE : EXIT_SUCCESS;
-    if (words.error)
+    int status = headline.error ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (headline.error)
         log_line("out of memory");
-    buf_fini(&words);
+    buf_fini(&headline);
     return status;
 }
 
@@ -166,13 +175,16 @@ static int list_several(const struct queue *records, bool as_json)
     while (count--) {
         const struct record *record = queue_at(records, count);
         int64_t latency_ns = record->end_ns - record->arrival_ns;
-        print_id("", &record->engine_span_id, sizeof(record->engine_span_id));
-        print_arrival("  ", record);
-        printf("  %12s  %-9s", latency_ns > 0 ? phrase_duration(seconds_of(latency_ns)).text : "-",
-               outcome_names[record->outcome]);
-        print_label("  ", record->request_id);
-        print_label("  ", record_model(record));
-        putchar('\n');
+        struct buf line = BUF(GIB);
+        add_id(&line, "", &record->engine_span_id, sizeof(record->engine_span_id));
+        add_arrival(&line, "  ", record);
+        buf_printf(&line, "  %10s  %-9s",
+                   latency_ns > 0 ? phrase_duration(seconds_of(latency_ns)).text : "-",
+                   outcome_names[record->outcome]);
+        add_label(&line, "  ", record->request_id);
+        add_label(&line, "  ", record_model(record));
+        terminal_print_wrapped(buf_text(&line), 2 * sizeof(struct span_id) + 2);
+        buf_fini(&line);
     }
     return EXIT_SUCCESS;
 }
@@ -209,38 +221,72 @@ static bool find(struct history *history, const struct filter *filter, struct te
     return ok;
 }
 
-static void say_not_found(struct history *history, struct text id)
+static bool is_ranking(struct text subject)
 {
-    struct extent extent = {0};
-    char first[LOCAL_TIME_TEXT_BYTES], last[LOCAL_TIME_TEXT_BYTES];
-    if (!history_extent(history, &extent))
-        log_line("%s", history_problem(history));
-    else if (extent.has_times)
-        log_line("no request has the id %.*s, of the %s from %s to %s", (int)id.len, id.data,
-                 phrase_count(extent.requests).text, local_time_format(extent.first_s, first),
-                 local_time_format(extent.last_s, last));
-    else
-        log_line("no request has the id %.*s", (int)id.len, id.data);
+    return text_is(subject, "slowest") || text_is(subject, "last");
 }
 
-static int run(struct history *history, struct text id, bool as_json)
+static void say_not_found(struct history *history, const struct filter *filter, struct text subject)
 {
-    struct queue found = {0};
-    struct filter exact = FILTER_ALL, partial = FILTER_ALL;
+    struct extent extent = {0};
+    if (!history_extent(history, &extent)) {
+        log_line("%s", history_problem(history));
+        return;
+    }
+    struct buf words = BUF(4 * KIB);
+    if (is_ranking(subject))
+        buf_puts(&words, "there is no request to explain");
+    else
+        buf_printf(&words, "no request has the id %.*s", (int)text_clip(subject, KIB).len,
+                   subject.data);
+    if (isfinite(filter->since_s) || isfinite(filter->until_s))
+        buf_puts(&words, " in that time");
+    if (extent.has_times)
+        buf_printf(&words, ", of the %s from %s to %s", phrase_count(extent.requests).text,
+                   cell_local_time(extent.first_s).text, cell_local_time(extent.last_s).text);
+    log_line("%.*s", (int)words.len, buf_text(&words).data);
+    buf_fini(&words);
+}
+
+static bool find_by_id(struct history *history, const struct filter *filter, struct text id,
+                       struct queue *found)
+{
+    struct filter exact = *filter, partial = *filter;
     exact.any_id = partial.search = id;
-    bool ok = find(history, &exact, NO_TEXT, &found);
+    if (!find(history, &exact, NO_TEXT, found))
+        return false;
     /* Findings shorten a generated id to its first digits, so those are accepted too. */
     uint8_t start[SHORT_ID_BYTES / 2];
-    if (ok && !found.count && hex_decode(start, sizeof(start), id))
-        ok = find(history, &partial, id, &found);
+    if (!found->count && hex_decode(start, sizeof(start), id))
+        return find(history, &partial, id, found);
+    return true;
+}
 
+static bool find_ranked(struct history *history, const struct filter *filter, struct text ranking,
+                        struct queue *found)
+{
+    bool ok;
+    if (text_is(ranking, "slowest"))
+        ok = history_greatest(history, filter, ROW_FIGURE(duration_s), 1, found);
+    else
+        ok = history_records(history, filter, 1, found);
+    if (!ok)
+        log_line("%s", history_problem(history));
+    return ok;
+}
+
+static int explain(struct history *history, const struct arguments *arguments, struct text subject)
+{
+    struct queue found = {0};
+    bool ok = is_ranking(subject) ? find_ranked(history, &arguments->filter, subject, &found)
+                                  : find_by_id(history, &arguments->filter, subject, &found);
     int status = EXIT_FAILURE;
     if (ok && !found.count)
-        say_not_found(history, id);
+        say_not_found(history, &arguments->filter, subject);
     else if (ok && found.count > 1)
-        status = list_several(&found, as_json);
+        status = list_several(&found, arguments->wants_json);
     else if (ok)
-        status = explain_one(history, queue_at(&found, 0), as_json);
+        status = explain_one(history, queue_at(&found, 0), arguments->wants_json);
     record_release_all(&found);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
@@ -248,31 +294,42 @@ static int run(struct history *history, struct text id, bool as_json)
     return EXIT_FAILURE;
 }
 
+static int run(const struct arguments *arguments, struct text subject)
+{
+    /* The request that the user means may have ended just now, and so not be written yet. */
+    if (arguments->defaults.count && arguments->defaults.items[0].is_in_use) {
+        struct timespec pause = clock_timespec(ARCHIVE_WRITE_INTERVAL_NS * 3 / 2);
+        nanosleep(&pause, NULL);
+    }
+    struct history *history = files_open(arguments->paths, arguments->count, FILES_READ_AGAIN);
+    int status = history ? explain(history, arguments, subject) : EXIT_FAILURE;
+    history_free(history);
+    return status;
+}
+
 int explain_main(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
-    bool as_json = false;
-    for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
-        if (code == 'h') {
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        }
-        if (code != 'j') {
-            usage_report_bad_flag(code, argv, "tracecar explain --help");
-            return EXIT_USAGE;
-        }
-        as_json = true;
+    static const struct option flags[] = {{"json", no_argument, NULL, ARGUMENT_JSON},
+                                          {"since", required_argument, NULL, ARGUMENT_SINCE},
+                                          {"until", required_argument, NULL, ARGUMENT_UNTIL},
+                                          {"help", optional_argument, NULL, 'h'},
+                                          {0}};
+    static const struct command_syntax syntax = {usage, flags, NULL};
+    struct arguments arguments;
+    int status;
+    if (!arguments_read(&arguments, &syntax, NULL, argc, argv, &status))
+        return status;
+    struct text subject = arguments.count ? text_trim(text_of(arguments.paths[0])) : NO_TEXT;
+    bool is_only_a_file =
+        arguments.count == 1 && !is_ranking(subject) && files_can_be_read_again(arguments.paths[0]);
+    if (!subject.len || is_only_a_file) {
+        log_line("explain needs slowest, last or an id, as in: tracecar explain slowest [FILE...]");
+    } else {
+        arguments.paths++;
+        arguments.count--;
+        if (arguments_default_paths(&arguments, false))
+            status = run(&arguments, subject);
     }
-    struct text id = argc - optind >= 2 ? text_trim(text_of(argv[optind])) : NO_TEXT;
-    if (!id.len) {
-        log_line(
-            "explain needs an id and a request log, as in: tracecar explain ID requests.jsonl");
-        return EXIT_USAGE;
-    }
-    struct history *history =
-        files_open(argv + optind + 1, (size_t)(argc - optind - 1), FILES_READ_AGAIN);
-    int status = history ? run(history, id, as_json) : EXIT_FAILURE;
-    history_free(history);
+    arguments_fini(&arguments);
     return status;
 }

@@ -5,11 +5,13 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "admin_client.h"
 #include "history/disk/archive_source.h"
 #include "history/disk/data_dir.h"
 #include "history/log/log_source.h"
 #include "history/log/unique_source.h"
-#include "settings/usage.h"
+#include "io/log.h"
+#include "sidecar_source.h"
 
 static bool refuse_part_of_data_dir(const char *path)
 {
@@ -23,10 +25,47 @@ static bool refuse_part_of_data_dir(const char *path)
     return true;
 }
 
-bool files_is_directory(const char *path)
+static bool is_directory(const char *path)
 {
     struct stat status;
     return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool files_keeps_runs(const char *path)
+{
+    return admin_client_is_url(path) || is_directory(path);
+}
+
+bool files_can_be_read_again(const char *path)
+{
+    struct stat status;
+    if (files_keeps_runs(path))
+        return true;
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static bool add_engine_source(struct engine_sources *sources, const char *path)
+{
+    if (admin_client_is_url(path))
+        return engine_sources_add(sources, sidecar_source_engine(path));
+    if (is_directory(path))
+        return engine_sources_add(sources, (struct engine_source){.dir = path});
+    return true;
+}
+
+bool files_read_runs(char **paths, size_t count, const struct filter *filter, size_t limit,
+                     struct queue *runs)
+{
+    struct engine_sources sources = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = add_engine_source(&sources, paths[i]);
+    if (ok)
+        ok = engine_sources_runs(&sources, filter, limit, runs);
+    if (!ok || sources.gap[0])
+        log_line("%s", ok ? sources.gap : "out of memory");
+    engine_sources_fini(&sources);
+    return ok;
 }
 
 /* This also covers rows that have no span id. */
@@ -64,13 +103,29 @@ static bool open_directories(struct file_set *set)
 {
     for (size_t i = 0; i < set->count; i++) {
         char problem[512];
-        if (!files_is_directory(set->paths[i]))
+        if (!is_directory(set->paths[i]))
             continue;
         set->sources[i] = archive_source_open(set->paths[i], problem, sizeof(problem));
         if (!set->sources[i]) {
             log_line("%s", problem);
             return false;
         }
+    }
+    return true;
+}
+
+static bool open_sidecars(struct file_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        const char *path = set->paths[i];
+        if (!admin_client_is_url(path))
+            continue;
+        if (set->use == FILES_BROWSED)
+            set->sources[i] = sidecar_source_copy(path);
+        else
+            set->sources[i] = sidecar_source_open(path);
+        if (!set->sources[i])
+            return false;
     }
     return true;
 }
@@ -85,7 +140,8 @@ static bool may_share_requests(const struct file_set *set)
     return unique_source_is_needed(set->sources, set->count);
 }
 
-static bool make_directories_unique(struct file_set *set)
+/* Of the directories and the sidecars. A log does this by itself. */
+static bool make_sources_unique(struct file_set *set)
 {
     set->owners = span_owners_new();
     if (!set->owners)
@@ -131,7 +187,10 @@ static bool open_set(struct file_set *set)
         return fail_for_memory();
     if (!open_directories(set))
         return false;
-    if (may_share_requests(set) && !make_directories_unique(set))
+    bool may_share = may_share_requests(set);
+    if (!open_sidecars(set))
+        return false;
+    if (may_share && !make_sources_unique(set))
         return false;
     return open_logs(set);
 }
@@ -154,9 +213,8 @@ static struct history *take_history(struct file_set *set, size_t first, size_t c
     for (size_t i = first; ok && i < first + count; i++) {
         ok = history_add(history, set->sources[i]);
         set->sources[i] = NULL;
-        if (ok && files_is_directory(set->paths[i]))
-            ok = engine_sources_add(history_engines(history),
-                                    (struct engine_source){.dir = set->paths[i]});
+        if (ok)
+            ok = add_engine_source(history_engines(history), set->paths[i]);
     }
     if (ok)
         return history;

@@ -10,7 +10,14 @@ enum files_use {
     FILES_BROWSED,    /* any number of questions, each to be answered quickly */
 };
 
-bool files_is_directory(const char *path);
+/* Whether it is a data directory or a sidecar's URL. */
+bool files_keeps_runs(const char *path);
+/* False for what comes through a pipe. */
+bool files_can_be_read_again(const char *path);
+/* Fills an empty `runs` as engine_sources_runs does, and the caller gives it to kept_runs_free.
+ * Prints why any may be missing. False if memory ran out, after printing that. */
+MUST_CHECK bool files_read_runs(char **paths, size_t count, const struct filter *filter,
+                                size_t limit, struct queue *runs);
 
 /* "-" is standard input. Borrows the paths. Returns NULL after printing the reason. */
 struct history *files_open(char **paths, size_t count, enum files_use use);

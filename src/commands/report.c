@@ -1,57 +1,73 @@
 /* tracecar report */
-#include <getopt.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "analysis/causes/cause_words.h"
 #include "analysis/report/report_words.h"
 #include "answer.h"
+#include "arguments.h"
+#include "base/shell.h"
 #include "base/skim.h"
 #include "base/version.h"
 #include "commands/commands.h"
 #include "commands/text/cells.h"
 #include "commands/text/terminal.h"
 #include "files.h"
-#include "flags.h"
 #include "history/reporting.h"
 #include "io/log.h"
-#include "settings/usage.h"
 
 enum {
     INDENT = 4
 };
 
 static const char usage[] =
-    "Usage: tracecar report [--since T] [--until T] [--slo SPEC] [--json] FILE...\n"
+    "Usage: tracecar report [--since T] [--until T] [--slo SPEC] [--json] [FILE...]\n"
     "\n"
-    "Says what went wrong, why, and what to change. A FILE is a data directory, or a request\n"
-    "log, plain or gzipped; - is standard input.\n"
-    "\n"
-    "  --since T    only those that arrived from then on: \"2026-12-26 03:00\", or an age, 2h\n"
-    "  --until T    only those that arrived before then\n"
-    "  --slo SPEC   count time as lost only by those that missed " SLO_EXAMPLE "\n"
-    "  --json       print JSON for scripts\n"
-    "\n"
-    "Example:\n"
-    "  tracecar report --since 2h ./tracecar-data\n";
-
-struct report_arguments {
-    bool json;
-    struct filter filter;
-    struct slo slo;
-};
+    "Says what went wrong, why, and what to change.\n" ARGUMENTS_FILE_HELP "\n" ARGUMENTS_TIME_HELP
+    "  --slo SPEC      count time as lost only by requests that missed any of\n"
+    "                  " SLO_EXAMPLE "\n" ARGUMENTS_JSON_HELP "\n"
+    "Examples:\n"
+    "  tracecar report --since yesterday\n"
+    "  tracecar report http://127.0.0.1:8711\n";
 
 /* Prints each of the lines in `words` as a paragraph, and empties it. */
 static void print_paragraphs(struct buf *words, const char *first_prefix)
 {
     for (struct text rest = buf_text(words); rest.len; first_prefix = "") {
-        printf("%-*s", INDENT, first_prefix);
+        printf("%s%-*s", first_prefix[0] ? terminal_style(STYLE_BOLD) : "", INDENT, first_prefix);
         terminal_print_wrapped(text_split(&rest, '\n'), INDENT);
+        fputs(first_prefix[0] ? terminal_style(STYLE_PLAIN) : "", stdout);
     }
     words->len = 0;
 }
 
-static void print_entry(struct buf *words, const struct report *report, size_t index)
+/* The command is on one line, however long, so that it can be pasted. */
+static void print_example(const struct span_id *id, const struct arguments *arguments)
+{
+    struct buf line = BUF(GIB);
+    bool can_be_pasted = true;
+    buf_printf(&line, "%*sSee: ", INDENT, "");
+    size_t start = line.len;
+    shell_add_word(&line, program_invocation_name);
+    buf_puts(&line, " explain ");
+    buf_add_hex(&line, id->bytes, sizeof(*id));
+    for (size_t i = 0; i < arguments->count && !arguments->defaults.count; i++) {
+        can_be_pasted &= files_can_be_read_again(arguments->paths[i]);
+        buf_puts(&line, arguments->paths[i][0] == '-' ? " ./" : " ");
+        shell_add_word(&line, arguments->paths[i]);
+    }
+    if (!can_be_pasted) {
+        line.len = start;
+        buf_puts(&line, "request ");
+        buf_add_hex(&line, id->bytes, sizeof(*id));
+        buf_puts(&line, ", by piping the same input to explain");
+    }
+    terminal_print_line(&line);
+}
+
+static void print_entry(struct buf *words, const struct report *report, size_t index,
+                        const struct arguments *arguments)
 {
     const struct report_entry *entry = &report->entries[index];
     struct cure cure;
@@ -70,15 +86,12 @@ static void print_entry(struct buf *words, const struct report *report, size_t i
         cure_describe(words, &cure);
         buf_putc(words, '\n');
     }
-    if (entry->example_count && !span_id_is_zero(&entry->examples[0].span_id)) {
-        buf_puts(words, "See: tracecar explain ");
-        buf_add_hex(words, (const uint8_t *)&entry->examples[0].span_id, sizeof(struct span_id));
-        buf_puts(words, " FILE");
-    }
     char number[24];
     snprintf(number, sizeof(number), "%zu.", index + 1);
     putchar('\n');
     print_paragraphs(words, number);
+    if (entry->example_count && !span_id_is_zero(&entry->examples[0].span_id))
+        print_example(&entry->examples[0].span_id, arguments);
 }
 
 static void add_engine(struct buf *words, const struct report *report,
@@ -103,15 +116,17 @@ static void add_engine(struct buf *words, const struct report *report,
 }
 
 /* False if memory ran out. */
-static bool print_text(const struct report *report)
+static bool print_text(const struct report *report, const struct arguments *arguments)
 {
+    static const enum style verdict_styles[] = {
+        [REPORT_OK] = STYLE_GOOD, [REPORT_TROUBLE] = STYLE_BAD, [REPORT_UNKNOWN] = STYLE_WARNING};
     struct buf words = BUF(GIB);
     bool is_ok = report_verdict(report) == REPORT_OK;
     report_write_headline(&words, report);
-    terminal_print_wrapped(buf_text(&words), 0);
+    terminal_print_styled(buf_text(&words), verdict_styles[report_verdict(report)]);
     words.len = 0;
     for (size_t i = 0; i < report->entry_count; i++)
-        print_entry(&words, report, i);
+        print_entry(&words, report, i, arguments);
 
     report_list_gaps(&words, report, !is_ok);
     if (words.len)
@@ -128,9 +143,9 @@ static bool print_text(const struct report *report)
     return ok;
 }
 
-static int run(const struct report_arguments *arguments, char **paths, size_t count)
+static int run(const struct arguments *arguments)
 {
-    struct history *history = files_open(paths, count, FILES_READ_AGAIN);
+    struct history *history = files_open(arguments->paths, arguments->count, FILES_READ_AGAIN);
     if (!history)
         return EXIT_FAILURE;
     struct buf json = BUF(GIB);
@@ -138,11 +153,11 @@ static int run(const struct report_arguments *arguments, char **paths, size_t co
     const char *problem = history_report(history, &arguments->filter, &arguments->slo, &reported);
     if (history_engines(history)->gap[0])
         log_line("%s", history_engines(history)->gap);
-    if (!problem && arguments->json) {
+    if (!problem && arguments->wants_json) {
         buf_putc(&json, '{');
         report_write_members(&json, reported.report);
         buf_putc(&json, '}');
-    } else if (!problem && !print_text(reported.report)) {
+    } else if (!problem && !print_text(reported.report, arguments)) {
         problem = "out of memory";
     }
     int status = answer_finish(&json, problem);
@@ -151,38 +166,21 @@ static int run(const struct report_arguments *arguments, char **paths, size_t co
     return status;
 }
 
-static bool read_flag(struct report_arguments *arguments, int code, char **argv)
-{
-    switch (code) {
-    case 'j':
-        arguments->json = true;
-        return true;
-    default:
-        return flags_read_shared(&arguments->filter, &arguments->slo, code, argv,
-                                 "tracecar report --help");
-    }
-}
-
 int report_main(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"json", no_argument, NULL, 'j'},        {"since", required_argument, NULL, 's'},
-        {"until", required_argument, NULL, 'u'}, {"slo", required_argument, NULL, 'o'},
-        {"help", no_argument, NULL, 'h'},        {0}};
-    struct report_arguments arguments = {.filter = FILTER_ALL};
-    for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
-        if (code == 'h') {
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        }
-        if (!read_flag(&arguments, code, argv))
-            return EXIT_USAGE;
-    }
-    if (!flags_check_range(&arguments.filter))
-        return EXIT_USAGE;
-    if (optind == argc) {
-        log_line("report needs a data directory or a request log to read, or - for standard input");
-        return EXIT_USAGE;
-    }
-    return run(&arguments, argv + optind, (size_t)(argc - optind));
+    static const struct option flags[] = {{"json", no_argument, NULL, ARGUMENT_JSON},
+                                          {"since", required_argument, NULL, ARGUMENT_SINCE},
+                                          {"until", required_argument, NULL, ARGUMENT_UNTIL},
+                                          {"slo", required_argument, NULL, ARGUMENT_SLO},
+                                          {"help", optional_argument, NULL, 'h'},
+                                          {0}};
+    static const struct command_syntax syntax = {usage, flags, NULL};
+    struct arguments arguments;
+    int status;
+    if (!arguments_read(&arguments, &syntax, NULL, argc, argv, &status))
+        return status;
+    if (arguments_default_paths(&arguments, false))
+        status = run(&arguments);
+    arguments_fini(&arguments);
+    return status;
 }

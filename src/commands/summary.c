@@ -1,49 +1,39 @@
 /* tracecar summary */
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "analysis/summary/capacity.h"
 #include "analysis/summary/series.h"
 #include "answer.h"
+#include "arguments.h"
 #include "base/emit.h"
 #include "commands/commands.h"
 #include "commands/text/cells.h"
 #include "commands/text/report.h"
 #include "file_rows.h"
-#include "flags.h"
 #include "io/clock.h"
+#include "io/log.h"
 #include "io/temp_file.h"
-#include "settings/usage.h"
 
 enum {
     MAX_PERIODS = 100000
 };
 
 static const char usage[] =
-    "Usage: tracecar summary [--since T] [--until T] [--every TIME] [--slo SPEC] [--by WHAT]\n"
-    "                        [--json] FILE...\n"
+    "Usage: tracecar summary [--since T] [--until T] [--every TIME] [--slo SPEC]\n"
+    "                        [--by WHAT] [--all] [--json] [FILE...]\n"
     "\n"
-    "Throughput, totals and percentiles of many requests. A FILE is a request log, plain or\n"
-    "gzipped, or a data directory; - is standard input.\n"
-    "\n"
-    "  --since T      only those that arrived from then on: \"2026-12-26 03:00\", or an age, 2h\n"
-    "  --until T      only those that arrived before then\n"
-    "  --every TIME   a line for each period of this length, such as 1m\n"
-    "  --slo SPEC     count those that met any of " SLO_EXAMPLE "\n"
-    "  --by WHAT      " GROUPING_NAMES "\n"
-    "  --json         print JSON for scripts\n"
-    "\n"
+    "Throughput, totals and percentiles of many requests.\n" ARGUMENTS_FILE_HELP
+    "\n" ARGUMENTS_TIME_HELP "  --every TIME    a line for each period of this length, such as 1m\n"
+    "  --slo SPEC      count those that met any of " SLO_EXAMPLE "\n"
+    "  --by WHAT       model, session, route, caller, client, agent, instance, file,\n"
+    "                  outcome or concurrency\n"
+    "  --all           add the histograms, and the columns that do not fit the "
+    "screen\n" ARGUMENTS_JSON_HELP "\n"
     "Examples:\n"
+    "  tracecar summary --since today --every 10m\n"
     "  tracecar summary --by model requests.jsonl requests.jsonl.1.gz\n"
-    "  tracecar summary --since 2h --every 5m requests.jsonl\n"
-    "  tracecar summary --by concurrency --slo ttft=500ms,tpot=50ms requests.jsonl\n";
-
-struct summary_arguments {
-    bool json;
-    struct filter filter;
-    struct breakdown_options options;
-};
+    "  tracecar summary --by concurrency --slo ttft=500ms,tpot=50ms\n";
 
 /* Each period is on a line of its own. */
 static bool print_json_periods(struct buf *out, const struct breakdown *breakdown,
@@ -96,13 +86,13 @@ static bool print_json(struct buf *out, struct breakdown *breakdown)
     return group_cursor_end(&cursor) && ok;
 }
 
-static bool print_text(struct breakdown *breakdown)
+static bool print_text(struct breakdown *breakdown, bool wants_all)
 {
     if (breakdown->options.periods.every_us)
-        return report_print_periods(breakdown);
+        return report_print_periods(breakdown, wants_all);
     if (breakdown->options.by != BY_NOTHING)
-        return report_print_groups(breakdown);
-    return report_print(breakdown);
+        return report_print_groups(breakdown, wants_all);
+    return report_print(breakdown, wants_all);
 }
 
 static bool check_periods(const struct breakdown *breakdown)
@@ -127,15 +117,14 @@ static bool check_periods(const struct breakdown *breakdown)
     return true;
 }
 
-static int summarise(const struct summary_arguments *arguments, struct breakdown *breakdown,
-                     char **paths, size_t count)
+static int summarise(const struct arguments *arguments, struct breakdown *breakdown)
 {
     struct buf json = BUF(GIB);
     bool has_periods = breakdown->options.periods.every_us;
     const struct filter *filter = &arguments->filter;
     struct extent extent;
-    if (!file_rows_read(paths, count, filter, breakdown_add, breakdown, breakdown->spill,
-                        has_periods ? &extent : NULL))
+    if (!file_rows_read(arguments->paths, arguments->count, filter, breakdown_add, breakdown,
+                        breakdown->spill, has_periods ? &extent : NULL))
         return EXIT_FAILURE;
     if (!groups_sort(&breakdown->groups, SIZE_MAX))
         return answer_finish(&json, spill_problem(breakdown->spill));
@@ -147,72 +136,62 @@ static int summarise(const struct summary_arguments *arguments, struct breakdown
         if (!check_periods(breakdown))
             return EXIT_FAILURE;
     }
-    bool ok = arguments->json ? print_json(&json, breakdown) : print_text(breakdown);
+    bool ok = arguments->wants_json ? print_json(&json, breakdown)
+                                    : print_text(breakdown, arguments->wants_all);
     return answer_finish(&json, ok ? NULL : spill_problem(breakdown->spill));
 }
 
-static int run(const struct summary_arguments *arguments, char **paths, size_t count)
+static int run(const struct arguments *arguments, const struct breakdown_options *options)
 {
     struct temp_file temp;
     temp_file_init(&temp, NULL);
     struct spill spill = SPILL(&temp.file, NULL);
     struct breakdown breakdown;
-    breakdown_init(&breakdown, &arguments->options, &spill);
-    int status = summarise(arguments, &breakdown, paths, count);
+    breakdown_init(&breakdown, options, &spill);
+    int status = summarise(arguments, &breakdown);
     breakdown_fini(&breakdown);
     spill_fini(&spill);
     temp_file_fini(&temp);
     return status;
 }
 
-static bool read_flag(struct summary_arguments *arguments, int code, char **argv)
+static bool read_flag(void *context, int code, const char *value)
 {
-    struct breakdown_options *options = &arguments->options;
-    switch (code) {
-    case 'j':
-        arguments->json = true;
-        return true;
-    case 'e':
-        if (periods_parse(&options->periods, text_of(optarg), local_time_zone_offset))
+    struct breakdown_options *options = context;
+    if (code == 'e') {
+        if (periods_parse(&options->periods, text_of(value), local_time_zone_offset))
             return true;
-        log_line("--every: \"%s\" is not " EVERY_EXAMPLES, optarg);
+        log_line("--every: \"%s\" is not " EVERY_EXAMPLES, value);
         return false;
-    case 'b':
-        if (grouping_parse(&options->by, text_of(optarg)))
-            return true;
-        log_line("--by: \"%s\" is not one of " GROUPING_NAMES, optarg);
-        return false;
-    default:
-        return flags_read_shared(&arguments->filter, &options->slo, code, argv,
-                                 "tracecar summary --help");
     }
+    if (grouping_parse(&options->by, text_of(value)))
+        return true;
+    log_line("--by: \"%s\" is not one of " GROUPING_NAMES, value);
+    return false;
 }
 
 int summary_main(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"json", no_argument, NULL, 'j'},        {"by", required_argument, NULL, 'b'},
-        {"since", required_argument, NULL, 's'}, {"until", required_argument, NULL, 'u'},
-        {"every", required_argument, NULL, 'e'}, {"slo", required_argument, NULL, 'o'},
-        {"help", no_argument, NULL, 'h'},        {0}};
-    struct summary_arguments arguments = {
-        .filter = FILTER_ALL, .options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS}};
-    for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
-        if (code == 'h') {
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        }
-        if (!read_flag(&arguments, code, argv))
-            return EXIT_USAGE;
-    }
-    if (!flags_check_range(&arguments.filter))
-        return EXIT_USAGE;
-    if (optind == argc) {
-        log_line("summary needs a request log to read, or - for standard input");
-        return EXIT_USAGE;
-    }
-    arguments.options.horizon_s =
-        breakdown_horizon_s(&arguments.filter, seconds_of(clock_unix_ns()));
-    arguments.options.numbers_kinds = !arguments.json;
-    return run(&arguments, argv + optind, (size_t)(argc - optind));
+    static const struct option flags[] = {{"json", no_argument, NULL, ARGUMENT_JSON},
+                                          {"all", no_argument, NULL, ARGUMENT_ALL},
+                                          {"since", required_argument, NULL, ARGUMENT_SINCE},
+                                          {"until", required_argument, NULL, ARGUMENT_UNTIL},
+                                          {"slo", required_argument, NULL, ARGUMENT_SLO},
+                                          {"by", required_argument, NULL, 'b'},
+                                          {"every", required_argument, NULL, 'e'},
+                                          {"help", optional_argument, NULL, 'h'},
+                                          {0}};
+    static const struct command_syntax syntax = {usage, flags, read_flag};
+    struct breakdown_options options = {.by = BY_NOTHING, .max_periods = MAX_PERIODS};
+    struct arguments arguments;
+    int status;
+    if (!arguments_read(&arguments, &syntax, &options, argc, argv, &status))
+        return status;
+    options.slo = arguments.slo;
+    options.horizon_s = breakdown_horizon_s(&arguments.filter, seconds_of(clock_unix_ns()));
+    options.numbers_kinds = !arguments.wants_json;
+    if (arguments_default_paths(&arguments, false))
+        status = run(&arguments, &options);
+    arguments_fini(&arguments);
+    return status;
 }

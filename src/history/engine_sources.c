@@ -75,14 +75,19 @@ static bool ask_live(struct engine_sources *sources, struct engine_history *live
     return ask_file(sources, dir, ask, context);
 }
 
+static bool is_wanted(const struct engine_source *source, const struct filter *filter)
+{
+    struct text file = filter->labels[LABEL_FILE];
+    return !file.data || text_is(file, source->dir);
+}
+
 static bool ask_all(struct engine_sources *sources, const struct filter *filter,
                     database_question *ask, void *context)
 {
-    struct text file = filter->labels[LABEL_FILE];
     bool ok = true;
     for (size_t i = 0; ok && i < sources->count; i++) {
         const struct engine_source *source = &sources->items[i];
-        if (file.data && !text_is(file, source->dir))
+        if (source->list_runs || !is_wanted(source, filter))
             continue;
         if (source->live)
             ok = ask_live(sources, source->live, ask, context);
@@ -144,6 +149,15 @@ bool engine_sources_runs(struct engine_sources *sources, const struct filter *fi
                          struct queue *runs)
 {
     sources->gap[0] = '\0';
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct engine_source *source = &sources->items[i];
+        if (!source->list_runs || !is_wanted(source, filter))
+            continue;
+        if (!source->list_runs(sources, source->dir, filter, runs))
+            return false;
+        if (!keep_newest(runs, limit))
+            return false;
+    }
     return ask_all(sources, filter, list_runs, &(struct run_listing){filter, limit, runs});
 }
 

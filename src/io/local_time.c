@@ -81,6 +81,24 @@ static bool parse_time_of_day(const char *spelled, double now_s, double *unix_s)
     return true;
 }
 
+/* A day's start, or a time of that day. */
+static bool parse_named_day(const char *spelled, double now_s, double *unix_s)
+{
+    struct text rest = text_of(spelled), day = text_split(&rest, ' ');
+    bool is_yesterday = text_is(day, "YESTERDAY");
+    if (!is_yesterday && !text_is(day, "TODAY"))
+        return false;
+    struct tm fields;
+    double fraction_s = 0;
+    localtime_r(&(time_t){(time_t)now_s}, &fields);
+    fields.tm_hour = fields.tm_min = fields.tm_sec = 0;
+    const char *end = rest.data ? parse_clock(rest.data, &fields, &fraction_s) : "";
+    fields.tm_mday -= is_yesterday;
+    fields.tm_isdst = -1;
+    *unix_s = (double)mktime(&fields) + fraction_s;
+    return end && !*end;
+}
+
 bool local_time_parse(struct text text, double now_s, double *unix_s)
 {
     char spelled[64] = "";
@@ -91,7 +109,7 @@ bool local_time_parse(struct text text, double now_s, double *unix_s)
     for (size_t i = 0; i < text.len; i++)
         spelled[i] = (char)toupper((unsigned char)text.data[i]);
     if (parse_unix(spelled, unix_s) || parse_date(spelled, unix_s) ||
-        parse_time_of_day(spelled, now_s, unix_s))
+        parse_time_of_day(spelled, now_s, unix_s) || parse_named_day(spelled, now_s, unix_s))
         return true;
     if (text_is_nocase(text, "now"))
         age_ns = 0;

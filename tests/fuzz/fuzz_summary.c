@@ -153,7 +153,7 @@ static void check_comparison(struct rows runs[2], const struct slo *slo)
     REQUIRE(comparison_init(&comparison, runs, slo));
     for (size_t i = 0; i < comparison.count; i++)
         REQUIRE(!(comparison.changes[i].p_value < 0 || comparison.changes[i].p_value > 1));
-    comparison_write(&out, &comparison, &(struct run_changes){0});
+    comparison_write(&out, &comparison, &(struct run_changes){0}, &(struct trouble_changes){0});
     check_is_json(out);
     comparison_fini(&comparison);
 }

@@ -59,6 +59,11 @@ def run(*arguments, env=None, binary=BINARY, **options):
     )
 
 
+def unwrapped(text):
+    """With each finding on one line. Its later lines hang by four columns."""
+    return re.sub(r"(?<=[^\n]{40})\n(?: {4}| {6})(?=\S)", " ", text)
+
+
 def summary_of(*arguments, **options):
     """What `tracecar summary --json` says, which must come without a complaint."""
     result = run("summary", "--json", *arguments, **options)

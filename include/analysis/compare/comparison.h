@@ -2,17 +2,16 @@
 #pragma once
 
 #include "analysis/compare/run_changes.h"
+#include "analysis/compare/trouble_changes.h"
 #include "analysis/summary/summary_builder.h"
 
 /* tests/unit/test_comparison.c measures the rates that this states. */
-#define COMPARISON_METHOD                                                                         \
-    "Medians: Mann-Whitney. Means: z-test. Tails and shares: Fisher's exact test. Times, rates "  \
-    "and\n"                                                                                       \
-    "the workload must also differ over 20 slices of time, since requests in a queue are slow "   \
-    "together.\n"                                                                                 \
-    "On simulated runs that differ only by chance, some figure raised a false alarm in up to 5% " \
-    "of\n"                                                                                        \
-    "comparisons, and in up to 15% where the engine was busy 90% of the time or more."
+#define COMPARISON_METHOD                                                                          \
+    "Medians: Mann-Whitney. Means: z-test. Tails and shares: Fisher's exact test. Times, rates "   \
+    "and the workload must also differ over 20 slices of time, since requests in a queue are "     \
+    "slow "                                                                                        \
+    "together. On simulated runs that differ only by chance, some figure raised a false alarm in " \
+    "up to 5% of comparisons, and in up to 15% where the engine was busy 90% of the time or more."
 
 #define MIX_WARNING "the mix of models or routes differs"
 
@@ -90,4 +89,4 @@ static inline bool figure_change_is_significant(const struct figure_change *chan
 
 /* Writes a JSON object. */
 void comparison_write(struct buf *out, const struct comparison *comparison,
-                      const struct run_changes *engine);
+                      const struct run_changes *engine, const struct trouble_changes *troubles);

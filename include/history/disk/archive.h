@@ -6,6 +6,9 @@
 #include "metrics/exposition.h"
 #include "record/span_group.h"
 
+/* A kill may cost at most a second of history. This is well within that, yet fills blocks. */
+#define ARCHIVE_WRITE_INTERVAL_NS (300 * MILLISECOND_NS)
+
 /* Borrows `dir`. A full or failing disk does not stop it, but a file that is damaged, newer or
  * another program's does. Logs the cause of any failure. */
 struct archive *archive_start(struct data_dir *dir);

@@ -18,7 +18,7 @@ static void write_change(struct buf *out, const struct figure_change *change)
 }
 
 void comparison_write(struct buf *out, const struct comparison *comparison,
-                      const struct run_changes *engine)
+                      const struct run_changes *engine, const struct trouble_changes *troubles)
 {
     buf_putc(out, '{');
     for (size_t side = BEFORE; side <= AFTER; side++) {
@@ -39,6 +39,7 @@ void comparison_write(struct buf *out, const struct comparison *comparison,
         emit_string(emit_item(out), TEXT(MIX_WARNING));
     buf_putc(out, ']');
     run_changes_write(emit_key(out, "engine"), engine);
+    trouble_changes_write(emit_key(out, "causes"), troubles);
     emit_string(emit_key(out, "method"), TEXT(COMPARISON_METHOD));
     buf_putc(out, '}');
 }

@@ -5,7 +5,7 @@
 #include "terminal.h"
 
 enum {
-    MAX_NAME_COLUMNS = 48,
+    MAX_NAME_COLUMNS = 28, /* a longer name has a line of its own */
 };
 
 static const enum table_column speed_columns[] = {
@@ -31,7 +31,7 @@ static struct cell met_cell(const struct capacity *capacity, size_t band)
 }
 
 /* Of the bands above the highest that met the SLO, those before any that missed it. */
-static void print_unjudged_loads(const struct capacity *capacity)
+static void write_unjudged_loads(struct buf *out, const struct capacity *capacity)
 {
     size_t first = capacity->highest_met + 1, end = first, met = 0, judged = 0;
     for (; end < capacity->count && !point_missed_slo(&capacity->points.all[end]); end++) {
@@ -39,90 +39,99 @@ static void print_unjudged_loads(const struct capacity *capacity)
         judged += capacity->points.all[end].met + capacity->points.all[end].missed;
     }
     if (end > first)
-        printf("Above that and up to %s in flight, %zu of %zu met it, which is too few to judge: a "
-               "band takes %d.\n",
-               highest_load_cell(capacity, end - 1).text, met, judged, MIN_JUDGED_REQUESTS);
+        buf_printf(
+            out,
+            "Above that and up to %s in flight, %zu of %zu met it, which is too few to judge: a "
+            "band takes %d.\n",
+            highest_load_cell(capacity, end - 1).text, met, judged, MIN_JUDGED_REQUESTS);
 }
 
-static void print_highest_met(const struct capacity *capacity)
+static void write_highest_met(struct buf *out, const struct capacity *capacity)
 {
     size_t met = capacity->highest_met, missed = capacity->first_missed, none = capacity->count;
     if (met < none) {
-        printf("%s %s in flight (%s of requests; the mark is %.0f%%).\n",
-               capacity_reached_limit(capacity)
-                   ? "The highest load that met the SLO was"
-                   : "The limit was not reached, so the engine may take more. The SLO was met at",
-               highest_load_cell(capacity, met).text, met_cell(capacity, met).text,
-               100 * SLO_TARGET);
-        print_unjudged_loads(capacity);
+        buf_printf(
+            out, "%s %s in flight (%s of requests; the mark is %.0f%%).\n",
+            capacity_reached_limit(capacity)
+                ? "The highest load that met the SLO was"
+                : "The limit was not reached, so the engine may take more. The SLO was met at",
+            highest_load_cell(capacity, met).text, met_cell(capacity, met).text, 100 * SLO_TARGET);
+        write_unjudged_loads(out, capacity);
     } else if (missed == none) {
-        printf("No load is shown to meet the SLO or to miss it: that takes %d judged requests in a "
-               "band.\n",
-               MIN_JUDGED_REQUESTS);
+        buf_printf(
+            out,
+            "No load is shown to meet the SLO or to miss it: that takes %d judged requests in a "
+            "band.\n",
+            MIN_JUDGED_REQUESTS);
     } else if (missed == 0) {
-        printf("No load met the SLO for %.0f%% of requests.\n", 100 * SLO_TARGET);
+        buf_printf(out, "No load met the SLO for %.0f%% of requests.\n", 100 * SLO_TARGET);
     } else {
-        printf("No load is shown to meet the SLO: that takes %d judged requests in a band.\n",
-               MIN_JUDGED_REQUESTS);
+        buf_printf(out,
+                   "No load is shown to meet the SLO: that takes %d judged requests in a band.\n",
+                   MIN_JUDGED_REQUESTS);
     }
     if (missed < none)
-        printf("It was %s missed at %s in flight, where %s met it.\n",
-               missed < met && met < none ? "nevertheless" : "first", capacity->names[missed],
-               met_cell(capacity, missed).text);
+        buf_printf(out, "It was %s missed at %s in flight, where %s met it.\n",
+                   missed < met && met < none ? "nevertheless" : "first", capacity->names[missed],
+                   met_cell(capacity, missed).text);
 }
 
-static void print_missing_kind(const struct capacity *capacity, const struct kinds *kinds)
+static void write_missing_kind(struct buf *out, const struct capacity *capacity,
+                               const struct kinds *kinds)
 {
-    fputs("That shows no limit: the requests for ", stdout);
-    report_print_kind(kinds, capacity->missing_kind);
-    puts(" miss it from their lowest load on.");
+    buf_puts(out, "That shows no limit: the requests for ");
+    report_write_kind(out, kinds, capacity->missing_kind);
+    buf_puts(out, " miss it from their lowest load on.\n");
 }
 
-static void print_knee(const struct capacity *capacity, const struct rise *rise)
+static void write_knee(struct buf *out, const struct capacity *capacity, const struct rise *rise)
 {
-    printf("%s in flight: median %s is %s there, against %s at %s", capacity->names[rise->first],
-           slo_figure_titles[rise->figure], cell_seconds(rise->shown.times[rise->figure].p50).text,
-           cell_seconds(rise->usual.times[rise->figure].p50).text,
-           capacity->names[rise->usual.index]);
+    buf_printf(
+        out, "%s in flight: median %s is %s there, against %s at %s", capacity->names[rise->first],
+        slo_figure_titles[rise->figure], cell_seconds(rise->shown.times[rise->figure].p50).text,
+        cell_seconds(rise->usual.times[rise->figure].p50).text, capacity->names[rise->usual.index]);
 }
 
-static void print_capacity(const struct capacity *capacity, const struct breakdown *breakdown)
+static void write_capacity(struct buf *out, const struct capacity *capacity,
+                           const struct breakdown *breakdown)
 {
     const struct trend *trend = &capacity->trend;
     if (slo_is_set(&breakdown->options.slo))
-        print_highest_met(capacity);
+        write_highest_met(out, capacity);
     if (capacity->missing_kind != NO_KIND && capacity->first_missed < capacity->count)
-        print_missing_kind(capacity, &breakdown->kinds);
+        write_missing_kind(out, capacity, &breakdown->kinds);
     if (trend->rise.found) {
-        fputs("Latency turns up at ", stdout);
-        print_knee(capacity, &trend->rise);
-        puts(".");
+        buf_puts(out, "Latency turns up at ");
+        write_knee(out, capacity, &trend->rise);
+        buf_puts(out, ".\n");
     } else if (trend->judged_kinds) {
-        printf("Latency does not clearly turn up at any load with enough requests, up to %s in "
-               "flight.\n",
-               highest_load_cell(capacity, trend->last_judged).text);
+        buf_printf(out,
+                   "Latency does not clearly turn up at any load with enough requests, up to %s in "
+                   "flight.\n",
+                   highest_load_cell(capacity, trend->last_judged).text);
     } else {
-        puts("Where latency turns up is unknown: that takes two loads with 10 requests of one "
-             "kind.");
+        buf_puts(out,
+                 "Where latency turns up is unknown: that takes two loads with 10 requests of one "
+                 "kind.\n");
     }
-    report_print_compared(&breakdown->kinds, trend);
+    report_write_compared(out, &breakdown->kinds, trend);
     if (!trend->rise.found && trend->of_all.found) {
-        fputs("All requests together took longer from ", stdout);
-        print_knee(capacity, &trend->of_all);
-        report_print_doubt(trend);
+        buf_puts(out, "All requests together took longer from ");
+        write_knee(out, capacity, &trend->of_all);
+        report_write_doubt(out, trend);
     }
 }
 
-static bool print_busiest(struct breakdown *breakdown)
+static bool write_busiest(struct buf *out, struct breakdown *breakdown)
 {
     struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
     while (group_cursor_next(&cursor)) {
         if (!cursor.group.name.len)
             continue;
-        printf("The busiest %s is ", grouping_names[breakdown->options.by]);
-        terminal_show_name(cursor.group.name, stdout);
-        printf(
-            ", with %s of %zu requests.\n\n",
+        buf_printf(out, "The busiest %s is ", grouping_names[breakdown->options.by]);
+        terminal_add_name(out, cursor.group.name);
+        buf_printf(
+            out, ", with %s of %zu requests.\n\n",
             cell_percent((double)rows_count(&cursor.group.rows) / (double)breakdown->requests).text,
             breakdown->requests);
         break;
@@ -131,43 +140,45 @@ static bool print_busiest(struct breakdown *breakdown)
 }
 
 /* "a: median TTFT is 900.0 ms, against a usual 100.0 ms" */
-static bool print_peak(struct breakdown *breakdown, const struct rise *rise)
+static bool write_peak(struct buf *out, struct breakdown *breakdown, const struct rise *rise)
 {
     struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
     while (group_cursor_next(&cursor)) {
         if (cursor.group.index == rise->shown.index)
-            terminal_show_name(report_group_name(&cursor.group), stdout);
+            terminal_add_name(out, report_group_name(&cursor.group));
     }
-    printf(": median %s is ", slo_figure_titles[rise->figure]);
-    report_print_peak(rise);
+    buf_printf(out, ": median %s is ", slo_figure_titles[rise->figure]);
+    report_write_peak(out, rise);
     return group_cursor_end(&cursor);
 }
 
-static bool print_group_trend(struct breakdown *breakdown, const struct trend *trend)
+static bool write_group_trend(struct buf *out, struct breakdown *breakdown,
+                              const struct trend *trend)
 {
     const char *noun = grouping_names[breakdown->options.by];
     if (trend->rise.found) {
-        printf("The slowest %s is ", noun);
-        if (!print_peak(breakdown, &trend->rise))
+        buf_printf(out, "The slowest %s is ", noun);
+        if (!write_peak(out, breakdown, &trend->rise))
             return false;
-        puts(".");
+        buf_puts(out, ".\n");
     } else if (trend->judged_kinds) {
-        printf("No %s is clearly slower than the rest.\n", noun);
+        buf_printf(out, "No %s is clearly slower than the rest.\n", noun);
     } else if (trend->of_all.found) {
-        printf(
+        buf_printf(
+            out,
             "Whether any %s is slower is unknown: that takes two with 10 requests of one kind.\n",
             noun);
     } else {
         return true;
     }
-    report_print_compared(&breakdown->kinds, trend);
+    report_write_compared(out, &breakdown->kinds, trend);
     if (!trend->rise.found && trend->of_all.found) {
-        fputs("All requests together took longest at ", stdout);
-        if (!print_peak(breakdown, &trend->of_all))
+        buf_puts(out, "All requests together took longest at ");
+        if (!write_peak(out, breakdown, &trend->of_all))
             return false;
-        report_print_doubt(trend);
+        report_write_doubt(out, trend);
     }
-    putchar('\n');
+    buf_putc(out, '\n');
     return true;
 }
 
@@ -177,38 +188,39 @@ static bool is_by_user(enum grouping by)
     return by == (enum grouping)LABEL_CALLER || by == (enum grouping)LABEL_CLIENT;
 }
 
-static bool print_slowest(struct breakdown *breakdown)
+static bool write_slowest(struct buf *out, struct breakdown *breakdown)
 {
     struct trend trend;
     if (!group_ranking_find_slowest(breakdown, &trend))
         return false;
     if (is_by_user(breakdown->options.by) && !trend.rise.found)
         return true;
-    return print_group_trend(breakdown, &trend);
+    return write_group_trend(out, breakdown, &trend);
 }
 
-static void print_no_names(enum grouping by)
+static void write_no_names(struct buf *out, enum grouping by)
 {
-    printf("No request has its %s recorded", grouping_names[by]);
+    buf_printf(out, "No request has its %s recorded", grouping_names[by]);
     if (by == (enum grouping)LABEL_CALLER)
-        fputs(": --caller-from says where to find it", stdout);
+        buf_puts(out, ": --caller-from says where to find it");
     if (by == BY_CONCURRENCY)
-        fputs("; --every shows the load over time instead", stdout);
-    puts(".\n");
+        buf_puts(out, "; --every shows the load over time instead");
+    buf_puts(out, ".\n\n");
 }
 
-static bool print_finding(struct breakdown *breakdown, const struct capacity *capacity)
+static bool write_finding(struct buf *out, struct breakdown *breakdown,
+                          const struct capacity *capacity)
 {
     enum grouping by = breakdown->options.by;
     if (groups_nameless_rows(&breakdown->groups) == breakdown->requests) {
-        print_no_names(by);
+        write_no_names(out, by);
     } else if (by == BY_CONCURRENCY) {
-        print_capacity(capacity, breakdown);
-        putchar('\n');
+        write_capacity(out, capacity, breakdown);
+        buf_putc(out, '\n');
     } else if (grouping_can_be_slower(by)) {
-        if (is_by_user(by) && !print_busiest(breakdown))
+        if (is_by_user(by) && !write_busiest(out, breakdown))
             return false;
-        return print_slowest(breakdown);
+        return write_slowest(out, breakdown);
     }
     return true; /* other groups do different work, so one is expected to be slower */
 }
@@ -225,12 +237,12 @@ static bool measure_names(struct breakdown *breakdown, int *width)
     return group_cursor_end(&cursor);
 }
 
-static void add_marks(struct buf *line, const struct capacity *capacity, const struct group *group)
+static void print_marks(const struct capacity *capacity, const struct group *group)
 {
     if (capacity_is_highest_met(capacity, group) && capacity_reached_limit(capacity))
-        buf_puts(line, " < highest to meet the SLO");
+        puts("  ^ highest to meet the SLO");
     if (capacity_turns_up_at(capacity, group))
-        buf_puts(line, " < turns up");
+        puts("  ^ turns up");
 }
 
 static const enum table_column *columns_for(enum grouping by)
@@ -240,19 +252,22 @@ static const enum table_column *columns_for(enum grouping by)
     return is_by_user(by) ? usage_columns : speed_columns;
 }
 
-static bool print_table(struct breakdown *breakdown, const struct capacity *capacity)
+static bool print_table(struct breakdown *breakdown, const struct capacity *capacity,
+                        bool wants_all)
 {
     enum grouping by = breakdown->options.by;
     struct table table = {.columns = columns_for(by),
+                          .shows_all = wants_all,
                           .has_slo = slo_is_set(&breakdown->options.slo),
                           .requests = breakdown->requests};
     int width;
     if (!measure_names(breakdown, &width))
         return false;
     struct buf line = BUF(4 * KIB);
-    printf("%-*s", width, grouping_names[by]);
+    table_fit(&table, width, COLUMN_END);
+    buf_printf(&line, "%-*s", width, grouping_names[by]);
     table_add_heading(&table, &line);
-    terminal_print_line(&line);
+    terminal_print_heading(&line);
 
     struct group_cursor cursor = group_cursor_begin(&breakdown->groups);
     bool ok = true;
@@ -261,12 +276,14 @@ static bool print_table(struct breakdown *breakdown, const struct capacity *capa
         struct summary summary;
         ok = breakdown_summarise(breakdown, &group->rows, &summary);
         if (ok) {
-            for (int used = terminal_show_name(report_group_name(group), stdout); used < width;
-                 used++)
-                putchar(' ');
+            int used = terminal_show_name(report_group_name(group), stdout);
+            if (used > width)
+                printf("\n%*s", width, "");
+            else
+                printf("%*s", width - used, "");
             table_add_line(&table, (struct table_line){&summary, NULL}, &line);
-            add_marks(&line, capacity, group);
             terminal_print_line(&line);
+            print_marks(capacity, group);
         }
         summary_fini(&summary);
     }
@@ -274,14 +291,16 @@ static bool print_table(struct breakdown *breakdown, const struct capacity *capa
     return group_cursor_end(&cursor) && ok;
 }
 
-bool report_print_groups(struct breakdown *breakdown)
+bool report_print_groups(struct breakdown *breakdown, bool wants_all)
 {
+    struct buf words = BUF(GIB);
     struct capacity capacity;
     bool ok = capacity_init(&capacity, breakdown);
     if (ok)
-        ok = print_finding(breakdown, &capacity);
+        ok = write_finding(&words, breakdown, &capacity);
+    terminal_print_paragraphs(&words);
     if (ok)
-        ok = print_table(breakdown, &capacity);
+        ok = print_table(breakdown, &capacity, wants_all);
     capacity_fini(&capacity);
     return ok;
 }

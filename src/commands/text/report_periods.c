@@ -5,7 +5,7 @@
 #include "terminal.h"
 
 enum {
-    BAR_WIDTH = 16,
+    BAR_WIDTH = 11,
     MAX_SILENT_LINES = 3, /* a longer silence is one line */
 };
 
@@ -37,37 +37,38 @@ static struct cell start_cell(const struct chart *chart, size_t index)
     return cell;
 }
 
-static void print_peak(const struct chart *chart, const struct rise *rise)
+static void write_peak(struct buf *out, const struct chart *chart, const struct rise *rise)
 {
-    printf("from %s to %s: median %s reached ", start_cell(chart, rise->first).text,
-           rise->last + 1 < chart->series.count ? start_cell(chart, rise->last + 1).text
-                                                : "the end",
-           slo_figure_titles[rise->figure]);
-    report_print_peak(rise);
+    buf_printf(out, "from %s to %s: median %s reached ", start_cell(chart, rise->first).text,
+               rise->last + 1 < chart->series.count ? start_cell(chart, rise->last + 1).text
+                                                    : "the end",
+               slo_figure_titles[rise->figure]);
+    report_write_peak(out, rise);
 }
 
-static void print_trend(const struct chart *chart)
+static void write_trend(struct buf *out, const struct chart *chart)
 {
     const struct trend *trend = &chart->trend;
     if (trend->rise.found) {
-        fputs("Slower ", stdout);
-        print_peak(chart, &trend->rise);
-        puts(".");
+        buf_puts(out, "Slower ");
+        write_peak(out, chart, &trend->rise);
+        buf_puts(out, ".\n");
     } else if (trend->judged_kinds) {
-        puts("No period is clearly slower than the rest.");
+        buf_puts(out, "No period is clearly slower than the rest.\n");
     } else {
-        puts("Whether it got slower is unknown: that takes two periods with 10 requests of one "
-             "kind.");
+        buf_puts(out,
+                 "Whether it got slower is unknown: that takes two periods with 10 requests of one "
+                 "kind.\n");
     }
-    report_print_compared(&chart->breakdown->kinds, trend);
+    report_write_compared(out, &chart->breakdown->kinds, trend);
     if (!trend->rise.found && trend->of_all.found) {
-        fputs("All requests together took longer ", stdout);
-        print_peak(chart, &trend->of_all);
-        report_print_doubt(trend);
+        buf_puts(out, "All requests together took longer ");
+        write_peak(out, chart, &trend->of_all);
+        report_write_doubt(out, trend);
     }
 }
 
-static void print_slo(const struct chart *chart)
+static void write_slo(struct buf *out, const struct chart *chart)
 {
     const struct point *points = chart->points.all;
     size_t missed = 0, first = 0, worst = 0, judged = 0;
@@ -81,16 +82,17 @@ static void print_slo(const struct chart *chart)
             worst = i;
     }
     if (missed)
-        printf("Under %.0f%% met the SLO in %zu of %zu periods: first at %s, worst at %s (%s).\n",
-               100 * SLO_TARGET, missed, chart->series.count, start_cell(chart, first).text,
-               start_cell(chart, worst).text, cell_percent(point_met_ratio(&points[worst])).text);
+        buf_printf(
+            out, "Under %.0f%% met the SLO in %zu of %zu periods: first at %s, worst at %s (%s).\n",
+            100 * SLO_TARGET, missed, chart->series.count, start_cell(chart, first).text,
+            start_cell(chart, worst).text, cell_percent(point_met_ratio(&points[worst])).text);
     else if (judged)
-        printf("At least %.0f%% met the SLO in every period.\n", 100 * SLO_TARGET);
+        buf_printf(out, "At least %.0f%% met the SLO in every period.\n", 100 * SLO_TARGET);
     else
-        puts("SLO unknown: no request could be judged.");
+        buf_puts(out, "SLO unknown: no request could be judged.\n");
 }
 
-static void print_failures_and_silence(const struct chart *chart)
+static void write_failures_and_silence(struct buf *out, const struct chart *chart)
 {
     const struct point *points = chart->points.all;
     size_t worst = 0, silent = 0, first_silent = 0;
@@ -100,11 +102,11 @@ static void print_failures_and_silence(const struct chart *chart)
             first_silent = i;
     }
     if (points[worst].errors)
-        printf("Errors peaked at %s: %u of %u requests, not counting the cancelled.\n",
-               start_cell(chart, worst).text, points[worst].errors, points[worst].requests);
+        buf_printf(out, "Errors peaked at %s: %u of %u requests, not counting the cancelled.\n",
+                   start_cell(chart, worst).text, points[worst].errors, points[worst].requests);
     if (silent)
-        printf("No request arrived in %zu of %zu periods, first at %s.\n", silent,
-               chart->series.count, start_cell(chart, first_silent).text);
+        buf_printf(out, "No request arrived in %zu of %zu periods, first at %s.\n", silent,
+                   chart->series.count, start_cell(chart, first_silent).text);
 }
 
 static double tallest_s(const struct chart *chart, enum slo_figure figure)
@@ -167,16 +169,23 @@ static bool print_period(const struct chart *chart, struct table *table, size_t 
 
 static bool print_chart(const struct chart *chart, struct table *table)
 {
+    static const enum table_column charted[] = {[SLO_TTFT] = COLUMN_TTFT_P50,
+                                                [SLO_TPOT] = COLUMN_TPOT_P50,
+                                                [SLO_LATENCY] = COLUMN_LATENCY_P50};
+    struct buf words = BUF(GIB);
     if (table->has_slo)
-        print_slo(chart);
-    print_trend(chart);
-    print_failures_and_silence(chart);
+        write_slo(&words, chart);
+    write_trend(&words, chart);
+    write_failures_and_silence(&words, chart);
+    terminal_print_paragraphs(&words);
 
     struct buf line = BUF(4 * KIB);
-    buf_printf(&line, "\n%-*s", (int)strlen(start_cell(chart, 0).text), "from");
+    int start_width = (int)strlen(start_cell(chart, 0).text);
+    table_fit(table, start_width + 1 + BAR_WIDTH, charted[chart->figure]);
+    buf_printf(&line, "\n%-*s", start_width, "from");
     table_add_heading(table, &line);
     buf_printf(&line, " %s p50", slo_figure_titles[chart->figure]);
-    terminal_print_line(&line);
+    terminal_print_heading(&line);
     for (size_t i = 0; i < chart->series.count; i++) {
         size_t silence = silence_at(&chart->series, i);
         if (silence > MAX_SILENT_LINES) {
@@ -217,9 +226,10 @@ static bool print_each_group(struct breakdown *breakdown, struct table *table)
     return group_cursor_end(&cursor) && ok;
 }
 
-bool report_print_periods(struct breakdown *breakdown)
+bool report_print_periods(struct breakdown *breakdown, bool wants_all)
 {
-    struct table table = {.columns = columns, .has_slo = slo_is_set(&breakdown->options.slo)};
+    struct table table = {
+        .columns = columns, .shows_all = wants_all, .has_slo = slo_is_set(&breakdown->options.slo)};
     bool ok = breakdown->options.by == BY_NOTHING ? print_series(breakdown, NULL, &table)
                                                   : print_each_group(breakdown, &table);
     table_print_note(&table);

@@ -2,7 +2,7 @@
 #include "report.h"
 #include "terminal.h"
 
-void report_print_kind(const struct kinds *kinds, size_t kind)
+void report_write_kind(struct buf *out, const struct kinds *kinds, size_t kind)
 {
     static const enum label labels[] = {LABEL_INSTANCE, LABEL_MODEL, LABEL_ROUTE};
     size_t printed = 0;
@@ -10,38 +10,42 @@ void report_print_kind(const struct kinds *kinds, size_t kind)
         struct text value = kinds_distinct_label(kinds, kind, labels[i]);
         if (!value.len)
             continue;
-        printf("%s%s ", printed++ ? ", " : "", grouping_names[labels[i]]);
-        terminal_show_name(value, stdout);
+        buf_printf(out, "%s%s ", printed++ ? ", " : "", grouping_names[labels[i]]);
+        terminal_add_name(out, value);
     }
     if (!printed)
-        fputs("an unnamed instance, model or route", stdout);
+        buf_puts(out, "an unnamed instance, model or route");
 }
 
-void report_print_peak(const struct rise *rise)
+void report_write_peak(struct buf *out, const struct rise *rise)
 {
-    printf("%s, against %s %s", cell_seconds(rise->shown.times[rise->figure].p50).text,
-           rise->is_most ? "a best of" : "a usual",
-           cell_seconds(rise->usual.times[rise->figure].p50).text);
+    buf_printf(out, "%s, against %s %s", cell_seconds(rise->shown.times[rise->figure].p50).text,
+               rise->is_most ? "a best of" : "a usual",
+               cell_seconds(rise->usual.times[rise->figure].p50).text);
 }
 
-void report_print_compared(const struct kinds *kinds, const struct trend *trend)
+void report_write_compared(struct buf *out, const struct kinds *kinds, const struct trend *trend)
 {
     if (trend->rise.found && kinds->count > 1) {
-        fputs("That is of the requests for ", stdout);
-        report_print_kind(kinds, trend->kind);
+        buf_puts(out, "That is of the requests for ");
+        report_write_kind(out, kinds, trend->kind);
         if (trend->judged_kinds > 1)
-            printf("; %zu of the %zu kinds of request that could be compared were slower",
-                   trend->rising_kinds, trend->judged_kinds);
-        puts(".");
+            buf_printf(out, "; %zu of the %zu kinds of request that could be compared were slower",
+                       trend->rising_kinds, trend->judged_kinds);
+        buf_puts(out, ".\n");
     }
     if (kinds->has_more)
-        printf("Only the first %d kinds of request, by instance, model and route, were compared.\n",
-               MAX_KINDS);
+        buf_printf(
+            out,
+            "Only the first %d kinds of request, by instance, model and route, were compared.\n",
+            MAX_KINDS);
 }
 
-void report_print_doubt(const struct trend *trend)
+void report_write_doubt(struct buf *out, const struct trend *trend)
 {
-    puts(trend->judged_kinds ? ", but longer requests, or another mix of instances, models or "
-                               "routes, may explain that."
-                             : ", but the mix of instances, models or routes may explain that.");
+    buf_printf(out, "%s\n",
+               trend->judged_kinds
+                   ? ", but longer requests, or another mix of instances, models or "
+                     "routes, may explain that."
+                   : ", but the mix of instances, models or routes may explain that.");
 }

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "terminal.h"
+
 /* A percentile's title ends in a space, which lies above the place for a cell's star. */
 static const struct {
     const char *title;
@@ -10,7 +12,7 @@ static const struct {
     enum statistic percentile;
 } specs[] = {
     [COLUMN_REQUESTS] = {.title = "requests", .width = 8},
-    [COLUMN_FAILED] = {.title = "failed", .width = 7},
+    [COLUMN_FAILED] = {.title = "failed", .width = 6},
     [COLUMN_SHARE] = {.title = "share", .width = 7},
     [COLUMN_INPUT] = {.title = "input tokens", .width = 13},
     [COLUMN_OUTPUT] = {.title = "output tokens", .width = 14},
@@ -62,7 +64,30 @@ static struct cell cell_of(struct table *table, enum table_column column, struct
 
 static bool is_shown(const struct table *table, enum table_column column)
 {
-    return column != COLUMN_SLO || table->has_slo;
+    return !(table->hidden & 1U << column) && (column != COLUMN_SLO || table->has_slo);
+}
+
+static int width_of(const struct table *table)
+{
+    int width = 0;
+    for (const enum table_column *column = table->columns; *column; column++)
+        width += is_shown(table, *column) ? 1 + specs[*column].width : 0;
+    return width;
+}
+
+void table_fit(struct table *table, int other_width, enum table_column kept)
+{
+    static const enum table_column first_to_go[] = {
+        COLUMN_LATENCY_P99, COLUMN_REQUEST_RATE,   COLUMN_CACHED,     COLUMN_TTFT_P99,
+        COLUMN_TPOT_P50,    COLUMN_GENERATED_RATE, COLUMN_TOKEN_RATE, COLUMN_QUEUE_P50,
+        COLUMN_LATENCY_P50, COLUMN_TTFT_P50,       COLUMN_IN_FLIGHT,  COLUMN_SHARE,
+        COLUMN_INPUT};
+    int room = terminal_columns() - other_width;
+    table->hidden = 0;
+    for (size_t i = 0; i < ARRAY_COUNT(first_to_go) && !table->shows_all; i++) {
+        if (width_of(table) > room && first_to_go[i] != kept)
+            table->hidden |= 1U << first_to_go[i];
+    }
 }
 
 void table_add_heading(const struct table *table, struct buf *out)
@@ -90,4 +115,15 @@ void table_print_note(const struct table *table)
 {
     if (table->needs_note)
         puts(TOO_FEW_NOTE);
+    struct buf words = BUF(KIB);
+    for (const enum table_column *column = table->columns; *column; column++) {
+        if (!(table->hidden & 1U << *column))
+            continue;
+        buf_puts(&words, words.len ? ", " : "--all adds ");
+        buf_add(&words, text_trim(text_of(specs[*column].title)));
+    }
+    buf_puts(&words, words.len ? "." : "");
+    if (words.len)
+        terminal_print_styled(buf_text(&words), STYLE_DIM);
+    buf_fini(&words);
 }

@@ -28,6 +28,8 @@ enum table_column {
 struct table {
     const enum table_column *columns;
     bool has_slo;
+    bool shows_all;  /* even if that is too wide for the screen */
+    unsigned hidden; /* a bit for each column that does not fit */
     size_t requests; /* the total of all its lines, for COLUMN_SHARE */
     bool needs_note; /* a cell has the star of TOO_FEW_NOTE */
 };
@@ -37,6 +39,10 @@ struct table_line {
     const struct period *period; /* NULL for a group */
 };
 
+/* Hides the columns that matter least, apart from `kept`, until a line fits the screen beside
+ * `other_width` columns of the caller's own. */
+void table_fit(struct table *table, int other_width, enum table_column kept);
 void table_add_heading(const struct table *table, struct buf *out);
 void table_add_line(struct table *table, struct table_line line, struct buf *out);
+/* Explains any stars, and names any hidden columns. */
 void table_print_note(const struct table *table);

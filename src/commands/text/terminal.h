@@ -17,5 +17,16 @@ int terminal_show_name(struct text name, FILE *out);
  * column `indent`. */
 void terminal_print_wrapped(struct text text, int indent);
 
+/* The same from the start of a line, in a style. */
+void terminal_print_styled(struct text text, enum style style);
+/* Appends a name as terminal_show_name prints it. */
+void terminal_add_name(struct buf *out, struct text name);
+/* Prints each line as a paragraph with a hanging indent, and frees the contents. */
+void terminal_print_paragraphs(struct buf *lines);
+/* terminal_print_line for the first line of a table. */
+void terminal_print_heading(struct buf *line);
+/* The room for a table: SCREEN_COLUMNS, or more on a wider terminal. */
+int terminal_columns(void);
+
 /* What to print on standard output to start a style; empty where there must be no colour. */
 const char *terminal_style(enum style style);

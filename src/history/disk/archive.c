@@ -13,9 +13,6 @@ enum {
     MAX_DELETIONS = 65536
 };
 
-/* A kill may cost at most a second of history. This is well within that, yet fills blocks. */
-static const int64_t write_interval_ns = 300 * MILLISECOND_NS;
-
 struct archive_counts {
     size_t written, queued;
     struct entry_counts lost;
@@ -148,7 +145,7 @@ static void *run(void *argument)
     pthread_setname_np(pthread_self(), "archive");
     pthread_mutex_lock(&archive->lock);
     for (bool is_last = false; !is_last;) {
-        int64_t due_ns = clock_now_ns() + write_interval_ns;
+        int64_t due_ns = clock_now_ns() + ARCHIVE_WRITE_INTERVAL_NS;
         is_last = archive->stopping;
         write_queued(archive);
         while (!should_write_now(archive) &&

@@ -82,6 +82,19 @@ static void bind_filter(sqlite3_stmt *statement, const struct filter *filter)
     sqlite3_bind_text(statement, 3, instance.data, (int)instance.len, SQLITE_STATIC);
 }
 
+struct kept_run *kept_run_new(struct engine_run run, struct text kind, struct text models)
+{
+    struct text *texts[] = {&kind, &run.instance, &run.address, &run.settings, &models};
+    struct kept_run *kept = malloc(sizeof(*kept) + texts_copy_bytes(texts, ARRAY_COUNT(texts)));
+    if (!kept)
+        return NULL;
+    texts_move_to_copy(texts, ARRAY_COUNT(texts), kept->texts);
+    run.kind = kind.data;
+    kept->run = run;
+    kept->models = models;
+    return kept;
+}
+
 /* NULL if memory ran out. */
 static struct kept_run *read_run(sqlite3_stmt *row)
 {
@@ -107,15 +120,7 @@ static struct kept_run *read_run(sqlite3_stmt *row)
     if (version.data)
         snprintf(run.version, sizeof(run.version), "%.*s", (int)version.len, version.data);
 
-    struct text *texts[] = {&kind, &run.instance, &run.address, &run.settings, &models};
-    struct kept_run *kept = malloc(sizeof(*kept) + texts_copy_bytes(texts, ARRAY_COUNT(texts)));
-    if (!kept)
-        return NULL;
-    texts_move_to_copy(texts, ARRAY_COUNT(texts), kept->texts);
-    run.kind = kind.data;
-    kept->run = run;
-    kept->models = models;
-    return kept;
+    return kept_run_new(run, kind, models);
 }
 
 bool engine_queries_runs(struct database *database, const struct filter *filter, size_t limit,

@@ -301,8 +301,8 @@ def test_text_has_the_headline_first_and_nothing_that_acts_on_a_terminal():
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["it"], 2, "needs an id and a request log"),
-        (["", "-"], 2, "needs an id and a request log"),
+        ([], 2, "needs slowest, last or an id"),
+        (["", "-"], 2, "needs slowest, last or an id"),
         (["--by", "it", "-"], 2, "unknown flag --by"),
         (["it", "missing.jsonl"], 1, "cannot read missing.jsonl"),
         (["other", "-"], 1, "no request has the id other, of the 1 from 2027-01-1"),

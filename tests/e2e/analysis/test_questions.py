@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness.events import ASK, CHAT, answer
-from harness.sidecar import ROOT, run
+from harness.sidecar import ROOT, run, unwrapped
 
 START = 1798254000  # 2026-12-26 03:00 UTC
 SLO = "ttft=500ms,tpot=50ms"
@@ -33,7 +33,7 @@ def ask(rows, *arguments, zone="UTC", command="summary"):
 def text_of(rows, *arguments, **options):
     result = ask(rows, *arguments, **options)
     assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
+    return unwrapped(result.stdout)
 
 
 def json_of(rows, *arguments, **options):
@@ -180,7 +180,7 @@ def test_periods_say_when_it_got_worse():
         " median TTFT reached 900.0 ms, against a usual 100.0 ms."
     )
     table = [line for line in text if line.startswith("2026")]
-    assert [line.count("█") for line in table] == [2, 2, 2, 16, 16, 2, 2, 0, 2]
+    assert [line.count("█") for line in table] == [2, 2, 2, 11, 11, 2, 2, 0, 2]
     assert table[7].endswith("silent for 8 periods")
 
 
@@ -197,7 +197,7 @@ def test_a_rise_that_lasts_for_most_of_the_time_is_found(fast, stretch):
 
 def test_a_burst_is_shown_being_worked_off():
     burst = [row(0, ttft_s=i, latency_s=i + 1, actual_output_tokens=50) for i in range(60)]
-    text = text_of([*burst, row(130)], "--every", "10s").splitlines()
+    text = text_of([*burst, row(130)], "--every", "10s", "--all").splitlines()
     table = [line.split()[2:6] for line in text if line.startswith("2026")]
     assert [cells[2] for cells in table[:6]] == ["50.0"] * 6
     assert (table[5], table[6]) == (["0", "0", "50.0", "5.50"], ["0", "silent", "for", "7"])
@@ -249,7 +249,7 @@ def test_a_request_dated_ahead_does_not_stretch_the_periods(place, grouping):
     ahead = row(time.time() - START + 365 * 86400, model="misdated")
     flags = ["--every", "1m", *grouping]
     result = ask([*MIXED[:place], ahead, ahead, *MIXED[place:]], *flags)
-    assert (result.returncode, result.stdout) == (0, text_of(MIXED, *flags))
+    assert (result.returncode, unwrapped(result.stdout)) == (0, text_of(MIXED, *flags))
     assert "left out 2 of 8 requests, which are dated in the future" in result.stderr
     alone = json_of([ahead], *flags)
     assert (alone["misdated"] if grouping else alone)[0]["request_count"] == 1

@@ -7,7 +7,7 @@ import pytest
 from harness import state
 from harness.events import ASK, CHAT, answer
 from harness.fakes import VLLM
-from harness.sidecar import run
+from harness.sidecar import run, unwrapped
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_an_engine_that_tracecar_did_not_start_has_no_settings(start, engine, pl
         play(sidecar, CHAT, ASK, state.as_vllm)
         sidecar.wait_for_engine(version="0.35.0")
         sidecar.stop()
-    text = compare("--split-at", "restart", data).stdout
+    text = unwrapped(compare("--split-at", "restart", data).stdout)
     assert "Nothing that is recorded differs." in text
     assert "known only if tracecar starts it" in text and "may not have restarted" in text
 

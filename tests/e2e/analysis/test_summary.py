@@ -147,7 +147,9 @@ def test_groups():
 
 
 def test_table_has_units_and_histograms():
-    table = run("summary", "-", input=lines(ROWS)).stdout.decode()
+    table = run("summary", "--all", "-", input=lines(ROWS)).stdout.decode()
+    short = run("summary", "-", input=lines(ROWS)).stdout.decode()
+    assert short == table.split("\nTTFT\n")[0]
     (latency,) = [line.split() for line in table.splitlines() if line.startswith("Latency ")]
     assert latency == ["Latency", "4", "2.50", "s", "2.50", "s", "3.70", "s*", "3.97", "s*"]
     assert "\n* too few samples" in table

@@ -7,7 +7,7 @@ import random
 import pytest
 from harness.conversations import Conversation, chat, prose
 from harness.events import CHAT, COMPLETIONS, DONE, STOP, TOK, Parent, answer, usage
-from harness.sidecar import BUILD, Sidecar, Simulator, run, summary_of
+from harness.sidecar import BUILD, Sidecar, Simulator, run, summary_of, unwrapped
 
 KEYS = """previous_request_id cache_miss_reason cache_miss_at cache_miss_offset cache_miss_bytes
 missed_tokens"""
@@ -382,7 +382,7 @@ def test_summary_ranks_causes_by_their_tokens(tmp_path):
         ("message_changed", 9, 90, "messages[7]"),
         ("tools_changed", 1, None, None),
     ]
-    assert run("summary", log).stdout.decode().split("\n\n")[1:3] == [
+    assert unwrapped(run("summary", log, text=True).stdout).split("\n\n")[1:3] == [
         "Cache miss in 2 requests (system_changed): the system prompt changed 1.5 KB in.\n"
         "  Up to 4000 tokens were computed again, an estimated 3.00 s of prefill.\n"
         "  Move what varies, such as the time, into the newest message.",

@@ -70,7 +70,7 @@ def test_a_token_guards_it():
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
-        ([], 2, "needs a request log"),
+        ([], 2, "no requests are kept"),
         (["--admin-listen", "x", RELEASED], 2, "HOST:PORT"),
         (["--slo", "fast", RELEASED], 2, "ttft=500ms"),
         (["--admin-token=", RELEASED], 2, "empty"),
