@@ -9,6 +9,7 @@ struct attempt_view {
     struct record *record;
     enum phase phase;
     int64_t entered_ns[PHASE_COUNT];
+    int64_t output_chunks;
     int64_t last_output_ns;   /* or when the engine was read again after a slow client, if later */
     int64_t blocked_since_ns; /* the engine is not being read, for the sake of a slow client */
 };

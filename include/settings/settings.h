@@ -59,6 +59,7 @@ struct settings {
     bool tracing;
     bool span_usage;
     bool otlp_export;
+    bool notices;
 
     int failure_status; /* to exit with, after SETTINGS_WRONG */
     struct attribute resource_storage[MAX_RESOURCE_ATTRIBUTES]; /* owns the values */

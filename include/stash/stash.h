@@ -20,6 +20,7 @@ struct attempt {
     _Atomic enum phase phase;
     _Atomic int64_t entered_ns[PHASE_COUNT];
     _Atomic int64_t last_output_ns;
+    _Atomic int64_t output_chunks;
     _Atomic int64_t blocked_since_ns;
     struct stash_entry *entry;
     TAILQ_ENTRY(attempt) in_flight;

@@ -53,9 +53,18 @@ void monitor_publish(struct monitor *monitor, struct record *record, struct cont
 /* Returns once the records that are held now have been passed on. */
 void monitor_await_records(struct monitor *monitor);
 
+/* Shows `visit` each request that has been in flight for a few seconds, as a record of what is
+ * known so far, which lasts only for the call. False if memory ran out. */
+typedef void ongoing_visitor(void *context, const struct record *record);
+MUST_CHECK bool monitor_visit_ongoing(struct monitor *monitor, ongoing_visitor *visit,
+                                      void *context);
+
+/* Nothing else shows that an idle engine which tracecar did not start has gone. So this connects to
+ * it, and waits a moment for the result. */
+void monitor_check_connection(struct monitor *monitor);
 /* Writes the `engine` object of /api/status, and returns the state that it shows. */
 enum engine_state monitor_write_status(struct monitor *monitor, struct buf *out);
-/* The texts of `run` last until monitor_stop. */
+/* The texts of `run` are those of the configuration and of the engine's start. */
 enum engine_state monitor_present_run(struct monitor *monitor, struct engine_run *run,
                                       int64_t *state_since_unix_ns);
 /* Whether the engine is known to load its models on demand. */

@@ -59,9 +59,8 @@ static void add_exits(struct reported *reported, const struct filter *filter)
     for (size_t i = 0; i < runs->count; i++) {
         const struct engine_run *run = &((const struct kept_run *)queue_at(runs, i))->run;
         double end_s = seconds_of(run->end_unix_ns);
-        if (run->ending == RUN_EXITED && run->exit_status > 0 && end_s >= filter->since_s &&
-            end_s < filter->until_s)
-            report_add_engine_trouble(reported->report, run, CAUSE_ENGINE_EXITED, end_s, end_s);
+        if (end_s >= filter->since_s && end_s < filter->until_s)
+            report_add_exit(reported->report, run);
     }
 }
 

@@ -11,7 +11,8 @@
 #include "io/write.h"
 
 enum {
-    QUEUE_BYTES = 64 * KIB
+    QUEUE_BYTES = 64 * KIB,
+    NOTICE_INDENT = 4,
 };
 
 static struct {
@@ -36,6 +37,14 @@ static void enqueue(struct text line)
     pthread_mutex_unlock(&queue.lock);
 }
 
+static void submit(struct text lines)
+{
+    if (queue.has_writer)
+        enqueue(lines);
+    else
+        write_all(STDERR_FILENO, lines);
+}
+
 void log_line(const char *format, ...)
 {
     char line[PIPE_BUF] = "tracecar: ";
@@ -50,10 +59,47 @@ void log_line(const char *format, ...)
             line[len] = '?';
     }
     line[len++] = '\n';
-    if (queue.has_writer)
-        enqueue((struct text){line, len});
+    submit((struct text){line, len});
+}
+
+/* Returns the columns that it took. */
+static int add_label(struct buf *lines, enum style style, const char *label)
+{
+    buf_printf(lines, "tracecar: %s%s:%s", screen_style(STDERR_FILENO, style), label,
+               screen_style(STDERR_FILENO, STYLE_PLAIN));
+    return (int)(strlen("tracecar: :") + strlen(label));
+}
+
+static void submit_and_free(struct buf *lines)
+{
+    buf_putc(lines, '\n');
+    if (!lines->error)
+        submit(buf_text(lines));
+    buf_fini(lines);
+}
+
+void log_notice(enum style style, const char *label, struct text text)
+{
+    struct buf lines = BUF(QUEUE_BYTES);
+    int column = add_label(&lines, style, label) + 1;
+    buf_putc(&lines, ' ');
+    if (isatty(STDERR_FILENO))
+        screen_add_wrapped(&lines, text, column, NOTICE_INDENT);
     else
-        write_all(STDERR_FILENO, (struct text){line, len});
+        screen_add_text(&lines, text, INT_MAX);
+    submit_and_free(&lines);
+}
+
+void log_command(const char *label, struct text command)
+{
+    struct buf lines = BUF(QUEUE_BYTES);
+    add_label(&lines, STYLE_BOLD, label);
+    if (isatty(STDERR_FILENO))
+        buf_printf(&lines, "\n%*s", NOTICE_INDENT, "");
+    else
+        buf_putc(&lines, ' ');
+    screen_add_text(&lines, command, INT_MAX);
+    submit_and_free(&lines);
 }
 
 /* Called with the lock held, which it gives up while it writes. Each line has a write of its own,

@@ -75,8 +75,11 @@ struct text recording_observe(struct recording *recording, struct text bytes, in
     const struct record *record = recording->record;
     if (recording->diagnosis && record->first_output_ns)
         diagnosis_note_output(recording->diagnosis, record->first_output_ns);
-    if (record->last_output_ns == now_ns)
+    if (record->last_output_ns == now_ns) {
         store_instant(&recording->attempt.last_output_ns, now_ns);
+        atomic_store_explicit(&recording->attempt.output_chunks, record->output_chunks,
+                              memory_order_relaxed);
+    }
     if (record->first_output_ns)
         recording_enter_phase(recording, PHASE_DECODE, record->first_output_ns);
     else if (record->engine_start_ns)

@@ -91,6 +91,8 @@ const struct option_spec option_specs[] = {
      .help = "keep prompts and outputs on spans"},
     {SWITCH("engine-state", monitor.asks, "true"),
      .help = "ask the engine for its limits and its load; false asks it nothing"},
+    {SWITCH("notices", notices, "true"),
+     .help = "say on standard error when a trouble starts and ends, and how the run went"},
     {SWITCH("explain-cache", proxy.explain_cache, "true"),
      .help = "say why the prefix cache missed, from hashes of the prompts"},
     {SWITCH("span-usage", span_usage, "true"),

@@ -14,6 +14,7 @@
 #include "io/tuning.h"
 #include "join/amender.h"
 #include "own_intake.h"
+#include "present/notices.h"
 #include "settings/settings.h"
 
 static void raise_descriptor_limit(void)
@@ -80,6 +81,7 @@ struct sidecar {
     struct admin *admin;
     struct grpc_server *grpc;
     struct own_intake own_intake;
+    struct notices *notices; /* or NULL */
 };
 
 static void pass_to_pipeline(void *pipeline, struct span_group *group)
@@ -177,10 +179,13 @@ static void stop(struct sidecar *sidecar)
     grpc_server_stop(sidecar->grpc);
     admin_stop(sidecar->admin);
     proxy_free(sidecar->proxy);
+    notices_leave_monitor(sidecar->notices);
     monitor_stop(sidecar->monitor);
     joiner_free(sidecar->joiner);
     amender_free(sidecar->amender);
+    notices_judge_run(sidecar->notices);
     pipeline_stop(sidecar->pipeline);
+    notices_finish(sidecar->notices);
     stash_free(sidecar->stash);
 }
 
@@ -188,9 +193,13 @@ static void stop(struct sidecar *sidecar)
 static bool wait_unless_stopped(void *context, int64_t ns)
 {
     struct sidecar *sidecar = context;
-    if (signals_wait(&sidecar->signals, ns) == SIGHUP)
+    int received = signals_wait(&sidecar->signals, ns);
+    if (received == SIGHUP)
         pipeline_reopen_log(sidecar->pipeline);
     pipeline_expire(sidecar->pipeline);
+    /* A signal may be the engine's exit, which explains more than the failures that it causes. */
+    if (received < 0 && !sidecar->signals.stopping)
+        notices_check(sidecar->notices);
     return !sidecar->signals.stopping;
 }
 
@@ -241,10 +250,28 @@ static int run_engine(struct sidecar *sidecar)
     return status;
 }
 
+/* Without the memory for them, traffic is still served. */
+static void start_notices(struct sidecar *sidecar)
+{
+    const struct settings *settings = sidecar->settings;
+    struct notices_config config = {
+        .sources = {sidecar->monitor, pipeline_recent(sidecar->pipeline), &settings->pipeline.slo},
+        .stash = sidecar->stash,
+        .slo = settings->slo,
+        .history = pipeline_data_dir(sidecar->pipeline),
+    };
+    const char *log = settings->pipeline.request_log.path;
+    if (!config.history && log && strcmp(log, "-") != 0 && strncmp(log, "/dev/", 5) != 0)
+        config.history = log;
+    sidecar->notices = notices_new(&config);
+}
+
 static int run(struct sidecar *sidecar)
 {
     struct settings *settings = sidecar->settings;
     int status = EXIT_SUCCESS;
+    if (settings->notices)
+        start_notices(sidecar);
     announce(settings);
     if (settings->launch)
         status = run_engine(sidecar);

@@ -328,6 +328,7 @@ static struct attempt_view view_of(struct attempt *attempt)
     struct attempt_view view = {.record = record_retain(attempt->record), .phase = attempt->phase};
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
         view.entered_ns[phase] = attempt->entered_ns[phase];
+    view.output_chunks = attempt->output_chunks;
     view.last_output_ns = attempt->last_output_ns;
     view.blocked_since_ns = attempt->blocked_since_ns;
     return view;

@@ -154,3 +154,20 @@ enum tristate model_loads_judge(struct model_uses *uses, struct record *record,
     uses->items[uses->added++ % REMEMBERED_USES] = use;
     return loaded;
 }
+
+int64_t model_loads_loaded_since_ns(const struct model_uses *uses, const struct record *record)
+{
+    uint64_t model = model_name_hash(record->model);
+    int64_t since_ns = 0;
+    const struct model_use *use;
+    for (size_t age = 0; (use = use_at(uses, age)); age++) {
+        if (use->model != model || !use->was_served ||
+            use->asked_context_tokens != record->demand.context_tokens)
+            break;
+        int64_t idle_ns = record->dispatch_ns - use->end_ns;
+        if (idle_ns > 0 && idle_ns >= use->keep_alive_ns - expiry_error_ns)
+            break;
+        since_ns = use->head_ns;
+    }
+    return since_ns;
+}

@@ -31,3 +31,6 @@ struct model_uses {
  * listed them since it answered this request. */
 enum tristate model_loads_judge(struct model_uses *uses, struct record *record,
                                 const struct loaded_models *models);
+/* For a request in flight: an instant since which the requests that have ended show its model to
+ * have been in memory, or 0. */
+int64_t model_loads_loaded_since_ns(const struct model_uses *uses, const struct record *record);

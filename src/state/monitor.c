@@ -1,7 +1,7 @@
 /* Starts and stops the monitor, and tells it what happens to an engine that tracecar starts. */
 #include <stdlib.h>
 
-#include "io/clock.h"
+#include "io/condition.h"
 #include "monitor_parts.h"
 #include "state/asker.h"
 
@@ -13,6 +13,7 @@ static void monitor_free(struct monitor *monitor)
     processes_free(monitor->processes);
     queue_fini(&monitor->held);
     pthread_cond_destroy(&monitor->released);
+    pthread_cond_destroy(&monitor->connected);
     pthread_mutex_destroy(&monitor->reading_lock);
     pthread_mutex_destroy(&monitor->lock);
     free(monitor);
@@ -31,6 +32,7 @@ struct monitor *monitor_start(const struct monitor_config *config, struct stash 
     pthread_mutex_init(&monitor->lock, NULL);
     pthread_mutex_init(&monitor->reading_lock, NULL);
     pthread_cond_init(&monitor->released, NULL);
+    condition_init(&monitor->connected);
     known_engine_init(&monitor->known, config, history);
     liveness_init(&monitor->liveness);
     monitor->reading.usage = process_usage_unknown;
@@ -104,4 +106,23 @@ void monitor_note_arrival(struct monitor *monitor)
     known_engine_doubt(&monitor->known, monitor->active_ns);
     pthread_mutex_unlock(&monitor->lock);
     asker_wake(monitor->asker);
+}
+
+void monitor_check_connection(struct monitor *monitor)
+{
+    int64_t deadline_ns = clock_now_ns() + 250 * MILLISECOND_NS;
+    if (monitor->config->starts_engine || !monitor->config->asks)
+        return;
+    if (stash_stats(monitor->stash).in_flight)
+        return;
+    pthread_mutex_lock(&monitor->lock);
+    monitor->wants_connection = true;
+    pthread_mutex_unlock(&monitor->lock);
+    asker_wake(monitor->asker);
+
+    pthread_mutex_lock(&monitor->lock);
+    while (monitor->wants_connection &&
+           condition_wait_until(&monitor->connected, &monitor->lock, deadline_ns))
+        continue;
+    pthread_mutex_unlock(&monitor->lock);
 }

@@ -35,6 +35,9 @@ struct monitor {
     int64_t active_ns;        /* when it last had something to do */
     int64_t last_end_ns;      /* of a request */
 
+    bool wants_connection; /* someone waits on `connected` for a connection to be tried */
+    pthread_cond_t connected;
+
     struct processes *processes; /* or NULL */
     struct process_reading reading;
     int64_t read_ns;
@@ -94,6 +97,9 @@ void monitor_note_answer(struct monitor *monitor, struct monitor_watch *watch,
                          int64_t now_ns);
 
 /* monitor_records.c */
+/* Gives the record its part of a silence. It needs no lock. */
+void monitor_describe_spell(const struct spell *spell, struct record *record,
+                            struct engine_conditions *conditions);
 bool monitor_wants_models(const struct monitor *monitor);
 void monitor_learn_contexts(struct monitor *monitor, const struct attempt_view *views, size_t count,
                             int64_t asked_ns);

@@ -51,6 +51,8 @@ bool monitor_choose_question(struct monitor *monitor, struct monitor_watch *watc
         .wants_probe = wants_probe(monitor, watch, now_ns),
     };
     watch->question = schedule_next(&known->schedule, needs, now_ns);
+    if (!watch->question.topic && monitor->wants_connection)
+        watch->question = (struct engine_question){TOPIC_CONNECTION, NULL};
     watch->asked_run = known->run.id;
     watch->asked_ns = now_ns;
     if (watch->question.topic == TOPIC_PROBE)
@@ -119,6 +121,10 @@ void monitor_note_answer(struct monitor *monitor, struct monitor_watch *watch,
     struct known_engine *known = &monitor->known;
     struct engine_question question = watch->question;
     watch->question = (struct engine_question){TOPIC_NONE, NULL};
+    if (monitor->wants_connection) {
+        monitor->wants_connection = false;
+        pthread_cond_broadcast(&monitor->connected);
+    }
     if (answer->is_refused) {
         known_engine_note_refusal(known, watch->asked_ns);
         return;

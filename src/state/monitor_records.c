@@ -105,8 +105,8 @@ static void doubt_phase(struct record *record)
         record->phase = PHASE_WAITING;
 }
 
-static void describe_spell(const struct spell *spell, struct record *record,
-                           struct engine_conditions *conditions)
+void monitor_describe_spell(const struct spell *spell, struct record *record,
+                            struct engine_conditions *conditions)
 {
     int64_t start_ns =
         spell->start_ns > record->dispatch_ns ? spell->start_ns : record->dispatch_ns;
@@ -230,7 +230,7 @@ static void describe(struct monitor *monitor, struct record *record)
     reveal_abort(known->engine, record);
     bool has_any_ended = monitor->busy_until_ns > record->dispatch_ns;
     describe_company(monitor, record);
-    describe_spell(&monitor->liveness.spell, record, &conditions);
+    monitor_describe_spell(&monitor->liveness.spell, record, &conditions);
     describe_idle_wait(monitor, record, known->run.limits.slots, has_any_ended);
     bool was_in_spell = conditions.silent_ns != UNKNOWN || conditions.hung_ns != UNKNOWN;
     if (!known->run.kind && !monitor->processes && !was_in_spell)

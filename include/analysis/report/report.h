@@ -85,6 +85,8 @@ bool report_would_count(const struct report *report, const struct summary_row *r
 /* Adds a trouble that the engine itself showed, to any entry that requests have made for it. */
 void report_add_engine_trouble(struct report *report, const struct engine_run *run,
                                enum cause cause, double start_s, double end_s);
+/* The same for the run's end, if the engine exited by itself with a failure. */
+void report_add_exit(struct report *report, const struct engine_run *run);
 /* Removes the entries of a cause. */
 void report_forget(struct report *report, enum cause cause);
 /* Drops what did too little harm, and puts the worst first. */

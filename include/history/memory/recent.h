@@ -19,6 +19,7 @@ void recent_add(struct recent *recent, struct record *record);
 void recent_replace(struct recent *recent, const struct record *record, struct record *amended);
 /* Forgets the records that were added by that reading of clock_uptime_ns. */
 void recent_expire(struct recent *recent, int64_t added_by_uptime_ns);
-/* In the order they came. The caller releases each and frees the array; NULL if memory ran out. */
-struct record **recent_list(struct recent *recent, size_t *count);
+/* The latest `limit`, in the order they came. The caller releases each and frees the array; NULL if
+ * memory ran out. */
+struct record **recent_list(struct recent *recent, size_t limit, size_t *count);
 struct recent_stats recent_stats(struct recent *recent);

@@ -2,9 +2,10 @@
 #include <stdlib.h>
 
 #include "admin/handlers.h"
+#include "analysis/report/report_words.h"
 #include "base/emit.h"
 #include "io/clock.h"
-#include "present_causes.h"
+#include "present/present.h"
 
 static int64_t age_ns(int64_t instant_ns, int64_t now_ns)
 {
@@ -33,10 +34,16 @@ static void write_attempt(struct buf *out, const struct attempt_view *view, bool
     emit_string(emit_key(out, "session_id"), is_named ? record->session_id : NO_TEXT);
     emit_string(emit_key(out, "caller"), is_named ? record->caller : NO_TEXT);
     emit_string(emit_key(out, "client"), record->client);
+    emit_string(emit_key(out, "user_agent"), record->user_agent);
     emit_string(emit_key(out, "agent_id"), record->agent_id);
     emit_seconds(emit_key(out, "trace_timestamp_s"), record->arrival_ns + record->unix_offset_ns);
     emit_seconds(emit_key(out, "age_s"), now_ns - record->arrival_ns);
     emit_seconds(emit_key(out, "phase_age_s"), age_ns(view->entered_ns[view->phase], now_ns));
+    bool is_read = view->phase != PHASE_UPLOAD;
+    tristate_write(emit_key(out, "stream"),
+                   is_read ? tristate_of(record->demand.wants_stream) : TRISTATE_UNKNOWN);
+    emit_count(emit_key(out, "output_chunks"),
+               view->output_chunks > 0 ? view->output_chunks : UNKNOWN);
     /* While the engine is not being read, there is no telling whether it is silent. */
     emit_seconds(emit_key(out, "silent_s"),
                  view->blocked_since_ns ? UNKNOWN : age_ns(view->last_output_ns, now_ns));
@@ -69,14 +76,28 @@ void api_inflight(const struct query *query, struct answer *answer)
     buf_puts(&answer->body, "}\n");
 }
 
+static void write_causes(struct buf *out, const struct services *services)
+{
+    struct present_sources sources = {services->monitor, pipeline_recent(services->pipeline),
+                                      &services->config->slo};
+    struct present present;
+    present_init(&present, &sources);
+    if (present_diagnose_now(&present, &sources))
+        report_write_causes(out, present.report);
+    else
+        buf_fail(out, ERROR_NO_MEMORY);
+    present_fini(&present);
+}
+
 void api_status(const struct query *query, struct answer *answer)
 {
+    monitor_check_connection(query->services->monitor);
     buf_putc(&answer->body, '{');
     enum engine_state state =
         monitor_write_status(query->services->monitor, emit_key(&answer->body, "engine"));
     if (state != ENGINE_SERVING)
         answer->status = MHD_HTTP_SERVICE_UNAVAILABLE;
     write_requests(query, answer);
-    present_causes_write(emit_key(&answer->body, "causes"), query->services);
+    write_causes(emit_key(&answer->body, "causes"), query->services);
     buf_puts(&answer->body, "}\n");
 }

@@ -257,6 +257,13 @@ void report_add_engine_trouble(struct report *report, const struct engine_run *r
     entry->end_s = fmax(entry->end_s, end_s);
 }
 
+void report_add_exit(struct report *report, const struct engine_run *run)
+{
+    double end_s = seconds_of(run->end_unix_ns);
+    if (run->ending == RUN_EXITED && run->exit_status > 0)
+        report_add_engine_trouble(report, run, CAUSE_ENGINE_EXITED, end_s, end_s);
+}
+
 void report_forget(struct report *report, enum cause cause)
 {
     size_t kept = 0;

@@ -18,7 +18,7 @@ static bool memory_records(struct source *source, const struct filter *filter, s
 {
     (void)limit; /* several workers publish, so the list is not quite in the order of ends */
     size_t count;
-    struct record **records = recent_list(memory_of(source)->recent, &count);
+    struct record **records = recent_list(memory_of(source)->recent, SIZE_MAX, &count);
     bool ok = records != NULL;
     for (size_t i = 0; records && i < count; i++) {
         if (ok && filter_passes_record(filter, records[i]))

@@ -91,13 +91,18 @@ void recent_expire(struct recent *recent, int64_t added_by_uptime_ns)
     }
 }
 
-struct record **recent_list(struct recent *recent, size_t *count)
+struct record **recent_list(struct recent *recent, size_t limit, size_t *count)
 {
-    struct record **records = reallocarray(NULL, recent->max_records, sizeof(void *));
+    if (limit > recent->max_records)
+        limit = recent->max_records;
+    struct record **records = reallocarray(NULL, limit, sizeof(void *));
+    *count = 0;
+    if (!records)
+        return NULL;
     pthread_mutex_lock(&recent->lock);
-    *count = records ? recent->count : 0;
+    *count = recent->count < limit ? recent->count : limit;
     for (size_t i = 0; i < *count; i++)
-        records[i] = record_retain(entry_at(recent, i)->record);
+        records[i] = record_retain(entry_at(recent, recent->count - *count + i)->record);
     pthread_mutex_unlock(&recent->lock);
     return records;
 }

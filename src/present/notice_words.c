@@ -1,0 +1,114 @@
+#include "notice_words.h"
+
+#include <errno.h>
+
+#include "analysis/causes/cause_words.h"
+#include "analysis/report/report_words.h"
+#include "base/phrase.h"
+#include "io/local_time.h"
+#include "io/log.h"
+
+/* Frees the words. */
+static void say(enum style style, const char *label, struct buf *words)
+{
+    if (!words->error)
+        log_notice(style, label, buf_text(words));
+    buf_fini(words);
+}
+
+void notice_say_start(const struct report *report, const struct report_entry *entry)
+{
+    struct buf words = BUF(MAX_REPORT_TEXT_BYTES), evidence = BUF(MAX_REPORT_TEXT_BYTES);
+    const struct report_case *worst = &entry->worst;
+    report_describe_entry(&words, report, entry);
+    trouble_write_evidence(&evidence, &worst->trouble, &worst->row,
+                           survey_run(report->survey, worst->row.symptoms.run_id));
+    if (evidence.len)
+        buf_putc(&words, ' ');
+    buf_add(&words, buf_text(&evidence));
+    buf_fini(&evidence);
+    buf_printf(&words, " [%s%s]", cause_names[worst->trouble.cause],
+               entry->is_inferred ? ", inferred" : "");
+    say(STYLE_BAD, "trouble", &words);
+
+    struct cure cure;
+    report_find_cure(&cure, report, entry);
+    if (!cure.place)
+        return;
+    struct buf advice = BUF(MAX_REPORT_TEXT_BYTES);
+    cure_describe(&advice, &cure);
+    say(STYLE_WARNING, "try", &advice);
+}
+
+void notice_say_end(enum cause cause)
+{
+    struct buf words = BUF(MAX_REPORT_TEXT_BYTES);
+    buf_printf(&words, "There is no more sign of %s.", cause_names[cause]);
+    say(STYLE_GOOD, "over", &words);
+}
+
+static void list_causes(struct buf *words, const char *opening, unsigned causes)
+{
+    if (!causes)
+        return;
+    for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        if (causes & 1u << cause) {
+            buf_printf(words, "%s%s", opening, cause_names[cause]);
+            opening = ", ";
+        }
+    }
+    buf_putc(words, '.');
+}
+
+void notice_say_headline(const struct report *report, size_t requests, unsigned earlier_causes)
+{
+    struct buf words = BUF(MAX_REPORT_TEXT_BYTES);
+    bool is_part = (int64_t)requests > report->requests;
+    unsigned causes = 0;
+    for (size_t i = 0; i < report->entry_count; i++)
+        causes |= 1u << report->entries[i].worst.trouble.cause;
+    if (is_part)
+        buf_printf(&words, "%s. The latest: ", phrase_counted((int64_t)requests, "request").text);
+    report_write_headline(&words, report);
+    list_causes(&words, " Found: ", causes);
+    if (is_part)
+        list_causes(&words, " Earlier: ", earlier_causes & ~causes);
+    say(STYLE_BOLD, "this run", &words);
+}
+
+/* Appends it as one word of a shell's command. */
+static void add_quoted(struct buf *out, const char *word)
+{
+    const char *plain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_/.,:=+";
+    if (!word[strspn(word, plain)]) {
+        buf_puts(out, word);
+        return;
+    }
+    buf_putc(out, '\'');
+    for (; *word; word++)
+        buf_add(out, *word == '\'' ? TEXT("'\\''") : (struct text){word, 1});
+    buf_putc(out, '\'');
+}
+
+void notice_say_command(const struct notices_config *config, int64_t since_unix_ns)
+{
+    struct buf command = BUF(MAX_REPORT_TEXT_BYTES);
+    if (!config->history) {
+        buf_puts(&command, "Nothing was kept. With --data-dir DIR, `tracecar report DIR` has it.");
+        say(STYLE_BOLD, "for the rest", &command);
+        return;
+    }
+    char since[LOCAL_TIME_TEXT_BYTES];
+    add_quoted(&command, program_invocation_name);
+    buf_printf(&command, " report --since '%s' ",
+               local_time_format(seconds_of(since_unix_ns), since));
+    if (config->slo) {
+        buf_puts(&command, "--slo ");
+        add_quoted(&command, config->slo);
+        buf_putc(&command, ' ');
+    }
+    add_quoted(&command, config->history);
+    if (!command.error)
+        log_command("for the rest", buf_text(&command));
+    buf_fini(&command);
+}
