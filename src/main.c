@@ -7,7 +7,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"report", report_main},   {"summary", summary_main}, {"compare", compare_main},
-    {"explain", explain_main}, {"view", view_main},
+    {"explain", explain_main}, {"view", view_main},       {"status", status_main},
 };
 
 int main(int argc, char **argv)

@@ -4,5 +4,6 @@
 int compare_main(int argc, char **argv);
 int summary_main(int argc, char **argv);
 int report_main(int argc, char **argv);
+int status_main(int argc, char **argv);
 int explain_main(int argc, char **argv);
 int view_main(int argc, char **argv);

@@ -34,6 +34,7 @@ void options_print_help(FILE *out)
     fputs(
         "Usage: tracecar [flags] -- ENGINE COMMAND...\n"
         "       tracecar --upstream URL [flags]\n"
+        "       tracecar status [--watch] [URL]\n"
         "       tracecar report FILE...\n"
         "       tracecar summary FILE...\n"
         "       tracecar compare BEFORE AFTER\n"
