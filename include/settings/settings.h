@@ -107,7 +107,7 @@ extern const size_t option_count;
 const struct option_spec *option_find(struct text name);
 
 /* help.c */
-void options_print_help(FILE *out);
+void options_print_help(FILE *out, bool wants_all);
 
 /* config_file.c. Returns false after logging every line that is wrong. */
 bool settings_read_file(struct settings *settings, const char *path);

@@ -73,7 +73,7 @@ static int on_setting(void *context, const char *section, const char *name, cons
 
     char *bare = copy_value(trim(text_of(value)).data);
     if (!option) {
-        log_line("%s: no such setting; the names are the flags in tracecar --help", origin);
+        log_line("%s: no such setting; the names are the flags in tracecar --help=all", origin);
         reader->failed = true;
     } else if (!bare || !option_set(reader->settings, option, bare, LAYER_FILE, origin)) {
         reader->failed = true;

@@ -1,9 +1,11 @@
 /* The text of --help. */
+#include <sys/param.h>
+
+#include "io/screen.h"
 #include "settings/settings.h"
 
 enum {
-    HELP_INDENT = 34,
-    HELP_WIDTH = 100
+    HELP_INDENT = 32
 };
 
 static void print_option(FILE *out, const struct option_spec *option)
@@ -17,64 +19,74 @@ static void print_option(FILE *out, const struct option_spec *option)
     bool shows_default = option->default_value && option->type != OPTION_SWITCH;
     snprintf(help, sizeof(help), "%s%s%s%s", option->help, shows_default ? " [" : "",
              shows_default ? option->default_value : "", shows_default ? "]" : "");
-    for (struct text words = text_of(help); words.data;) {
-        struct text word = text_split(&words, ' ');
-        if (column + 1 + (int)word.len > HELP_WIDTH) {
-            fputc('\n', out);
-            column = 0;
-        }
-        column += fprintf(out, "%*s%.*s", column < HELP_INDENT ? HELP_INDENT - column : 1, "",
-                          (int)word.len, word.data);
-    }
-    fputc('\n', out);
+    struct buf lines = BUF(4 * KIB);
+    int padding = MAX(HELP_INDENT - column, 2);
+    screen_add_wrapped(&lines, text_of(help), column + padding, HELP_INDENT);
+    fprintf(out, "%*s%.*s\n", padding, "", (int)lines.len, buf_text(&lines).data);
+    buf_fini(&lines);
 }
 
-void options_print_help(FILE *out)
+static const char introduction[] =
+    "Usage: tracecar [flags] -- ENGINE COMMAND...\n"
+    "       tracecar --upstream URL [flags]\n"
+    "       tracecar status           how the engine is now, and what is in flight\n"
+    "       tracecar report           what went wrong, why, and what to change\n"
+    "       tracecar explain slowest  why one request was slow (also last, or ID)\n"
+    "       tracecar compare          whether the engine's last restart helped\n"
+    "       tracecar summary          totals, percentiles and trends\n"
+    "       tracecar view             the viewer, with no engine running\n"
+    "\n"
+    "A reverse proxy for LLM inference engines. It shows where each request's time\n"
+    "went and how it really ended, and says what to change when there is trouble.\n"
+    "\n"
+    "Given the command of vLLM, SGLang, llama.cpp, Ollama, TGI or Triton, it runs the\n"
+    "engine on a private port, listens where the engine would have, and keeps a\n"
+    "history. The commands read that history, or the data directories, request logs\n"
+    "and sidecars that you name. Each has its own --help.\n"
+    "\n"
+    "Examples:\n"
+    "  tracecar -- ollama serve\n"
+    "  tracecar --otlp-endpoint http://127.0.0.1:4318 -- vllm serve Qwen/Qwen3-8B\n"
+    "  tracecar --upstream http://127.0.0.1:8000 --data-dir ./tracecar-data\n"
+    "  tracecar report --since yesterday\n"
+    "\n"
+    "General:\n"
+    "  --config FILE                 read settings from an INI file\n"
+    "  --help[=all]                  print the main flags, or all of them\n"
+    "  --version                     print the version\n";
+
+static const char conclusion[] =
+    "\n"
+    "Defaults are in brackets. TIME and SIZE take a unit: 500ms, 30s, 7d, 64MiB.\n"
+    "Every --some-name is also TRACECAR_SOME_NAME, and some-name = ... in the file.\n"
+    "A flag beats TRACECAR_*, which beats OTEL_*, which beats the file.\n";
+
+static void print_main_options(FILE *out)
 {
-    fputs(
-        "Usage: tracecar [flags] -- ENGINE COMMAND...\n"
-        "       tracecar --upstream URL [flags]\n"
-        "       tracecar status [--watch] [URL]\n"
-        "       tracecar report FILE...\n"
-        "       tracecar summary FILE...\n"
-        "       tracecar compare BEFORE AFTER\n"
-        "       tracecar explain ID FILE...\n"
-        "       tracecar view FILE...\n"
-        "\n"
-        "A reverse proxy for LLM inference engines. It joins the caller's trace, shows where each\n"
-        "request's time went (queue, prefill, decode), and says how it really ended.\n"
-        "\n"
-        "Given the command of vLLM, SGLang, llama.cpp, Ollama, TGI or Triton, it runs the engine "
-        "on a\n"
-        "private port, and listens where the engine would have. Any other command needs "
-        "--upstream.\n"
-        "\n"
-        "The other commands read request logs and data directories: totals and trends, two runs\n"
-        "side by side, why one request was slow, and the viewer. Each has its own --help.\n"
-        "\n"
-        "Examples:\n"
-        "  tracecar -- vllm serve Qwen/Qwen3-8B --port 8000\n"
-        "  tracecar --request-log requests.jsonl -- llama-server -m model.gguf\n"
-        "  tracecar --upstream http://127.0.0.1:8000\n"
-        "  tracecar --upstream http://127.0.0.1:8000 --otlp-endpoint http://127.0.0.1:4318\n"
-        "  tracecar --upstream http://127.0.0.1:11434 --engine-slots 1 --request-log "
-        "requests.jsonl\n"
-        "  tracecar summary --by model requests.jsonl\n"
-        "\n"
-        "General:\n"
-        "  --config FILE                   read settings from an INI file\n"
-        "  --help                          print this\n"
-        "  --version                       print the version\n",
-        out);
+    static const char *const names[] = {"upstream",     "listen",        "data-dir",
+                                        "retention",    "max-data-size", "capture-content",
+                                        "admin-listen", "admin-token",   "slo",
+                                        "request-log",  "otlp-endpoint"};
+    fputs("\nThe main flags (--help=all has the rest):\n", out);
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+        print_option(out, option_find(text_of(names[i])));
+}
+
+static void print_all_options(FILE *out)
+{
     for (size_t i = 0; i < option_count; i++) {
         if (option_specs[i].heading)
             fprintf(out, "\n%s:\n", option_specs[i].heading);
         print_option(out, &option_specs[i]);
     }
-    fputs(
-        "\n"
-        "Defaults are in brackets. TIME takes a unit (500ms, 30s, 7d), and so does SIZE (64MiB).\n"
-        "Every --some-name is also TRACECAR_SOME_NAME, and some-name = ... in the file. A flag\n"
-        "beats TRACECAR_*, which beats the standard OTEL_* variables, which beat the file.\n",
-        out);
+}
+
+void options_print_help(FILE *out, bool wants_all)
+{
+    fputs(introduction, out);
+    if (wants_all)
+        print_all_options(out);
+    else
+        print_main_options(out);
+    fputs(conclusion, out);
 }

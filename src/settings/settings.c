@@ -79,7 +79,7 @@ static void list_flags(struct option *list)
         *list++ = (struct option){option_specs[i].name, takes, NULL, FIRST_FLAG + (int)i};
     }
     *list++ = (struct option){"config", required_argument, NULL, FLAG_CONFIG};
-    *list++ = (struct option){"help", no_argument, NULL, 'h'};
+    *list++ = (struct option){"help", optional_argument, NULL, 'h'};
     *list++ = (struct option){"version", no_argument, NULL, 'V'};
     *list = (struct option){0};
 }
@@ -90,8 +90,12 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
     const char *last_flag = NULL;
     list_flags(list);
     for (int code, index; (code = getopt_long(argc, argv, "+:hV", list, &index)) != -1;) {
+        if (code == 'h' && optarg && strcmp(optarg, "all") != 0) {
+            log_line("--help takes no value but all, as in --help=all");
+            return SETTINGS_WRONG;
+        }
         if (code == 'h') {
-            options_print_help(stdout);
+            options_print_help(stdout, optarg != NULL);
             return SETTINGS_ANSWERED;
         }
         if (code == 'V') {
@@ -99,7 +103,7 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
             return SETTINGS_ANSWERED;
         }
         if (code == ':' || code == '?') {
-            usage_report_bad_flag(code, argv, "tracecar --help");
+            usage_report_bad_flag(code, argv, "tracecar --help=all");
             return SETTINGS_WRONG;
         }
         last_flag = list[index].name;

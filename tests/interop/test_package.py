@@ -97,12 +97,12 @@ def test_uninstall_leaves_only_an_edited_configuration(tmp_path):
 
 def test_manual_and_completions_name_every_flag(tmp_path):
     make("install", f"PREFIX={tmp_path}")
-    flags = set(re.findall(r"^  (--[a-z-]+)", run("--help").stdout.decode(), re.M))
+    flags = set(re.findall(r"^  (--[a-z-]+)", run("--help=all").stdout.decode(), re.M))
     bash = tmp_path / "share/bash-completion/completions/tracecar"
     zsh = tmp_path / "share/zsh/site-functions/_tracecar"
     tab = 'COMP_WORDS=(tracecar --) COMP_CWORD=1; _tracecar tracecar --; echo "${COMPREPLY[@]}"'
     assert set(shell("bash", "-c", f". {bash}; {tab}").split()) == flags
-    for command in "summary", "compare", "explain", "view":
+    for command in "status", "report", "summary", "compare", "explain", "view":
         own = set(re.findall(r"^  (--[a-z-]+)", run(command, "--help").stdout.decode(), re.M))
         tab = f"COMP_WORDS=(tracecar {command} --) COMP_CWORD=2; _tracecar tracecar -- {command}"
         assert set(shell("bash", "-c", f'. {bash}; {tab}; echo "${{COMPREPLY[@]}}"').split()) == own

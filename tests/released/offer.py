@@ -23,7 +23,8 @@ ENUMERATED = re.compile(r"(^|\.)(outcome|phase|request_type|source|reason|result
 
 def flags_of(binary, *command):
     """Each flag in --help, with its default or None."""
-    text = run(*command, "--help", binary=binary).stdout.decode()
+    text = run(*command, "--help=all", binary=binary).stdout.decode()
+    text = text or run(*command, "--help", binary=binary).stdout.decode()  # up to 45e7c7e
     flags = {}
     for name, rest in re.findall(r"^  --([a-z0-9-]+)(.*(?:\n {3,}.*)*)", text, re.M):
         default = re.search(r"\s\[([^\]]+)\]$", rest)

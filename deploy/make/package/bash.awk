@@ -18,6 +18,7 @@ END {
         print "    [[ $COMP_CWORD != 1 && ${COMP_WORDS[1]} == " each[i] " ]] && words='" flags[each[i]] "'"
     print "    case $3 in"
     print lists "    " substr(free_form, 2) ") compopt +o default; return ;;"
+    print "    explain) [[ $2 == -* ]] || words='slowest last' ;;"
     print "    *) [[ $2 == -* || $COMP_CWORD == 1 ]] || return 0 ;;"
     print "    esac"
     print "    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$2\")"

@@ -6,10 +6,12 @@ function add(what, words) {
     command[count] = current
 }
 
-# For a flag whose help is a list, as in "model, session or route".
+# The words that a time can be, or those of a flag whose help is a list, as in "model or route".
 function choices(i,    words) {
     words = text[i]
     gsub(/,| or/, "", words)
+    if (value[i] == "T")
+        return "today yesterday" (name[i] == "--split-at" ? " restart" : "")
     return value[i] == "WHAT" ? words : ""
 }
 

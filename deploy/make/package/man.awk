@@ -18,6 +18,10 @@ END {
         else if (kind[i + 1] != "heading")
             print (described++ ? ".PP" : ".SH DESCRIPTION")
     }
+    print ".SH FILES\n.TP\n$XDG_STATE_HOME/tracecar, or ~/.local/state/tracecar"
+    print "The default history: a folder for each engine and port."
+    print ".SH ENVIRONMENT\n.TP\nTRACECAR_ADMIN_TOKEN\nWhat the commands send to a sidecar's URL."
+    print ".TP\nNO_COLOR\nTurns colour off."
     print ".SH SIGNALS\nSIGTERM and SIGINT start the drain; a second one exits at once."
     print "SIGHUP reopens the request log."
     print ".SH \"EXIT STATUS\"\n0 done, 1 failed while running, 2 wrong usage or configuration."

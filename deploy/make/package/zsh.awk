@@ -16,7 +16,8 @@ END {
     for (i = split(commands, each); i > 0; i--) {
         print "elif [[ $words[2] == " each[i] " ]] && (( CURRENT > 2 )); then"
         print "    shift words\n    (( CURRENT-- ))"
-        print "    _arguments '*:log:_files'" specs[each[i]]
+        subject = each[i] == "explain" ? " '1:request:(slowest last)'" : ""
+        print "    _arguments" subject " '*:log:_files'" specs[each[i]]
     }
     print "else\n    _arguments '1::command:(" commands ")'" specs[""] "\nfi"
 }

@@ -5,7 +5,7 @@
 #include "terminal.h"
 
 enum {
-    MAX_NAME_COLUMNS = 28, /* a longer name has a line of its own */
+    MAX_NAME_COLUMNS = 38, /* a longer name has a line of its own */
 };
 
 static const enum table_column speed_columns[] = {

@@ -8,7 +8,7 @@ UPSTREAM = ["--upstream", "http://127.0.0.1:9"]
 
 
 def flags_in_help():
-    text = run("--help").stdout.decode()
+    text = run("--help=all").stdout.decode()
     return set(re.findall(r"^  --([a-z-]+)", text, re.M)) - {"help", "version", "config"}
 
 
@@ -21,6 +21,8 @@ def test_version_and_help():
     assert re.fullmatch(rb"tracecar \d+\.\d+\.\d+\n", run("--version").stdout)
     result = run("--help")
     assert result.returncode == 0 and b"Examples:" in result.stdout
+    assert len(result.stdout.splitlines()) <= 70 and b"--help=all" in result.stdout
+    assert run("--help=some").returncode == 2
 
 
 def test_sample_file_and_reference_list_every_flag_with_its_default():
@@ -30,7 +32,7 @@ def test_sample_file_and_reference_list_every_flag_with_its_default():
     reference = (ROOT / "docs/reference/settings.md").read_text()
     documented = dict(re.findall(r"^\| `--([a-z-]+)` \| `?([^`|]*)`? \|", reference, re.M))
     assert set(sample) == set(documented) - {"config"} == flags_in_help()
-    entries = re.split(r"\n(?=  --|\n)", run("--help").stdout.decode())
+    entries = re.split(r"\n(?=  --|\n)", run("--help=all").stdout.decode())
     for name, default in re.findall(
         r"(?sm)^  --([a-z-]+) [^\0]*?\[([^\]\0]+)\]\0", "\0\n".join(entries)
     ):
