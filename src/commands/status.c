@@ -187,7 +187,7 @@ int status_main(int argc, char **argv)
 {
     static const struct option flags[] = {{"watch", no_argument, NULL, 'w'},
                                           {"json", no_argument, NULL, 'j'},
-                                          {"help", no_argument, NULL, 'h'},
+                                          {"help", optional_argument, NULL, 'h'},
                                           {0}};
     struct status_arguments arguments = {0};
     for (int code; (code = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {

@@ -5,6 +5,7 @@
 #include "analysis/causes/cause_words.h"
 #include "analysis/report/report_words.h"
 #include "base/phrase.h"
+#include "base/shell.h"
 #include "io/local_time.h"
 #include "io/log.h"
 
@@ -76,20 +77,6 @@ void notice_say_headline(const struct report *report, size_t requests, unsigned 
     say(STYLE_BOLD, "this run", &words);
 }
 
-/* Appends it as one word of a shell's command. */
-static void add_quoted(struct buf *out, const char *word)
-{
-    const char *plain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_/.,:=+";
-    if (!word[strspn(word, plain)]) {
-        buf_puts(out, word);
-        return;
-    }
-    buf_putc(out, '\'');
-    for (; *word; word++)
-        buf_add(out, *word == '\'' ? TEXT("'\\''") : (struct text){word, 1});
-    buf_putc(out, '\'');
-}
-
 void notice_say_command(const struct notices_config *config, int64_t since_unix_ns)
 {
     struct buf command = BUF(MAX_REPORT_TEXT_BYTES);
@@ -99,15 +86,15 @@ void notice_say_command(const struct notices_config *config, int64_t since_unix_
         return;
     }
     char since[LOCAL_TIME_TEXT_BYTES];
-    add_quoted(&command, program_invocation_name);
+    shell_add_word(&command, program_invocation_name);
     buf_printf(&command, " report --since '%s' ",
                local_time_format(seconds_of(since_unix_ns), since));
     if (config->slo) {
         buf_puts(&command, "--slo ");
-        add_quoted(&command, config->slo);
+        shell_add_word(&command, config->slo);
         buf_putc(&command, ' ');
     }
-    add_quoted(&command, config->history);
+    shell_add_word(&command, config->history);
     if (!command.error)
         log_command("for the rest", buf_text(&command));
     buf_fini(&command);
