@@ -37,4 +37,4 @@ struct diagnosis *diagnosis_begin(struct diagnoser *diagnoser, struct record *re
 /* The engine has made output, so it has computed the prompt. Later calls do nothing. */
 void diagnosis_note_output(struct diagnosis *diagnosis, int64_t at_ns);
 /* Once the record has its outcome. Takes the content, and the diagnosis. */
-void diagnosis_end(struct diagnosis *diagnosis, struct content *content);
+void diagnosis_end(struct diagnosis *diagnosis, struct reply_digest reply, struct content *content);

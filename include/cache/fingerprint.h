@@ -24,7 +24,8 @@ struct text_chunk {
 };
 
 enum speaker {
-    SPEAKER_OTHER,
+    SPEAKER_OTHER, /* such as a tool */
+    SPEAKER_USER,
     SPEAKER_SYSTEM,
     SPEAKER_ASSISTANT,
 };
@@ -34,7 +35,12 @@ struct part_fingerprint {
     uint32_t bytes;
     uint32_t chunk_count;
     const struct text_chunk *chunks;
-    enum speaker speaker;
+    uint8_t speaker; /* an enum speaker */
+    bool has_reasoning, has_media;
+    bool has_billing_line; /* at its start, as Claude Code sends it */
+    /* Hashes of the first and the last few bytes of its text. They show that two short texts are
+     * alike, which their one chunk cannot. */
+    uint16_t opening, closing;
 };
 
 /* Working memory for any number of parts. */
@@ -42,7 +48,8 @@ struct fingerprinter {
     const struct fingerprint_key *key;
     struct buf text;
     struct buf chunks;
-    size_t chunks_left; /* a budget for all the parts, which bounds the work */
+    struct part_fingerprint *part; /* the one that is being read */
+    size_t chunks_left;            /* a budget for all the parts, which bounds the work */
 };
 
 struct fingerprinter fingerprinter_of(const struct fingerprint_key *key, size_t max_chunks);

@@ -1,8 +1,7 @@
-/* How one prompt differs from an earlier one, going by their fingerprints. */
+/* What two prompts have in common, going by their fingerprints. */
 #pragma once
 
 #include "cache/prompt_walk.h"
-#include "record/cache_miss.h"
 
 enum {
     /* Prompts that share less get no diagnosis. It is a little under 1 KiB, because the chunk that
@@ -10,12 +9,20 @@ enum {
     MIN_SHARED_BYTES = 900
 };
 
+/* The model, the tools and the system prompt are a prompt's preamble, and the rest is its dialogue.
+ * Its history is all that comes before its last reply: what the previous request will have sent. */
 struct prompt_fingerprint {
     const struct part_fingerprint **parts; /* section by section; equal parts have equal pointers */
     uint32_t starts[PROMPT_SECTION_COUNT + 1]; /* each section's first part, then the count */
     struct section_place places[PROMPT_SECTION_COUNT];
-    uint64_t settings;
-    size_t bytes;
+    struct prompt_settings settings;
+
+    /* prompt_outline sets the rest. */
+    uint32_t dialogue_start;
+    uint32_t reply_start, reply_end; /* of its last reply; both 0 in a first turn */
+    size_t bytes, tools_bytes, system_bytes;
+    bool has_media;
+    bool is_bare; /* it is one text, which shows no turns */
 };
 
 static inline uint32_t prompt_part_count(const struct prompt_fingerprint *prompt)
@@ -29,19 +36,40 @@ static inline uint64_t prompt_model(const struct prompt_fingerprint *prompt)
     return prompt->starts[PROMPT_TOOLS] ? prompt->parts[0]->hash : 0;
 }
 
+static inline size_t prompt_preamble_bytes(const struct prompt_fingerprint *prompt)
+{
+    return prompt->tools_bytes + prompt->system_bytes;
+}
+
+static inline bool prompt_is_first_turn(const struct prompt_fingerprint *prompt)
+{
+    return !prompt->reply_start && !prompt->is_bare;
+}
+
+void prompt_outline(struct prompt_fingerprint *prompt);
+/* Of the parts from `start` up to `end`. */
+size_t prompt_bytes_between(const struct prompt_fingerprint *prompt, uint32_t start, uint32_t end);
+/* The position of the last part before `end` that is no system message. `end` if there is none. */
+uint32_t prompt_last_message(const struct prompt_fingerprint *prompt, uint32_t end);
+/* The number of leading parts that are the same in both. */
+uint32_t prompt_same_parts(const struct prompt_fingerprint *a, const struct prompt_fingerprint *b);
+/* The number of leading chunks that are the same in both. Sets `bytes` to their length. */
+uint32_t prompt_same_chunks(const struct part_fingerprint *a, const struct part_fingerprint *b,
+                            size_t *bytes);
+
 /* Compares one prompt, the current one, with any number of earlier prompts. */
 struct prompt_comparer {
     const struct prompt_fingerprint *prompt;
     struct hash_count *counts; /* a hash table of its parts and chunks, built on first use */
     size_t slot_count;
-    uint32_t round; /* the number of comparisons so far */
-    bool failed;    /* memory ran out */
+    uint32_t round;                           /* the number of tallies so far */
+    const struct prompt_fingerprint *tallied; /* in the last of them */
+    bool failed;                              /* memory ran out */
 };
 
 struct prompt_overlap {
     uint32_t same_parts; /* from the front */
     size_t prefix_bytes;
-    size_t offset;      /* of the prefix's end, in the first part that differs */
     size_t later_bytes; /* what both have after that */
     size_t whole_bytes; /* what both have as whole parts, anywhere */
     size_t earlier_bytes;
@@ -54,26 +82,18 @@ static inline size_t prompt_overlap_bytes(const struct prompt_overlap *overlap)
     return overlap->prefix_bytes + overlap->later_bytes;
 }
 
-struct prompt_diff {
-    enum miss_reason reason; /* by the prompts alone, so never MISS_NOT_REUSED */
-    char at[MAX_MISS_PATH_BYTES];
-    struct prompt_overlap overlap;
-    size_t bytes;
-    bool settings_changed;
-};
-
-/* The number of leading parts that are the same in both. */
-uint32_t prompt_same_parts(const struct prompt_fingerprint *a, const struct prompt_fingerprint *b);
-
 void prompt_comparer_fini(struct prompt_comparer *comparer);
 struct prompt_overlap prompt_comparer_overlap(struct prompt_comparer *comparer,
                                               const struct prompt_fingerprint *earlier);
-/* Whether `a` shows a likelier previous request than `b`. */
+/* Whether `a` shares more than `b` does, or as much in a likelier way. */
 bool prompt_overlap_is_closer(const struct prompt_overlap *a, const struct prompt_overlap *b);
-/* Whether the prompt last passed to prompt_comparer_overlap has this chunk of the current prompt.
- * Only for a chunk that lies after their common prefix. */
-bool prompt_comparer_shares(const struct prompt_comparer *comparer, const struct text_chunk *chunk);
-
-struct prompt_diff prompt_diff_of(const struct prompt_fingerprint *prompt,
-                                  const struct prompt_fingerprint *earlier,
-                                  struct prompt_overlap overlap);
+/* Where the current prompt first has the part or the chunk with this hash. UINT32_MAX if nowhere.
+ */
+uint32_t prompt_comparer_position(struct prompt_comparer *comparer, uint64_t hash);
+/* Whether `earlier` has the part or the chunk of the current prompt that has this hash. */
+bool prompt_comparer_shares(struct prompt_comparer *comparer,
+                            const struct prompt_fingerprint *earlier, uint64_t hash);
+/* How much of the current prompt's parts from `start` up to `end` is somewhere in `earlier`. */
+size_t prompt_comparer_shared_bytes(struct prompt_comparer *comparer,
+                                    const struct prompt_fingerprint *earlier, uint32_t start,
+                                    uint32_t end);

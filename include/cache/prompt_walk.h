@@ -4,6 +4,7 @@
 
 #include "base/skim.h"
 #include "cache/fingerprint.h"
+#include "cache/prompt_settings.h"
 
 struct section_place {
     const char *key; /* NULL if the request has no such section */
@@ -17,8 +18,8 @@ struct prompt_walk {
     enum prompt_section section;
     size_t member_count;
     struct section_place places[PROMPT_SECTION_COUNT];
-    uint64_t settings; /* a hash of the other members that shape the prompt */
-    bool failed;       /* the body does not hold one whole prompt */
+    struct prompt_settings settings;
+    bool failed; /* the body does not hold one whole prompt */
 };
 
 void prompt_walk_open(struct prompt_walk *walk, struct fingerprinter *fingerprinter,

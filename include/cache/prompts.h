@@ -23,6 +23,8 @@ struct prompts_stats {
 struct tracked_prompt {
     struct prompt *prompt;
     bool is_remembered;
+    bool is_all_new;
+    uint32_t previous_conversation;
     struct predecessor predecessor;
 };
 
@@ -30,20 +32,17 @@ struct prompts *prompts_new(size_t max_bytes);
 /* Every tracked prompt must have been closed. */
 void prompts_free(struct prompts *prompts);
 
-/* Fingerprints `body`. NULL if it does not hold one whole prompt, or there is no room. */
+/* Fingerprints `body`, and looks for its predecessor among the prompts that were computed by the
+ * record's dispatch. NULL if it does not hold one whole prompt, or there is no room. */
 struct tracked_prompt *prompts_open(struct prompts *prompts, const struct record *record,
                                     struct text body);
-/* Looks for its predecessor among the prompts that were computed by the record's dispatch. */
-void prompts_match(struct prompts *prompts, struct tracked_prompt *tracked,
-                   const struct record *record);
 /* A prompt went to the engine without being fingerprinted, so any later one may continue it. */
 void prompts_note_gap(struct prompts *prompts);
 /* The engine has computed the prompt, so later requests may continue it. */
 void prompts_remember(struct prompts *prompts, struct tracked_prompt *tracked, int64_t now_ns);
-/* Returns the greatest common divisor of the cached counts so far. The engine's block size divides
- * it. */
-int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens);
-/* Frees `tracked`. `input_tokens` may be UNKNOWN. */
-void prompts_close(struct prompts *prompts, struct tracked_prompt *tracked, int64_t input_tokens);
+/* Keeps the record's counts and its reply for the next turn, gives the record its lineage, and
+ * frees `tracked`. */
+void prompts_close(struct prompts *prompts, struct tracked_prompt *tracked, struct record *record,
+                   struct reply_digest reply);
 
 struct prompts_stats prompts_stats(const struct prompts *prompts);

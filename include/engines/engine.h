@@ -105,6 +105,20 @@ struct kept_prompt {
     bool is_embedded;
 };
 
+enum cache_unit {
+    CACHE_UNIT_UNKNOWN,
+    CACHE_BY_BLOCK, /* one pool of blocks, of which the least recently used are evicted */
+    CACHE_BY_SLOT,  /* one sequence of tokens in each slot */
+};
+
+/* How its prefix cache is arranged. */
+struct engine_cache {
+    enum cache_unit unit;
+    /* Whether this version keeps nothing of a sequence whose slot is taken. */
+    bool (*discards_slots)(const char *version);
+    const char *sleep_settings; /* with which it unloads its one model while it is idle */
+};
+
 /* A part of an error's message that shows its cause. */
 struct error_sign {
     const char *words;
@@ -179,6 +193,7 @@ struct engine {
     void (*read_command)(const struct command *command, struct engine_limits *limits);
     const char *variable_prefix; /* of the variables that are its settings */
     struct engine_routes routes;
+    struct engine_cache cache;
     /* Set if it drops what does not fit the context, and does not say so. */
     enum cut_evidence (*find_cut)(const struct kept_prompt *prompt);
 };

@@ -4,6 +4,7 @@
 
 #include "engines/engine.h"
 #include "observe/identity.h"
+#include "observe/reply_digest.h"
 #include "observe/restorer.h"
 #include "observe/routes.h"
 #include "record/span_group.h"
@@ -54,6 +55,11 @@ struct text observer_request_id(const struct observer *observer);
 struct text observer_request_encoding(const struct observer *observer);
 void observer_read_header(struct observer *observer, struct text name, struct text value);
 void observer_begin_reply(struct observer *observer, int status);
+
+/* Has the reply digested, if it is called before the body comes. */
+void observer_digest_reply(struct observer *observer);
+/* Empty unless the whole of a single reply was read. */
+struct reply_digest observer_reply_digest(const struct observer *observer);
 
 /* Whether something may be taken out of the reply, so that its length is no longer the engine's. */
 bool observer_edits_reply(const struct observer *observer);

@@ -50,6 +50,8 @@ enum miss_subject {
     SUBJECT_SETTING,
     /* Of a system prompt, only the line with which Claude Code starts it changed. */
     SUBJECT_BILLING_LINE,
+    /* It was evicted by a conversation that starts in the same way, and so was given its slot. */
+    SUBJECT_SHARED_START,
     SUBJECT_COUNT,
 };
 
@@ -70,6 +72,16 @@ struct eviction {
     size_t evictor_count;
 };
 
+/* Tells which requests share room in the cache. Zeroed, the prompt was not fingerprinted. */
+struct prompt_lineage {
+    uint32_t conversation;
+    /* Hashes of its model, tools and system prompt, and of only the start of those. Both are 0 if
+     * it has no tools and no system prompt. */
+    uint32_t preamble, opening;
+    int32_t preamble_tokens; /* by estimate */
+    bool is_all_new;         /* it is a first turn, and no remembered prompt starts as it does */
+};
+
 struct cache_miss {
     enum miss_reason reason;
     enum miss_detail detail;
@@ -82,6 +94,10 @@ struct cache_miss {
     int64_t bytes;
     int64_t missed_tokens;
     const struct eviction *eviction; /* or NULL */
+
+    /* These pass from the diagnosis to the monitor, and are not in the record's line. */
+    struct prompt_lineage lineage;
+    const struct miss_clues *clues; /* NULL if the verdict is final */
 };
 
 #define UNKNOWN_CACHE_MISS \

@@ -28,6 +28,7 @@ struct diagnosis {
     char encoding[16];
     size_t encoding_len;
     int64_t output_ns;
+    struct reply_digest reply;
     struct content content;
     struct tracked_prompt *tracked; /* NULL if the prompt could not be fingerprinted */
     struct diagnosis_step reading, remembering, ending;
@@ -60,8 +61,6 @@ static void read_prompt(struct diagnosis *diagnosis)
     }
     if (json.len >= MIN_PROMPT_BODY_BYTES)
         diagnosis->tracked = prompts_open(prompts, diagnosis->record, json);
-    if (diagnosis->tracked)
-        prompts_match(prompts, diagnosis->tracked, diagnosis->record);
     buf_fini(&decoded);
     diagnosis->body.release(diagnosis->body.owner);
 }
@@ -72,24 +71,24 @@ static void remember_prompt(struct diagnosis *diagnosis)
         prompts_remember(diagnosis->diagnoser->prompts, diagnosis->tracked, diagnosis->output_ns);
 }
 
-static void give_verdict(struct prompts *prompts, struct tracked_prompt *tracked,
-                         struct record *record)
+static void give_verdict(struct diagnosis *diagnosis)
 {
+    struct prompts *prompts = diagnosis->diagnoser->prompts;
+    struct tracked_prompt *tracked = diagnosis->tracked;
+    struct record *record = diagnosis->record;
     if (record->outcome == OUTCOME_OK && !record->generated_nothing)
         prompts_remember(prompts, tracked, record->end_ns);
-    if (record->tokens.cached != UNKNOWN)
-        tracked->predecessor.cached_divisor = prompts_note_cached(prompts, record->tokens.cached);
     /* A client that gave up may have done so because of the miss. */
     if (tracked->is_remembered || record->outcome == OUTCOME_CANCELLED)
         cache_verdict_settle(record, &tracked->predecessor);
-    prompts_close(prompts, tracked, record->tokens.input);
+    prompts_close(prompts, tracked, record, diagnosis->reply);
 }
 
 static void publish(struct diagnosis *diagnosis)
 {
     struct diagnoser *diagnoser = diagnosis->diagnoser;
     if (diagnosis->tracked)
-        give_verdict(diagnoser->prompts, diagnosis->tracked, diagnosis->record);
+        give_verdict(diagnosis);
     diagnoser->sink.publish(diagnoser->sink.context, diagnosis->record, &diagnosis->content);
     record_release(diagnosis->record);
     free(diagnosis);
@@ -251,8 +250,9 @@ void diagnosis_note_output(struct diagnosis *diagnosis, int64_t at_ns)
     add_step(diagnosis, &diagnosis->remembering, remember_prompt, 0);
 }
 
-void diagnosis_end(struct diagnosis *diagnosis, struct content *content)
+void diagnosis_end(struct diagnosis *diagnosis, struct reply_digest reply, struct content *content)
 {
+    diagnosis->reply = reply;
     diagnosis->content = *content;
     *content = (struct content){0};
     add_step(diagnosis, &diagnosis->ending, publish,

@@ -9,12 +9,15 @@ enum {
     MAX_TEXT_BYTES = 64 * MIB,
     MARK_BYTES = 4, /* the text that decides whether a chunk ends after it */
     STRIDE_BYTES = 64,
+    EDGE_BYTES = 24,
 };
 
 struct fingerprinter fingerprinter_of(const struct fingerprint_key *key, size_t max_chunks)
 {
-    return (struct fingerprinter){key, BUF(MAX_TEXT_BYTES),
-                                  BUF(max_chunks * sizeof(struct text_chunk)), max_chunks};
+    return (struct fingerprinter){.key = key,
+                                  .text = BUF(MAX_TEXT_BYTES),
+                                  .chunks = BUF(max_chunks * sizeof(struct text_chunk)),
+                                  .chunks_left = max_chunks};
 }
 
 void fingerprinter_fini(struct fingerprinter *fingerprinter)
@@ -78,9 +81,26 @@ static struct text take_text(struct fingerprinter *fingerprinter)
     return text;
 }
 
+static void note_edges(struct fingerprinter *fingerprinter, struct text text)
+{
+    struct part_fingerprint *part = fingerprinter->part;
+    if (part->speaker != SPEAKER_SYSTEM || !text.len)
+        return;
+    size_t len = text.len < EDGE_BYTES ? text.len : EDGE_BYTES;
+    if (!part->opening) {
+        part->has_billing_line = text_starts_with(text, TEXT("x-anthropic-billing-header:"));
+        part->opening =
+            (uint16_t)fingerprint_bytes(fingerprinter->key, (struct text){text.data, len});
+    }
+    part->closing =
+        (uint16_t)fingerprint_bytes(fingerprinter->key, text_after(text, text.len - len));
+}
+
 static void end_text(struct fingerprinter *fingerprinter)
 {
-    for (struct text rest = take_text(fingerprinter); rest.len && !fingerprinter->chunks.error;) {
+    struct text rest = take_text(fingerprinter);
+    note_edges(fingerprinter, rest);
+    while (rest.len && !fingerprinter->chunks.error) {
         struct text chunk = {rest.data, chunk_length(rest)};
         add_chunk(fingerprinter, fingerprint_bytes(fingerprinter->key, chunk), chunk.len);
         rest = text_after(rest, chunk.len);
@@ -142,6 +162,7 @@ uint64_t fingerprint_json(struct fingerprinter *fingerprinter, struct text json)
 
 static void add_piece(struct fingerprinter *fingerprinter, const struct prompt_piece *piece)
 {
+    fingerprinter->part->has_media |= piece->kind == PIECE_MEDIA;
     if (piece->kind == PIECE_MEDIA && skim_is_object(piece->value))
         append_object(&fingerprinter->text, piece->value);
     else
@@ -156,6 +177,9 @@ static void add_pieces(struct fingerprinter *fingerprinter, struct prompt_piece_
 {
     struct prompt_piece piece;
     while (!fingerprinter->chunks.error && prompt_next_piece(&pieces, &piece)) {
+        fingerprinter->part->has_reasoning |= piece.kind == PIECE_REASONING;
+        if (piece.kind == PIECE_TOOL_RESPONSE) /* which Anthropic's API puts in a user message */
+            fingerprinter->part->speaker = SPEAKER_OTHER;
         if (piece.kind != PIECE_TEXT && piece.kind != PIECE_MEDIA) {
             buf_putc(&fingerprinter->text, (char)piece.kind);
             append_value(&fingerprinter->text, piece.id);
@@ -172,26 +196,36 @@ static void add_pieces(struct fingerprinter *fingerprinter, struct prompt_piece_
     }
 }
 
-static enum speaker add_message(struct fingerprinter *fingerprinter, struct text item)
+static enum speaker speaker_of(struct text role)
 {
+    if (skim_string_is(role, "user"))
+        return SPEAKER_USER;
+    if (skim_string_is(role, "assistant"))
+        return SPEAKER_ASSISTANT;
+    return skim_string_is(role, "system") || skim_string_is(role, "developer") ? SPEAKER_SYSTEM
+                                                                               : SPEAKER_OTHER;
+}
+
+static void add_message(struct fingerprinter *fingerprinter, struct text item)
+{
+    struct part_fingerprint *part = fingerprinter->part;
     struct prompt_piece_cursor message = prompt_message(item);
     if (!message.role.data) { /* such as a reasoning item of the Responses API */
+        struct text type = skim_member(item, "type");
+        part->speaker = text_ends_with(type, TEXT("output\"")) ? SPEAKER_OTHER : SPEAKER_ASSISTANT;
+        part->has_reasoning = skim_string_is(type, "reasoning");
         append_object(&fingerprinter->text, item);
         end_text(fingerprinter);
-        return text_ends_with(skim_member(item, "type"), TEXT("output\"")) ? SPEAKER_OTHER
-                                                                           : SPEAKER_ASSISTANT;
+        return;
     }
+    part->speaker = speaker_of(message.role);
+    part->has_reasoning = skim_has_content(message.reasoning);
     append_value(&fingerprinter->text, message.role);
     append_value(&fingerprinter->text, message.name);
     end_label(fingerprinter);
     append_value(&fingerprinter->text, message.reasoning);
     end_text(fingerprinter);
     add_pieces(fingerprinter, message);
-    if (skim_string_is(message.role, "assistant"))
-        return SPEAKER_ASSISTANT;
-    return skim_string_is(message.role, "system") || skim_string_is(message.role, "developer")
-               ? SPEAKER_SYSTEM
-               : SPEAKER_OTHER;
 }
 
 bool fingerprint_part(struct fingerprinter *fingerprinter, enum prompt_section section,
@@ -199,7 +233,9 @@ bool fingerprint_part(struct fingerprinter *fingerprinter, enum prompt_section s
 {
     *fingerprint = (struct part_fingerprint){0};
     fingerprinter->chunks.len = 0;
+    fingerprinter->part = fingerprint;
     if (section == PROMPT_SYSTEM) {
+        fingerprint->speaker = SPEAKER_SYSTEM;
         add_pieces(fingerprinter, prompt_content(value));
     } else if (section == PROMPT_MODEL) {
         append_value(&fingerprinter->text, value);
@@ -208,7 +244,7 @@ bool fingerprint_part(struct fingerprinter *fingerprinter, enum prompt_section s
         append_object(&fingerprinter->text, value);
         end_text(fingerprinter);
     } else if (section == PROMPT_MESSAGES && (skim_is_object(value) || skim_is_string(value))) {
-        fingerprint->speaker = add_message(fingerprinter, value);
+        add_message(fingerprinter, value);
     } else {
         return false;
     }

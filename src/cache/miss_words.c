@@ -47,7 +47,7 @@ static const char *expected_event(enum miss_subject subject)
     case SUBJECT_COMPACTION:
         return "the history was compacted";
     default:
-        return "a new conversation started";
+        return "a new task started, or the history was compacted";
     }
 }
 
@@ -97,6 +97,8 @@ static void name_unused(struct buf *out, const struct cache_miss *miss)
         write_place(out, miss->at);
     } else if (miss->subject == SUBJECT_SETTING) {
         buf_puts(out, "the request turned prefix caching off");
+    } else if (miss->subject == SUBJECT_SHARED_START) {
+        buf_puts(out, "another conversation with the same start took the prompt's slot");
     } else {
         buf_puts(out, causes[miss->detail]);
     }
@@ -138,13 +140,15 @@ static void describe_possible(struct buf *out, unsigned possible)
         if (!(possible & 1u << detail))
             continue;
         buf_printf(out, "%s%s", joint, guesses[detail]);
-        joint = __builtin_popcount(possible >> (detail + 1)) > 1 ? ", that " : ", or that ";
+        unsigned rest = possible >> (detail + 1);
+        joint = rest & (rest - 1) ? ", that " : ", or that ";
     }
     buf_putc(out, '.');
 }
 
-static void describe_eviction(struct buf *out, const struct eviction *eviction)
+static void describe_eviction(struct buf *out, const struct cache_miss *miss)
 {
+    const struct eviction *eviction = miss->eviction;
     int64_t unnamed = eviction->requests - (int64_t)eviction->evictor_count;
     buf_puts(out, "It was pushed out by ");
     for (size_t i = 0; i < eviction->evictor_count; i++) {
@@ -158,7 +162,10 @@ static void describe_eviction(struct buf *out, const struct eviction *eviction)
         buf_puts(out, "other requests");
     else if (unnamed > 0)
         buf_printf(out, " and %s more", phrase_count(unnamed).text);
-    if (eviction->needed_slots != UNKNOWN)
+    if (eviction->needed_slots != UNKNOWN && miss->subject == SUBJECT_SHARED_START)
+        buf_printf(out, "; the conversations need %s slots",
+                   phrase_count(eviction->needed_slots).text);
+    else if (eviction->needed_slots != UNKNOWN)
         buf_printf(out, "; %s slots would have kept it", phrase_count(eviction->needed_slots).text);
     else if (eviction->needed_kv_tokens != UNKNOWN)
         buf_printf(out, "; a KV cache of %s tokens would have kept it",
@@ -170,7 +177,7 @@ void cache_miss_describe_evidence(struct buf *out, const struct cache_miss *miss
 {
     if (miss->eviction) {
         buf_putc(out, separator);
-        describe_eviction(out, miss->eviction);
+        describe_eviction(out, miss);
     } else if (miss->possible >> DETAIL_EVICTED) {
         buf_putc(out, separator);
         describe_possible(out, miss->possible);
@@ -232,6 +239,9 @@ static const char *advise_on_unused(const struct cache_miss *miss)
         return advise_on_rewrite(miss->subject);
     if (miss->subject == SUBJECT_SETTING)
         return "Leave cache_prompt out of the request.";
+    if (miss->subject == SUBJECT_SHARED_START)
+        return "Have a slot for each conversation, and stop the engine from choosing one by how a "
+               "prompt starts.";
     return advice[miss->detail];
 }
 

@@ -1,7 +1,57 @@
 #include "cache/prompt_diff.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+
+size_t prompt_bytes_between(const struct prompt_fingerprint *prompt, uint32_t start, uint32_t end)
+{
+    size_t bytes = 0;
+    for (uint32_t i = start; i < end; i++)
+        bytes += prompt->parts[i]->bytes;
+    return bytes;
+}
+
+/* A reply may be several items. One that ends the prompt is still to be completed by the model, and
+ * one that opens the dialogue is a greeting, so neither answered an earlier request. */
+static void find_last_reply(struct prompt_fingerprint *prompt)
+{
+    uint32_t first = prompt->dialogue_start, end = prompt_part_count(prompt);
+    while (end > first && prompt->parts[end - 1]->speaker == SPEAKER_ASSISTANT)
+        end--;
+    while (end > first && prompt->parts[end - 1]->speaker != SPEAKER_ASSISTANT)
+        end--;
+    uint32_t start = end;
+    while (start > first && prompt->parts[start - 1]->speaker == SPEAKER_ASSISTANT)
+        start--;
+    prompt->reply_start = start > first ? start : 0;
+    prompt->reply_end = start > first ? end : 0;
+}
+
+void prompt_outline(struct prompt_fingerprint *prompt)
+{
+    const uint32_t *starts = prompt->starts;
+    const char *key = prompt->places[PROMPT_MESSAGES].key;
+    uint32_t count = prompt_part_count(prompt), start = starts[PROMPT_MESSAGES];
+    while (start < count && prompt->parts[start]->speaker == SPEAKER_SYSTEM)
+        start++;
+    prompt->dialogue_start = start;
+    prompt->tools_bytes = prompt_bytes_between(prompt, starts[PROMPT_TOOLS], starts[PROMPT_SYSTEM]);
+    prompt->system_bytes = prompt_bytes_between(prompt, starts[PROMPT_SYSTEM], start);
+    prompt->bytes = prompt_preamble_bytes(prompt) + prompt_bytes_between(prompt, start, count);
+    prompt->is_bare = count == starts[PROMPT_MESSAGES] + 1 && strcmp(key, "messages") != 0 &&
+                      strcmp(key, "input") != 0;
+    for (uint32_t i = start; i < count; i++)
+        prompt->has_media |= prompt->parts[i]->has_media;
+    find_last_reply(prompt);
+}
+
+uint32_t prompt_last_message(const struct prompt_fingerprint *prompt, uint32_t end)
+{
+    for (uint32_t i = end; i > prompt->dialogue_start; i--) {
+        if (prompt->parts[i - 1]->speaker != SPEAKER_SYSTEM)
+            return i - 1;
+    }
+    return end;
+}
 
 /* How often the current prompt has one hash, and how many of those this round has matched. */
 struct hash_count {
@@ -9,6 +59,7 @@ struct hash_count {
     uint32_t count;
     uint32_t matched;
     uint32_t round;
+    uint32_t position; /* of the first part that has it */
 };
 
 static struct hash_count *find_count(const struct prompt_comparer *comparer, uint64_t hash)
@@ -19,9 +70,11 @@ static struct hash_count *find_count(const struct prompt_comparer *comparer, uin
     return &comparer->counts[at];
 }
 
-static void count_hash(struct prompt_comparer *comparer, uint64_t hash)
+static void count_hash(struct prompt_comparer *comparer, uint64_t hash, uint32_t position)
 {
     struct hash_count *entry = find_count(comparer, hash);
+    if (!entry->count)
+        entry->position = position;
     entry->hash = hash;
     entry->count++;
 }
@@ -30,6 +83,8 @@ static bool count_hashes(struct prompt_comparer *comparer)
 {
     const struct prompt_fingerprint *prompt = comparer->prompt;
     size_t hashes = 0;
+    if (comparer->counts)
+        return true;
     for (uint32_t i = 0; i < prompt_part_count(prompt); i++)
         hashes += 1 + prompt->parts[i]->chunk_count;
     for (comparer->slot_count = 1; comparer->slot_count <= hashes + hashes / 2;)
@@ -40,9 +95,9 @@ static bool count_hashes(struct prompt_comparer *comparer)
         return false;
     }
     for (uint32_t i = 0; i < prompt_part_count(prompt); i++) {
-        count_hash(comparer, prompt->parts[i]->hash);
+        count_hash(comparer, prompt->parts[i]->hash, i);
         for (uint32_t j = 0; j < prompt->parts[i]->chunk_count; j++)
-            count_hash(comparer, prompt->parts[i]->chunks[j].hash);
+            count_hash(comparer, prompt->parts[i]->chunks[j].hash, i);
     }
     return true;
 }
@@ -62,32 +117,79 @@ static bool match_hash(struct prompt_comparer *comparer, uint64_t hash)
     return entry->matched++ < entry->count;
 }
 
-bool prompt_comparer_shares(const struct prompt_comparer *comparer, const struct text_chunk *chunk)
-{
-    return comparer->counts && find_count(comparer, chunk->hash)->round == comparer->round;
-}
-
 /* A part with no text, such as the model, still tells two prompts apart. */
 static size_t weight_of(const struct part_fingerprint *part)
 {
     return part->bytes + 1;
 }
 
-static void match_anywhere(struct prompt_comparer *comparer,
-                           const struct prompt_fingerprint *earlier, struct prompt_overlap *overlap)
+struct tally {
+    size_t shared_bytes, whole_bytes;
+};
+
+/* Marks all that `earlier` has of the current prompt. The hashes must have been counted. */
+static struct tally tally(struct prompt_comparer *comparer,
+                          const struct prompt_fingerprint *earlier)
 {
-    size_t shared_bytes = 0;
-    overlap->whole_bytes = 0;
+    struct tally tally = {0};
+    comparer->round++;
+    comparer->tallied = earlier;
     for (uint32_t i = 0; i < prompt_part_count(earlier); i++) {
         const struct part_fingerprint *part = earlier->parts[i];
         if (match_hash(comparer, part->hash))
-            overlap->whole_bytes += weight_of(part);
+            tally.whole_bytes += weight_of(part);
         for (uint32_t j = 0; j < part->chunk_count; j++) {
             if (match_hash(comparer, part->chunks[j].hash))
-                shared_bytes += part->chunks[j].bytes;
+                tally.shared_bytes += part->chunks[j].bytes;
         }
     }
-    overlap->later_bytes = shared_bytes - overlap->prefix_bytes;
+    return tally;
+}
+
+uint32_t prompt_comparer_position(struct prompt_comparer *comparer, uint64_t hash)
+{
+    const struct hash_count *entry = count_hashes(comparer) ? find_count(comparer, hash) : NULL;
+    return entry && entry->count ? entry->position : UINT32_MAX;
+}
+
+bool prompt_comparer_shares(struct prompt_comparer *comparer,
+                            const struct prompt_fingerprint *earlier, uint64_t hash)
+{
+    if (!count_hashes(comparer))
+        return false;
+    if (comparer->tallied != earlier)
+        tally(comparer, earlier);
+    return find_count(comparer, hash)->round == comparer->round;
+}
+
+size_t prompt_comparer_shared_bytes(struct prompt_comparer *comparer,
+                                    const struct prompt_fingerprint *earlier, uint32_t start,
+                                    uint32_t end)
+{
+    size_t bytes = 0;
+    for (uint32_t i = start; i < end; i++) {
+        const struct part_fingerprint *part = comparer->prompt->parts[i];
+        if (prompt_comparer_shares(comparer, earlier, part->hash)) {
+            bytes += part->bytes;
+            continue;
+        }
+        for (uint32_t j = 0; j < part->chunk_count; j++) {
+            if (prompt_comparer_shares(comparer, earlier, part->chunks[j].hash))
+                bytes += part->chunks[j].bytes;
+        }
+    }
+    return bytes;
+}
+
+uint32_t prompt_same_chunks(const struct part_fingerprint *a, const struct part_fingerprint *b,
+                            size_t *bytes)
+{
+    uint32_t same = 0;
+    *bytes = 0;
+    while (same < a->chunk_count && same < b->chunk_count &&
+           a->chunks[same].hash == b->chunks[same].hash)
+        *bytes += a->chunks[same++].bytes;
+    return same;
 }
 
 uint32_t prompt_same_parts(const struct prompt_fingerprint *a, const struct prompt_fingerprint *b)
@@ -106,7 +208,6 @@ struct prompt_overlap prompt_comparer_overlap(struct prompt_comparer *comparer,
     uint32_t count = prompt_part_count(prompt), earlier_count = prompt_part_count(earlier);
     uint32_t same = prompt_same_parts(prompt, earlier);
     struct prompt_overlap overlap = {.earlier_bytes = earlier->bytes};
-    comparer->round++;
     for (uint32_t i = 0; i < same; i++) {
         overlap.prefix_bytes += prompt->parts[i]->bytes;
         overlap.whole_bytes += weight_of(prompt->parts[i]);
@@ -118,22 +219,21 @@ struct prompt_overlap prompt_comparer_overlap(struct prompt_comparer *comparer,
         return overlap;
 
     const struct part_fingerprint *part = prompt->parts[same], *old = earlier->parts[same];
-    uint32_t i = 0;
-    while (i < part->chunk_count && i < old->chunk_count &&
-           part->chunks[i].hash == old->chunks[i].hash) {
-        overlap.offset += part->chunks[i].bytes;
-        i++;
+    size_t offset;
+    uint32_t same_chunks = prompt_same_chunks(part, old, &offset);
+    overlap.prefix_bytes += offset;
+    if (count_hashes(comparer)) {
+        struct tally anywhere = tally(comparer, earlier);
+        overlap.whole_bytes = anywhere.whole_bytes;
+        overlap.later_bytes = anywhere.shared_bytes - overlap.prefix_bytes;
     }
-    overlap.prefix_bytes += overlap.offset;
-    if (comparer->counts || count_hashes(comparer))
-        match_anywhere(comparer, earlier, &overlap);
 
     /* A bare prompt grows at its end, which changes its last chunk. */
     bool is_bare = same == earlier->starts[PROMPT_MESSAGES] && same + 1 == earlier_count &&
                    same + 1 == count &&
                    strcmp(earlier->places[PROMPT_MESSAGES].key, "messages") != 0;
     overlap.extends =
-        is_bare && overlap.offset && i + 1 >= old->chunk_count && part->bytes > old->bytes;
+        is_bare && offset && same_chunks + 1 >= old->chunk_count && part->bytes > old->bytes;
     return overlap;
 }
 
@@ -160,93 +260,4 @@ bool prompt_overlap_is_closer(const struct prompt_overlap *a, const struct promp
     /* Prefer the shorter prompt: it is the one before a branch, and the longer is another branch.
      */
     return a->later_bytes && a->earlier_bytes + uncertain_bytes(a) < b->earlier_bytes;
-}
-
-static enum prompt_section section_at(const struct prompt_fingerprint *prompt, uint32_t position)
-{
-    enum prompt_section section = PROMPT_MODEL;
-    while (section < PROMPT_MESSAGES && position >= prompt->starts[section + 1])
-        section++;
-    return section;
-}
-
-/* A chat's leading system messages are its system prompt. */
-static enum prompt_section meaning_at(const struct prompt_fingerprint *prompt, uint32_t position)
-{
-    uint32_t i = prompt->starts[PROMPT_MESSAGES];
-    while (i <= position && prompt->parts[i]->speaker == SPEAKER_SYSTEM)
-        i++;
-    enum prompt_section section = section_at(prompt, position);
-    return section == PROMPT_MESSAGES && i > position ? PROMPT_SYSTEM : section;
-}
-
-static uint64_t hash_tools_in_any_order(const struct prompt_fingerprint *prompt)
-{
-    uint64_t sum = 0;
-    for (uint32_t i = prompt->starts[PROMPT_TOOLS]; i < prompt->starts[PROMPT_TOOLS + 1]; i++)
-        sum += prompt->parts[i]->hash;
-    return sum;
-}
-
-/* Whether the messages that both prompts have now stand nearer the start than they did. Each of the
- * first few votes with its size. A message that occurs several times may be paired with the wrong
- * copy, so those votes count only if the others give no answer. */
-static bool was_trimmed(const struct prompt_fingerprint *prompt,
-                        const struct prompt_fingerprint *earlier, uint32_t from)
-{
-    const uint32_t max_messages = 16;
-    int64_t moved_up_bytes = 0, repeated_bytes = 0;
-    for (uint32_t i = from; i < prompt_part_count(prompt) && i < from + max_messages; i++) {
-        const struct part_fingerprint *part = prompt->parts[i];
-        int64_t shift = INT32_MAX;
-        uint32_t copies = 0;
-        for (uint32_t j = from; j < prompt_part_count(earlier); j++) {
-            if (earlier->parts[j]->hash != part->hash)
-                continue;
-            copies++;
-            if (llabs((int64_t)j - i) < llabs(shift))
-                shift = (int64_t)j - i;
-        }
-        int64_t vote = (shift > 0 ? 1 : -1) * (int64_t)weight_of(part);
-        if (copies == 1)
-            moved_up_bytes += vote;
-        else if (copies > 1)
-            repeated_bytes += vote;
-    }
-    return (moved_up_bytes ? moved_up_bytes : repeated_bytes) > 0;
-}
-
-struct prompt_diff prompt_diff_of(const struct prompt_fingerprint *prompt,
-                                  const struct prompt_fingerprint *earlier,
-                                  struct prompt_overlap overlap)
-{
-    struct prompt_diff diff = {.reason = MISS_NONE,
-                               .overlap = overlap,
-                               .bytes = prompt->bytes,
-                               .settings_changed = prompt->settings != earlier->settings};
-    uint32_t position = overlap.same_parts;
-    if (overlap.later_bytes < MIN_SHARED_BYTES)
-        return diff;
-
-    /* A part that was dropped has a path only in the earlier request. */
-    const struct prompt_fingerprint *holder =
-        meaning_at(earlier, position) < meaning_at(prompt, position) ? earlier : prompt;
-    enum prompt_section section = section_at(holder, position);
-    enum prompt_section meaning = meaning_at(holder, position);
-    const struct section_place *place = &holder->places[section];
-    snprintf(diff.at, sizeof(diff.at), place->is_list ? "%s[%u]" : "%s", place->key,
-             position - holder->starts[section]);
-
-    if (meaning == PROMPT_MODEL)
-        diff.reason = MISS_MODEL_CHANGED;
-    else if (meaning == PROMPT_SYSTEM)
-        diff.reason = MISS_SYSTEM_CHANGED;
-    else if (meaning == PROMPT_MESSAGES)
-        diff.reason =
-            was_trimmed(prompt, earlier, position) ? MISS_HISTORY_TRIMMED : MISS_MESSAGE_CHANGED;
-    else if (hash_tools_in_any_order(prompt) == hash_tools_in_any_order(earlier))
-        diff.reason = MISS_TOOLS_REORDERED;
-    else
-        diff.reason = MISS_TOOLS_CHANGED;
-    return diff;
 }

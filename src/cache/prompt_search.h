@@ -26,7 +26,12 @@ struct prompt {
     struct text request_id;
     struct span_link span;
     int64_t computed_ns; /* a time by which the engine had computed it */
-    int64_t input_tokens;
+    int64_t end_ns;      /* 0 while it is running */
+    int64_t input_tokens, output_tokens;
+    struct reply_digest reply;
+    uint32_t conversation;
+    uint32_t session, agent; /* hashes; 0 for none */
+    bool was_compacted;
 };
 
 static inline struct part *prompt_part(const struct prompt *prompt, uint32_t position)
@@ -34,12 +39,31 @@ static inline struct part *prompt_part(const struct prompt *prompt, uint32_t pos
     return OWNER_OF(prompt->fingerprint.parts[position], struct part, fingerprint);
 }
 
-struct prompt_match {
-    struct prompt *prompt; /* NULL if there is none, or it may be the wrong one */
-    struct prompt_overlap overlap;
+/* The prompt's last reply, which is read only if it has to be compared with one that was generated.
+ */
+struct last_reply {
+    struct text items; /* JSON values, with commas between them */
+    bool is_digested;
+    struct reply_digest digest;
 };
 
-/* Searches the prompts computed by `sent_ns`. The cost does not grow with their number. `has_gaps`
- * says that some earlier prompts are not in the table. */
-struct prompt_match prompt_search(const struct part_table *table, const struct prompt *prompt,
-                                  int64_t sent_ns, bool has_gaps);
+struct prompt_query {
+    const struct prompt *prompt;
+    struct prompt_comparer comparer;
+    struct last_reply reply;
+    int64_t sent_ns; /* only the prompts that were computed by then are searched */
+    bool is_known_client;
+    bool has_gaps; /* some earlier prompts are not in the table */
+};
+
+struct prompt_match {
+    struct prompt *prompt; /* NULL if there is none, or it may be the wrong one */
+    struct relatedness related;
+    size_t known_start_bytes; /* the longest start that any prompt was found to share */
+};
+
+/* The cost does not grow with the number of prompts. */
+struct prompt_match prompt_search(const struct part_table *table, struct prompt_query *query);
+/* The query's last reply, if `earlier` got one that is long enough to compare. Otherwise NULL. */
+const struct reply_digest *prompt_query_reply(struct prompt_query *query,
+                                              const struct prompt *earlier);

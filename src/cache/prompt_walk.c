@@ -9,32 +9,6 @@ enum {
 /* With one of these, the engine holds part of the prompt. */
 static const char *const stored_keys[] = {"previous_response_id", "conversation", "context", NULL};
 
-/* What these do to the prompt is up to the engine and its chat template. */
-static const char *const setting_keys[] = {"audio_data",
-                                           "cache_salt",
-                                           "chat_template",
-                                           "chat_template_kwargs",
-                                           "documents",
-                                           "extra_key",
-                                           "functions",
-                                           "image_data",
-                                           "images",
-                                           "input_extra",
-                                           "input_prefix",
-                                           "input_suffix",
-                                           "lora",
-                                           "lora_path",
-                                           "raw",
-                                           "reasoning",
-                                           "reasoning_effort",
-                                           "suffix",
-                                           "template",
-                                           "think",
-                                           "thinking",
-                                           "tool_choice",
-                                           "video_data",
-                                           NULL};
-
 static bool is_one_of(struct text name, const char *const *names)
 {
     while (*names && !text_is(name, *names))
@@ -56,9 +30,8 @@ static void pass_other_member(struct prompt_walk *walk, struct text name)
         return;
     if (is_one_of(name, stored_keys))
         walk->failed |= skim_has_content(value);
-    else if (is_one_of(name, setting_keys))
-        walk->settings += fingerprint_json(walk->fingerprinter, value) *
-                          (fingerprint_bytes(walk->fingerprinter->key, name) | 1);
+    else
+        prompt_settings_add(&walk->settings, walk->fingerprinter, name, value);
 }
 
 /* True if the member is itself a part. If it is a list of parts, the cursor moves into the list. */

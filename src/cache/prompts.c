@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "io/random.h"
-#include "prompt_search.h"
+#include "predecessor.h"
 
 enum {
     MAX_SUPERSEDED = 256
@@ -22,7 +22,7 @@ struct prompts {
     size_t latest_count, superseded_count, evicted;
     size_t most_bytes, most_latest;
     bool has_gaps;
-    int64_t cached_divisor;
+    uint32_t conversations_begun;
 };
 
 struct prompts *prompts_new(size_t max_bytes)
@@ -115,6 +115,8 @@ struct part_reader {
     struct prompt_walk walk;
     struct part *parts[MAX_PROMPT_PARTS];
     uint32_t count;
+    struct text reply, last_reply; /* the assistant items since any other, and the last of those
+                                      that another followed */
     uint32_t firsts[PROMPT_SECTION_COUNT], counts[PROMPT_SECTION_COUNT];
     size_t guessed_len;    /* of the next part */
     size_t bytes_to_guess; /* a budget that bounds the hashing spent on wrong guesses */
@@ -176,6 +178,17 @@ static struct part *parse_part(struct prompts *prompts, struct part_reader *read
     return part_table_add(&prompts->parts, &fingerprint, raw_hash);
 }
 
+static void note_reply(struct part_reader *reader, const struct part *part, struct text bytes)
+{
+    if (part->fingerprint.speaker == SPEAKER_ASSISTANT) {
+        const char *start = reader->reply.data ? reader->reply.data : bytes.data;
+        reader->reply = (struct text){start, (size_t)(bytes.data + bytes.len - start)};
+    } else if (reader->reply.data && reader->walk.section == PROMPT_MESSAGES) {
+        reader->last_reply = reader->reply;
+        reader->reply = NO_TEXT;
+    }
+}
+
 static struct part *next_part(struct prompts *prompts, struct part_reader *reader)
 {
     enum prompt_section section = reader->walk.section;
@@ -190,6 +203,7 @@ static struct part *next_part(struct prompts *prompts, struct part_reader *reade
     if (part) {
         *place_of_guess(prompts, reader) = len;
         reader->guessed_len = part->next_len;
+        note_reply(reader, part, (struct text){reader->walk.cursor->at - len, len});
     }
     return part;
 }
@@ -202,6 +216,7 @@ static bool read_parts(struct prompts *prompts, struct part_reader *reader, stru
     size_t chunks = 0;
     prompt_walk_open(walk, &fingerprinter, body);
     reader->count = 0;
+    reader->reply = reader->last_reply = NO_TEXT;
     reader->bytes_to_guess = 2 * body.len;
     memset(reader->counts, 0, sizeof(reader->counts));
     walk->failed = body.len > MAX_PROMPT_BODY_BYTES;
@@ -233,7 +248,8 @@ static struct prompt *prompt_new(const struct part_reader *reader, const struct 
     *prompt = (struct prompt){.holdings = (struct holding *)(prompt + 1),
                               .bytes = bytes,
                               .references = 1,
-                              .input_tokens = UNKNOWN};
+                              .input_tokens = UNKNOWN,
+                              .output_tokens = UNKNOWN};
     struct prompt_fingerprint *fingerprint = &prompt->fingerprint;
     fingerprint->parts = (const struct part_fingerprint **)(prompt->holdings + reader->count);
     fingerprint->settings = reader->walk.settings;
@@ -243,9 +259,9 @@ static struct prompt *prompt_new(const struct part_reader *reader, const struct 
         for (uint32_t i = 0; i < reader->counts[section]; i++) {
             const struct part *part = reader->parts[reader->firsts[section] + i];
             fingerprint->parts[fingerprint->starts[section] + i] = &part->fingerprint;
-            fingerprint->bytes += part->fingerprint.bytes;
         }
     }
+    prompt_outline(fingerprint);
     if (record->request_id.data) {
         char *id = (char *)(fingerprint->parts + reader->count);
         memcpy(id, record->request_id.data, record->request_id.len);
@@ -256,30 +272,48 @@ static struct prompt *prompt_new(const struct part_reader *reader, const struct 
     return prompt;
 }
 
-void prompts_match(struct prompts *prompts, struct tracked_prompt *tracked,
-                   const struct record *record)
+static uint32_t hash_label(const struct prompts *prompts, struct text label)
+{
+    return label.len ? (uint32_t)fingerprint_bytes(&prompts->key, label) | 1 : 0;
+}
+
+static void match(struct prompts *prompts, struct tracked_prompt *tracked,
+                  const struct record *record, struct text last_reply)
 {
     struct prompt *prompt = tracked->prompt;
-    struct prompt_match match =
-        prompt_search(&prompts->parts, prompt, record->dispatch_ns, prompts->has_gaps);
-    if (!match.prompt)
-        return;
-    struct text id = match.prompt->request_id;
-    tracked->predecessor = (struct predecessor){
-        .request_id = id.data ? strndup(id.data, id.len) : NULL,
-        .span = match.prompt->span,
-        .input_tokens = match.prompt->input_tokens,
-        .diff = prompt_diff_of(&prompt->fingerprint, &match.prompt->fingerprint, match.overlap),
+    prompt->session = hash_label(prompts, record->session_id);
+    prompt->agent = hash_label(prompts, record->agent_id);
+    prompt->conversation = prompts->conversations_begun++ % UINT32_MAX + 1;
+    struct prompt_query query = {
+        .prompt = prompt,
+        .comparer.prompt = &prompt->fingerprint,
+        .reply.items = prompt->fingerprint.reply_start ? last_reply : NO_TEXT,
+        .sent_ns = record->dispatch_ns,
+        .is_known_client = record->client.len,
+        .has_gaps = prompts->has_gaps,
     };
-    if (match.overlap.extends && !tracked->predecessor.diff.settings_changed) {
-        prompt->extended = match.prompt;
-        match.prompt->references++;
+    struct prompt_match found = prompt_search(&prompts->parts, &query);
+    const struct predecessor *predecessor = &tracked->predecessor;
+    tracked->is_all_new = !found.prompt && !prompt->fingerprint.reply_start &&
+                          found.known_start_bytes < MIN_SHARED_BYTES;
+    if (found.prompt)
+        predecessor_describe(&tracked->predecessor, &query, &found);
+    prompt_comparer_fini(&query.comparer);
+    if (!found.prompt || predecessor->is_new_conversation)
+        return;
+    tracked->previous_conversation = found.prompt->conversation;
+    prompt->was_compacted = predecessor->changes.is_compaction;
+    if (predecessor->relation == RELATION_SAME_HISTORY || predecessor->overlap.extends)
+        prompt->conversation = found.prompt->conversation;
+    if (predecessor->overlap.extends && !predecessor->setting.effect) {
+        prompt->extended = found.prompt;
+        found.prompt->references++;
     }
 }
 
 /* NULL if the body does not hold one whole prompt, or memory ran out. */
 static struct prompt *read_prompt(struct prompts *prompts, const struct record *record,
-                                  struct text body)
+                                  struct text body, struct text *last_reply)
 {
     struct part_reader reader;
     struct prompt *prompt = NULL;
@@ -291,6 +325,7 @@ static struct prompt *read_prompt(struct prompts *prompts, const struct record *
         return NULL;
     }
     prompts->prompt_bytes += prompt->bytes;
+    *last_reply = reader.last_reply;
     return prompt;
 }
 
@@ -307,7 +342,8 @@ static bool make_room(struct prompts *prompts)
 struct tracked_prompt *prompts_open(struct prompts *prompts, const struct record *record,
                                     struct text body)
 {
-    struct prompt *prompt = read_prompt(prompts, record, body);
+    struct text last_reply = NO_TEXT;
+    struct prompt *prompt = read_prompt(prompts, record, body, &last_reply);
     struct tracked_prompt *tracked = NULL;
     if (prompt && make_room(prompts))
         tracked = calloc(1, sizeof(*tracked));
@@ -319,6 +355,7 @@ struct tracked_prompt *prompts_open(struct prompts *prompts, const struct record
     tracked->prompt = prompt;
     if (used_bytes(prompts) > prompts->most_bytes)
         prompts->most_bytes = used_bytes(prompts);
+    match(prompts, tracked, record, last_reply);
     return tracked;
 }
 
@@ -356,21 +393,38 @@ void prompts_remember(struct prompts *prompts, struct tracked_prompt *tracked, i
         forget_one(prompts);
 }
 
-int64_t prompts_note_cached(struct prompts *prompts, int64_t cached_tokens)
+static struct prompt_lineage lineage_of(const struct prompt *prompt, int64_t input_tokens)
 {
-    int64_t divisor = prompts->cached_divisor;
-    for (int64_t rest = cached_tokens; rest;) {
-        int64_t next = divisor % rest;
-        divisor = rest;
-        rest = next;
-    }
-    prompts->cached_divisor = divisor;
-    return divisor;
+    const struct prompt_fingerprint *fingerprint = &prompt->fingerprint;
+    struct prompt_lineage lineage = {.conversation = prompt->conversation};
+    size_t bytes = prompt_preamble_bytes(fingerprint);
+    if (!bytes || input_tokens == UNKNOWN)
+        return lineage;
+    for (uint32_t i = 0; i < fingerprint->dialogue_start; i++)
+        lineage.preamble = lineage.preamble * 31 + (uint32_t)fingerprint->parts[i]->hash;
+    const struct part_fingerprint *first = fingerprint->parts[fingerprint->starts[PROMPT_TOOLS]];
+    lineage.opening =
+        (fingerprint->tools_bytes ? (uint32_t)first->hash : first->opening) | 1u << 31;
+    double tokens = (double)input_tokens * (double)bytes / (double)fingerprint->bytes;
+    lineage.preamble_tokens = tokens < INT32_MAX ? (int32_t)tokens : INT32_MAX;
+    return lineage;
 }
 
-void prompts_close(struct prompts *prompts, struct tracked_prompt *tracked, int64_t input_tokens)
+void prompts_close(struct prompts *prompts, struct tracked_prompt *tracked, struct record *record,
+                   struct reply_digest reply)
 {
-    tracked->prompt->input_tokens = input_tokens;
+    struct prompt *prompt = tracked->prompt;
+    const struct token_counts *tokens = &record->tokens;
+    prompt->end_ns = record->end_ns;
+    prompt->input_tokens = tokens->input;
+    prompt->output_tokens = tokens->output;
+    prompt->reply = reply;
+    /* A change that the engine ignored leaves it in the same place in the cache. */
+    if (tracked->previous_conversation && 2 * tokens->cached > tracked->predecessor.input_tokens &&
+        record->cache_miss.reason == MISS_NONE)
+        prompt->conversation = tracked->previous_conversation;
+    record->cache_miss.lineage = lineage_of(prompt, tokens->input);
+    record->cache_miss.lineage.is_all_new = tracked->is_all_new;
     release(prompts, tracked->prompt->extended);
     tracked->prompt->extended = NULL;
     release(prompts, tracked->prompt);

@@ -1,102 +1,470 @@
 #include "cache/verdict.h"
 
 #include <math.h>
-#include <sys/param.h>
 
 enum {
-    /* Engines reuse whole blocks, and a template ends a prompt with a few tokens of its own. */
     USUAL_BLOCK_TOKENS = 128,
     MAX_BLOCK_TOKENS = 512,
-    TEMPLATE_TOKENS = 16,
-    /* vLLM sizes a hybrid model's blocks to fit its state: 528 tokens, say, or 8,320. */
-    HYBRID_STEP_TOKENS = 16,
-    MAX_HYBRID_BLOCK_TOKENS = 16 * 1024,
-    /* A shortfall is large if it is over a quarter of what could be reused, or over this. */
-    LARGE_SHORTFALL_TOKENS = 4096,
+    /* A loss is large if it is over a tenth of the prompt, or over this. */
+    LARGE_LOSS_TOKENS = 4096,
+    /* The text that a change usually hides, by spoiling the chunk that it is in. */
+    SPOILED_BYTES = (MIN_CHUNK_BYTES + MAX_CHUNK_BYTES) / 2,
+    /* With more, the template has left something out, such as the tools. */
+    MAX_BYTES_PER_TOKEN = 8,
 };
 
-/* The shortfall that rounding to blocks can explain. A cached count that is a multiple of a large
- * power of two may have been rounded down to blocks of that size. */
-static int64_t rounding_tokens(int64_t cached)
+static int64_t smaller(int64_t a, int64_t b)
 {
-    int64_t lowest_bit = cached & -cached;
-    int64_t block = MIN(lowest_bit, MAX_BLOCK_TOKENS);
-    return TEMPLATE_TOKENS + (block > USUAL_BLOCK_TOKENS ? block : USUAL_BLOCK_TOKENS);
+    return a < b ? a : b;
 }
 
-/* `divisor` divides every cached count so far, so it may be the size of the engine's blocks. */
-static bool may_be_within_a_block(int64_t shortfall, int64_t divisor)
+static int64_t larger(int64_t a, int64_t b)
 {
-    return divisor % HYBRID_STEP_TOKENS == 0 && divisor <= MAX_HYBRID_BLOCK_TOKENS &&
-           shortfall <= TEMPLATE_TOKENS + divisor;
+    return a > b ? a : b;
 }
 
-static int64_t share_of(int64_t tokens, size_t bytes, size_t all_bytes)
+/* A cached count that is a multiple of a large power of two may have been rounded down to blocks of
+ * that size. */
+int64_t cache_rounding_tokens(int64_t cached_tokens)
 {
-    return (int64_t)((double)tokens * (double)bytes / (double)all_bytes);
+    int64_t lowest_bit = cached_tokens & -cached_tokens;
+    return TEMPLATE_TOKENS + larger(smaller(lowest_bit, MAX_BLOCK_TOKENS), USUAL_BLOCK_TOKENS);
 }
 
-/* About how many tokens the engine would reuse if the difference did not reach the prompt. */
-static int64_t shared_tokens(const struct predecessor *predecessor, int64_t input)
+bool cache_loss_is_large(int64_t lost_tokens, int64_t input_tokens)
 {
-    const struct prompt_diff *diff = &predecessor->diff;
-    size_t bytes = prompt_overlap_bytes(&diff->overlap);
-    int64_t by_this = share_of(input, bytes, diff->bytes);
-    if (predecessor->input_tokens == UNKNOWN)
-        return by_this;
-    int64_t by_earlier = share_of(predecessor->input_tokens, bytes, diff->overlap.earlier_bytes);
-    /* The prompt that is more nearly all shared gives the better estimate. */
-    int64_t estimate = diff->overlap.earlier_bytes <= diff->bytes ? by_earlier : by_this;
-    return MIN(estimate, MIN(input, predecessor->input_tokens));
+    return lost_tokens > TEMPLATE_TOKENS &&
+           lost_tokens > smaller(input_tokens / 10, LARGE_LOSS_TOKENS);
 }
 
-static enum miss_reason check_against_counts(const struct predecessor *predecessor,
-                                             const struct token_counts *tokens)
+/* One request's verdict while it is being reached. */
+struct weighing {
+    const struct predecessor *predecessor;
+    struct record *record;
+    int64_t input, cached;
+    /* Of the shorter prompt, which is more nearly all shared. They turn bytes into tokens. */
+    double scale_tokens, scale_bytes;
+    struct miss_clues clues;
+};
+
+static struct weighing weighing_of(struct record *record, const struct predecessor *predecessor)
 {
-    const struct prompt_diff *diff = &predecessor->diff;
-    int64_t reusable = shared_tokens(predecessor, tokens->input);
-    int64_t shortfall = reusable - tokens->cached;
-    if (shortfall <= rounding_tokens(tokens->cached))
-        return MISS_NONE;
-    if (diff->reason != MISS_NONE)
-        return diff->reason;
-    /* This test is only for unchanged prompts. A change that recurs at one place gives the same
-     * cached count every time, which would look like a block size. */
-    if (may_be_within_a_block(shortfall, predecessor->cached_divisor))
-        return MISS_NONE;
-    /* Without the earlier count, `reusable` is only a guess from the bytes. */
-    bool is_large = predecessor->input_tokens == UNKNOWN
-                        ? tokens->cached < reusable / 4
-                        : shortfall > MIN(reusable / 4, LARGE_SHORTFALL_TOKENS);
-    if (!is_large || !(diff->overlap.extends || diff->overlap.shortens))
-        return MISS_NONE;
-    return diff->settings_changed ? MISS_UNKNOWN : MISS_NOT_REUSED;
+    bool is_earlier_shorter = predecessor->input_tokens != UNKNOWN &&
+                              predecessor->overlap.earlier_bytes <= predecessor->bytes;
+    return (struct weighing){
+        .predecessor = predecessor,
+        .record = record,
+        .input = record->tokens.input,
+        .cached = record->tokens.cached,
+        .scale_tokens =
+            (double)(is_earlier_shorter ? predecessor->input_tokens : record->tokens.input),
+        .scale_bytes =
+            (double)(is_earlier_shorter ? predecessor->overlap.earlier_bytes : predecessor->bytes),
+    };
+}
+
+/* The tokens in so many bytes, if those are `density` times as dense in tokens as the rest. */
+static int64_t tokens_in(const struct weighing *weighing, size_t bytes, double density)
+{
+    double share = fmin((double)bytes / fmax(weighing->scale_bytes, 1), 1);
+    return (int64_t)(weighing->scale_tokens * density * share / (density * share + 1 - share));
+}
+
+static int64_t likely_tokens(const struct weighing *weighing, size_t bytes)
+{
+    return tokens_in(weighing, bytes, 1);
+}
+
+/* Code, JSON and prose differ in their tokens for each byte, but seldom by more than twice. */
+static int64_t fewest_tokens(const struct weighing *weighing, size_t bytes)
+{
+    bool is_all_text = !weighing->predecessor->has_media &&
+                       weighing->scale_bytes <= MAX_BYTES_PER_TOKEN * weighing->scale_tokens;
+    return is_all_text ? tokens_in(weighing, bytes, 0.5) : 0;
+}
+
+static int64_t most_tokens(const struct weighing *weighing, size_t bytes)
+{
+    return weighing->predecessor->has_media ? weighing->input
+                                            : tokens_in(weighing, bytes, 2) + USUAL_BLOCK_TOKENS;
+}
+
+static bool is_altered(const struct returned_reply *reply, enum reply_part part)
+{
+    return reply->generated.hashes[part] != reply->returned.hashes[part];
+}
+
+/* What the client altered in the reply. SUBJECT_UNKNOWN if nothing. The spacing of arguments does
+ * not count, since templates choose their own. */
+static enum miss_subject find_alteration(const struct returned_reply *reply)
+{
+    if (is_altered(reply, REPLY_REASONING))
+        return reply->returned.bytes[REPLY_REASONING] ? SUBJECT_TEXT : SUBJECT_REASONING;
+    if (is_altered(reply, REPLY_TEXT))
+        return SUBJECT_TEXT;
+    return is_altered(reply, REPLY_ARGUMENTS) ? SUBJECT_TOOL_CALL : SUBJECT_UNKNOWN;
+}
+
+static bool came_back_intact(const struct returned_reply *reply)
+{
+    return reply->is_known && !find_alteration(reply);
+}
+
+/* The tokens of the last reply that are in this prompt. A template may leave out reasoning that was
+ * sent back, which shows in how much the prompt grew. */
+static int64_t reply_tokens(const struct weighing *weighing)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    const struct returned_reply *reply = &predecessor->reply;
+    if (!reply->is_known || predecessor->output_tokens == UNKNOWN ||
+        predecessor->input_tokens == UNKNOWN)
+        return 0;
+    double generated = (double)reply_digest_bytes(&reply->generated);
+    double returned = fmin((double)reply_digest_bytes(&reply->returned), generated);
+    double answer = fmax(returned - reply->returned.bytes[REPLY_REASONING], 0);
+    double per_byte = (double)predecessor->output_tokens / generated;
+    double growth = (double)(weighing->input - predecessor->input_tokens);
+    double later =
+        (double)reply->later_bytes * weighing->scale_tokens / fmax(weighing->scale_bytes, 1);
+    bool has_reasoning = growth - later >= per_byte * (returned + answer) / 2;
+    return (int64_t)(per_byte * (has_reasoning ? returned : answer));
+}
+
+/* The first change to a new conversation's dialogue, after which nothing could have been reused. */
+static const struct prompt_change *first_new_message(const struct predecessor *predecessor)
+{
+    const struct prompt_changes *changes = &predecessor->changes;
+    for (size_t i = 0; predecessor->is_new_conversation && i < changes->count; i++) {
+        enum miss_reason reason = changes->changes[i].reason;
+        if (reason == MISS_MESSAGE_CHANGED || reason == MISS_HISTORY_TRIMMED)
+            return &changes->changes[i];
+    }
+    return NULL;
+}
+
+/* Whether nobody could have avoided this change. */
+static bool is_expected(const struct predecessor *predecessor, const struct prompt_change *change)
+{
+    if (predecessor->start == SUBJECT_SUBAGENT || predecessor->start == SUBJECT_COMPACTION)
+        return true;
+    const struct prompt_change *new_message = first_new_message(predecessor);
+    if (new_message)
+        return change >= new_message;
+    if (predecessor->asks_for_summary)
+        return true;
+    /* A summary that is rewritten in every turn is no compaction. */
+    return predecessor->changes.is_compaction && !predecessor->was_compacted;
+}
+
+/* The shared text that this change kept from being reused. */
+static size_t bytes_behind(const struct predecessor *predecessor,
+                           const struct prompt_change *change)
+{
+    const struct prompt_change *new_message = first_new_message(predecessor);
+    size_t bytes = change->later_bytes;
+    if (new_message && !is_expected(predecessor, change))
+        return bytes - new_message->later_bytes;
+    return came_back_intact(&predecessor->reply)
+               ? bytes + reply_digest_bytes(&predecessor->reply.returned)
+               : bytes;
+}
+
+/* About how many tokens the two prompts share, with the last reply if that came back intact. With
+ * `is_to_new_message`, only as far as a new conversation's first message. */
+static int64_t reusable_tokens(const struct weighing *weighing, bool is_to_new_message)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    const struct prompt_change *new_message = first_new_message(predecessor);
+    size_t bytes = prompt_overlap_bytes(&predecessor->overlap);
+    if (new_message && is_to_new_message)
+        bytes -= new_message->later_bytes;
+    int64_t ceiling = weighing->input;
+    if (predecessor->input_tokens != UNKNOWN)
+        ceiling = smaller(ceiling, predecessor->input_tokens);
+    /* The engine's own counts are better than an estimate, where little but a change is unshared.
+     */
+    bool is_nearly_all =
+        !new_message && (double)(bytes + 2 * (size_t)MAX_CHUNK_BYTES) >= weighing->scale_bytes;
+    bool has_spoiled = predecessor->changes.count && predecessor->changes.changes != new_message;
+    int64_t tokens = is_nearly_all
+                         ? (int64_t)weighing->scale_tokens
+                         : likely_tokens(weighing, bytes + (has_spoiled ? SPOILED_BYTES : 0));
+    tokens = smaller(tokens, ceiling);
+    if (came_back_intact(&predecessor->reply))
+        tokens += reply_tokens(weighing);
+    return smaller(tokens, weighing->input);
+}
+
+static struct text keep_path(struct record *record, const struct prompt_place *place)
+{
+    char path[MAX_MISS_PATH_BYTES];
+    prompt_place_write(place, path);
+    return record_keep(record, text_of(path));
+}
+
+static void blame_change(struct weighing *weighing, const struct prompt_change *change)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    struct cache_miss *miss = &weighing->record->cache_miss;
+    miss->reason = change->reason;
+    miss->at = keep_path(weighing->record, &change->place);
+    miss->offset = (int64_t)change->offset;
+    miss->bytes = (int64_t)change->later_bytes;
+    if (is_expected(predecessor, change)) {
+        miss->detail = DETAIL_EXPECTED;
+        miss->subject = predecessor->is_new_conversation ? predecessor->start : SUBJECT_COMPACTION;
+    } else if (change->is_billing_line) {
+        miss->subject = SUBJECT_BILLING_LINE;
+    }
+    weighing->clues.reusable_tokens = reusable_tokens(weighing, !miss->detail);
+}
+
+static void blame_reply(struct weighing *weighing)
+{
+    const struct returned_reply *reply = &weighing->predecessor->reply;
+    struct cache_miss *miss = &weighing->record->cache_miss;
+    miss->reason = MISS_REPLY_CHANGED;
+    miss->subject = find_alteration(reply);
+    miss->at = keep_path(weighing->record, &reply->place);
+}
+
+/* A new conversation is free to choose its own settings. */
+static void blame_setting(struct weighing *weighing)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    struct cache_miss *miss = &weighing->record->cache_miss;
+    miss->reason = MISS_SETTING_CHANGED;
+    miss->at = text_of(predecessor->setting.key);
+    if (predecessor->is_new_conversation) {
+        miss->detail = DETAIL_EXPECTED;
+        miss->subject = predecessor->start;
+    }
+}
+
+static void note_rewrite(struct miss_clues *clues, enum miss_subject subject,
+                         const struct prompt_place *place)
+{
+    clues->rewrite = subject;
+    prompt_place_write(place, clues->rewrite_at);
+}
+
+/* Reuse ended before any change. */
+static void blame_engine(struct weighing *weighing)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    weighing->clues.reusable_tokens = reusable_tokens(weighing, true);
+    if (predecessor->setting.effect == SETTING_IS_CONTENT) {
+        weighing->record->cache_miss.reason = MISS_UNKNOWN;
+        return;
+    }
+    if (predecessor->setting.effect) {
+        blame_setting(weighing);
+        return;
+    }
+    weighing->record->cache_miss.reason = MISS_NOT_REUSED;
+    int64_t nearest = INT64_MAX, cached = weighing->cached;
+    for (size_t i = 0; cached && i < predecessor->changes.rewrite_count; i++) {
+        const struct prompt_rewrite *rewrite = &predecessor->changes.rewrites[i];
+        const struct prompt_place *place = &rewrite->place;
+        int64_t distance = larger(likely_tokens(weighing, place->min_bytes) - cached,
+                                  cached - likely_tokens(weighing, place->max_bytes));
+        bool fits = cached + TEMPLATE_TOKENS >= fewest_tokens(weighing, place->min_bytes) &&
+                    cached <= most_tokens(weighing, place->max_bytes);
+        if (fits && distance < nearest) {
+            nearest = distance;
+            note_rewrite(&weighing->clues, rewrite->subject, place);
+        }
+    }
+}
+
+/* The previous prompt was reused, which leaves the reply to it. */
+static void weigh_reply(struct weighing *weighing)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    const struct returned_reply *reply = &predecessor->reply;
+    int64_t tokens = reply_tokens(weighing);
+    int64_t reusable = smaller(predecessor->input_tokens + tokens, weighing->input);
+    int64_t lost = smaller(reusable - weighing->cached, tokens);
+    bool is_large = cache_loss_is_large(lost, weighing->input);
+    if (!came_back_intact(reply) && (is_large || lost > cache_rounding_tokens(weighing->cached))) {
+        blame_reply(weighing);
+    } else if (is_large) {
+        const uint32_t *bytes = reply->returned.bytes;
+        enum miss_subject subject = bytes[REPLY_ARGUMENTS] ? SUBJECT_TOOL_CALL : SUBJECT_TEXT;
+        weighing->record->cache_miss.reason = MISS_NOT_REUSED;
+        note_rewrite(&weighing->clues, bytes[REPLY_REASONING] ? SUBJECT_REASONING : subject,
+                     &reply->place);
+    }
+    weighing->clues.reusable_tokens = reusable;
+    weighing->clues.ended_in_reply = true;
+}
+
+/* Whether reuse went past a change, so that the engine must have ignored it. Going as far as
+ * another prompt could have led does not show that. `next` may be NULL. */
+static bool was_ignored(const struct weighing *weighing, const struct prompt_change *change,
+                        const struct prompt_change *next)
+{
+    size_t bytes = change->place.max_bytes, known_bytes = weighing->predecessor->known_start_bytes;
+    bytes = (bytes > known_bytes ? bytes : known_bytes) + MAX_CHUNK_BYTES;
+    int64_t cached = weighing->cached, beyond = cached - likely_tokens(weighing, bytes);
+    if (cached > most_tokens(weighing, bytes))
+        return true;
+    if (!next || beyond <= 0 || weighing->predecessor->has_media)
+        return false;
+    return beyond > likely_tokens(weighing, next->place.min_bytes) - cached;
+}
+
+/* The first change that reuse did not go past, or NULL. */
+static const struct prompt_change *find_stopping_change(const struct weighing *weighing)
+{
+    const struct prompt_changes *found = &weighing->predecessor->changes;
+    const struct prompt_change *change = found->changes, *end = change + found->count;
+    while (change < end && was_ignored(weighing, change, change + 1 < end ? change + 1 : NULL))
+        change++;
+    return change < end ? change : NULL;
+}
+
+/* From `change` on, the first that has enough shared text behind it to matter, or NULL. */
+static const struct prompt_change *find_costly_change(const struct predecessor *predecessor,
+                                                      const struct prompt_change *change)
+{
+    const struct prompt_change *new_message = first_new_message(predecessor);
+    if (bytes_behind(predecessor, change) >= MIN_SHARED_BYTES)
+        return change;
+    return new_message && new_message > change && new_message->later_bytes >= MIN_SHARED_BYTES
+               ? new_message
+               : NULL;
+}
+
+/* The tokens in the first `bytes` that were computed again. 0 unless some surely were. */
+static int64_t lost_before(const struct weighing *weighing, size_t bytes)
+{
+    if (weighing->cached >= fewest_tokens(weighing, bytes))
+        return 0;
+    return likely_tokens(weighing, bytes) - weighing->cached;
+}
+
+static void weigh_change(struct weighing *weighing, const struct prompt_change *change)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    const struct prompt_change *costly = find_costly_change(predecessor, change);
+    int64_t shared = likely_tokens(weighing, prompt_overlap_bytes(&predecessor->overlap));
+    if (came_back_intact(&predecessor->reply))
+        shared += reply_tokens(weighing);
+    if (costly) {
+        int64_t reusable = reusable_tokens(weighing, !is_expected(predecessor, costly));
+        if (smaller(shared, reusable) - weighing->cached <= cache_rounding_tokens(weighing->cached))
+            costly = NULL;
+    }
+    /* Where reuse also ended early, the larger of the two losses is reported. */
+    int64_t lost = lost_before(weighing, change->place.min_bytes);
+    bool ended_early = cache_loss_is_large(lost, weighing->input);
+    if (ended_early && costly && !is_expected(predecessor, costly))
+        ended_early = lost > likely_tokens(weighing, bytes_behind(predecessor, costly));
+    if (ended_early && predecessor->start == SUBJECT_SUBAGENT)
+        blame_change(weighing, change);
+    else if (ended_early)
+        blame_engine(weighing);
+    else if (costly)
+        blame_change(weighing, costly);
+}
+
+static void weigh_with_counts(struct weighing *weighing)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    const struct prompt_change *change = find_stopping_change(weighing);
+    if (change) {
+        weigh_change(weighing, change);
+        return;
+    }
+    bool has_exact_count = predecessor->input_tokens != UNKNOWN && !predecessor->changes.count;
+    int64_t lost = has_exact_count
+                       ? smaller(weighing->input, predecessor->input_tokens) - weighing->cached
+                       : lost_before(weighing, prompt_overlap_bytes(&predecessor->overlap));
+    if (cache_loss_is_large(lost, weighing->input) && lost >= reply_tokens(weighing) / 4)
+        blame_engine(weighing);
+    else if (predecessor->reply.is_known)
+        weigh_reply(weighing);
+}
+
+static void weigh_without_counts(struct weighing *weighing)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    const struct returned_reply *reply = &predecessor->reply;
+    const struct prompt_changes *found = &predecessor->changes;
+    const struct prompt_change *costly =
+        found->count ? find_costly_change(predecessor, found->changes) : NULL;
+    bool has_long_reply = reply->is_known &&
+                          reply_digest_bytes(&reply->generated) >= MIN_SHARED_BYTES &&
+                          reply_digest_bytes(&reply->returned) >= MIN_SHARED_BYTES;
+    if (predecessor->setting.effect == SETTING_MATTERS)
+        blame_setting(weighing);
+    else if (costly)
+        blame_change(weighing, costly);
+    else if (predecessor->setting.effect)
+        weighing->record->cache_miss.reason = MISS_UNKNOWN;
+    else if (has_long_reply && find_alteration(reply))
+        blame_reply(weighing);
+    else
+        weighing->clues.reusable_tokens = reusable_tokens(weighing, true);
+}
+
+/* A miss may yet prove to be rounding. Without a cached count, the engine's state may yet show one.
+ */
+static bool needs_clues(const struct weighing *weighing)
+{
+    enum miss_reason reason = weighing->record->cache_miss.reason;
+    if (weighing->input == UNKNOWN)
+        return false;
+    if (weighing->cached != UNKNOWN)
+        return miss_reason_is_miss(reason);
+    return reason == MISS_NONE && !weighing->predecessor->is_new_conversation;
+}
+
+static void keep_clues(struct weighing *weighing)
+{
+    const struct predecessor *predecessor = weighing->predecessor;
+    struct miss_clues *clues = record_alloc(weighing->record, sizeof(*clues));
+    if (!clues)
+        return;
+    *clues = weighing->clues;
+    clues->previous_used_ns = predecessor->used_ns;
+    clues->previous_has_ended = predecessor->has_ended;
+    clues->refuses_caching = predecessor->refuses_caching;
+    clues->previous_tokens = clues->reusable_tokens;
+    if (predecessor->input_tokens != UNKNOWN) {
+        int64_t appended_bytes =
+            (int64_t)predecessor->bytes - (int64_t)predecessor->overlap.earlier_bytes;
+        clues->previous_tokens = predecessor->input_tokens + larger(predecessor->output_tokens, 0);
+        clues->lost_its_start =
+            predecessor->overlap.extends &&
+            weighing->input - predecessor->input_tokens < appended_bytes / MAX_BYTES_PER_TOKEN;
+    }
+    weighing->record->cache_miss.clues = clues;
 }
 
 void cache_verdict_settle(struct record *record, const struct predecessor *predecessor)
 {
-    const struct prompt_diff *diff = &predecessor->diff;
-    const struct token_counts *tokens = &record->tokens;
     struct cache_miss *miss = &record->cache_miss;
-    bool has_counts = tokens->input != UNKNOWN && tokens->cached != UNKNOWN;
-    miss->reason = diff->reason;
-    if (diff->reason != MISS_UNKNOWN && has_counts)
-        miss->reason = check_against_counts(predecessor, tokens);
+    if (!predecessor->relation)
+        return;
+    struct weighing weighing = weighing_of(record, predecessor);
+    bool has_counts = weighing.input != UNKNOWN && weighing.cached != UNKNOWN;
+    miss->reason = MISS_NONE;
+    if (has_counts)
+        weigh_with_counts(&weighing);
+    else
+        weigh_without_counts(&weighing);
     if (miss->reason == MISS_UNKNOWN)
         return;
     miss->previous_request_id = record_keep(record, text_of(predecessor->request_id));
     miss->previous = predecessor->span;
-    if (has_counts) {
-        int64_t ceiling = predecessor->input_tokens == UNKNOWN
-                              ? tokens->input
-                              : MIN(tokens->input, predecessor->input_tokens);
-        miss->missed_tokens = miss->reason == MISS_NONE ? 0 : ceiling - tokens->cached;
-    }
-    if (miss->reason == MISS_NONE || miss->reason == MISS_NOT_REUSED)
-        return;
-    miss->at = record_keep(record, text_of(diff->at));
-    miss->offset = (int64_t)diff->overlap.offset;
-    miss->bytes = (int64_t)diff->overlap.later_bytes;
+    if (has_counts)
+        miss->missed_tokens = miss->reason == MISS_NONE
+                                  ? 0
+                                  : larger(weighing.clues.reusable_tokens - weighing.cached, 1);
+    if (needs_clues(&weighing))
+        keep_clues(&weighing);
 }
 
 double cache_miss_seconds(double missed_tokens, double input_tokens, double cached_tokens,

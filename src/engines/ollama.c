@@ -142,6 +142,12 @@ static enum cut_evidence find_cut(const struct kept_prompt *prompt)
     return room <= prompt->context_tokens / 2 ? CUT_POSSIBLE : CUT_IMPOSSIBLE;
 }
 
+/* Later versions run llama.cpp's server, which saves a slot to the host's memory. */
+static bool discards_slots(const char *version)
+{
+    return is_before(version, "0.30");
+}
+
 static const struct error_sign error_signs[] = {
     {"exceeds the context length", CAUSE_CONTEXT_OVERFLOW},
     {"model runner has unexpectedly stopped", CAUSE_ENGINE_EXITED},
@@ -255,6 +261,7 @@ const struct engine ollama_engine = {
     .error_signs = error_signs,
     .idle_unload_s = idle_unload_s,
     .find_cure = find_cure,
+    .cache = {CACHE_BY_SLOT, discards_slots},
     .variable_prefix = "OLLAMA_",
     .routes = {.limits = {{"/api/version", read_version}},
                .models = {"/api/ps", read_loaded_models},

@@ -213,6 +213,7 @@ const struct engine sglang_engine = {
     .hidden_abort_reason = "end_turn",
     .error_signs = error_signs,
     .find_cure = find_cure,
+    .cache = {CACHE_BY_BLOCK},
     .variable_prefix = "SGLANG_",
     /* /health generates a token, and a GET of /flush_cache empties the cache. */
     .routes = {.limits = {{"/v1/loads", read_loads, .needs_key = true},

@@ -59,7 +59,10 @@ static void read_cache_config(const struct metric_line *line, struct engine_limi
     struct text caching = facts_metric_label(line, "enable_prefix_caching");
     if (caching.data)
         limits->prefix_caching = tristate_of(text_is_nocase(caching, "true"));
-    limits->block_tokens = facts_size(facts_metric_label(line, "block_size"));
+    /* Hits come in steps of a block, unless a hybrid model is set to match in other steps. */
+    limits->block_tokens = facts_size(facts_metric_label(line, "cache_hit_alignment_tokens"));
+    if (limits->block_tokens == UNKNOWN)
+        limits->block_tokens = facts_size(facts_metric_label(line, "block_size"));
     facts_add(&limits->kv_tokens, facts_size(facts_metric_label(line, "kv_cache_size_tokens")));
 }
 
@@ -220,6 +223,7 @@ const struct engine vllm_engine = {
     .hidden_abort_reason = "completed",
     .error_signs = error_signs,
     .find_cure = find_cure,
+    .cache = {CACHE_BY_BLOCK},
     .variable_prefix = "VLLM_",
     .routes = {.limits = {{"/metrics", read_metrics},
                           {"/version", facts_read_version},

@@ -441,6 +441,20 @@ static void note_last_gap(struct observer *observer)
         note_gap(observer, record->end_ns, blocked_ns, has_finished ? MIN_STALL_NS : 0);
 }
 
+void observer_digest_reply(struct observer *observer)
+{
+    observer->reading.digests_reply = true;
+}
+
+struct reply_digest observer_reply_digest(const struct observer *observer)
+{
+    const struct reading *reading = &observer->reading;
+    bool is_whole =
+        reading->record->outcome == OUTCOME_OK && !reading->missed && !observer->lost_message;
+    return is_whole && reading->record->choice_count <= 1 ? reading->digest
+                                                          : (struct reply_digest){0};
+}
+
 void observer_conclude(struct observer *observer, struct content *content)
 {
     struct reading *reading = &observer->reading;

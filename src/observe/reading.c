@@ -138,6 +138,8 @@ void reading_count_tool_output(struct reading *reading, int64_t index, struct te
 {
     reading->pacing.began_with_tool_call |= reading->first_to_output == UNKNOWN;
     reading_count_output(reading, index, value);
+    if (reading->digests_reply && index == 0)
+        reply_digest_add(&reading->digest, REPLY_ARGUMENTS, value);
 }
 
 void reading_output(struct reading *reading, int64_t index, enum output_kind kind,
@@ -147,6 +149,9 @@ void reading_output(struct reading *reading, int64_t index, enum output_kind kin
         return;
     reading_count_output(reading, index, value);
     reading->pacing.has_reasoning |= kind == OUTPUT_REASONING;
+    if (reading->digests_reply && index == 0)
+        reply_digest_add(&reading->digest, kind == OUTPUT_REASONING ? REPLY_REASONING : REPLY_TEXT,
+                         value);
     transcript_add(reading->transcript, index, kind, value);
 }
 

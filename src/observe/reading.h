@@ -4,6 +4,7 @@
 
 #include "base/skim.h"
 #include "engines/engine.h"
+#include "observe/reply_digest.h"
 #include "pacing.h"
 #include "transcript.h"
 
@@ -14,6 +15,8 @@ struct reading {
     int64_t prompt_count;
     bool has_plain_prompt; /* in OpenAI's shape, and not empty */
     bool streamed;
+    bool digests_reply;
+    struct reply_digest digest; /* of the first choice */
 
     /* Of the current event. */
     int64_t now_ns;

@@ -45,7 +45,7 @@ static void publish(struct recording *recording, bool body_complete,
         record->slot_was_doubtful = true;
 
     if (recording->diagnosis)
-        diagnosis_end(recording->diagnosis, &content);
+        diagnosis_end(recording->diagnosis, observer_reply_digest(recording->observer), &content);
     else
         recorder->sink.publish(recorder->sink.context, record, &content);
     recording->diagnosis = NULL;

@@ -78,7 +78,9 @@ void exchange_begin_diagnosis(struct exchange *exchange)
                                   shared_body_retain(exchange->shared_body)};
     recording->diagnosis = diagnosis_begin(diagnoser, recording->record, body,
                                            observer_request_encoding(recording->observer));
-    if (!recording->diagnosis)
+    if (recording->diagnosis)
+        observer_digest_reply(recording->observer);
+    else
         shared_body_release(body.owner);
 }
 

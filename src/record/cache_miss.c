@@ -39,6 +39,7 @@ const char *const miss_subject_names[SUBJECT_COUNT] = {
     [SUBJECT_TEXT] = "text",
     [SUBJECT_SETTING] = "setting",
     [SUBJECT_BILLING_LINE] = "billing_line",
+    [SUBJECT_SHARED_START] = "shared_start",
 };
 
 static const struct member subject_member = {"subject",

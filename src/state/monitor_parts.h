@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/queue.h"
+#include "cache/miss_detail.h"
 #include "known_engine.h"
 #include "liveness.h"
 #include "model_contexts.h"
@@ -52,6 +53,7 @@ struct monitor {
     struct model_contexts contexts;
     struct model_uses uses;
     struct conversation_sizes conversations;
+    struct cache_uses cache_uses;
     struct sample_ring ring;
 };
 

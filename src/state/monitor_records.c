@@ -1,4 +1,5 @@
 /* What the monitor learns from each record, and what it writes into it. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "io/clock.h"
@@ -213,7 +214,7 @@ static void keep_conditions(struct record *record, struct engine_conditions cond
     record->conditions = kept;
 }
 
-static void describe(struct monitor *monitor, struct record *record)
+static void describe_engine(struct monitor *monitor, struct record *record)
 {
     const struct known_engine *known = &monitor->known;
     record->engine = monitor->config->identity;
@@ -243,6 +244,23 @@ static void describe(struct monitor *monitor, struct record *record)
     describe_context(monitor, record, &conditions);
     describe_load(monitor, record, &conditions);
     keep_conditions(record, conditions, is_sure ? known->run.version : "");
+}
+
+static void describe(struct monitor *monitor, struct record *record)
+{
+    const struct known_engine *known = &monitor->known;
+    describe_engine(monitor, record);
+    bool is_known = record->engine.kind && record->engine.kind == known->run.kind;
+    struct cache_engine cache = {
+        .engine = is_known ? known->engine : &engine_unknown,
+        .is_private = known->config->starts_engine,
+        .shows_restarts = !isnan(known->start_time),
+    };
+    const char *sleep_settings = cache.engine->cache.sleep_settings;
+    if (sleep_settings && record->cache_miss.clues)
+        cache.may_sleep =
+            !cache.is_private || cure_setting(known->run.settings, sleep_settings).data;
+    miss_detail_settle(&monitor->cache_uses, cache, record);
 }
 
 /* Takes the content, unless it fails. */

@@ -51,14 +51,12 @@ static double send_chat(struct prompts *prompts, const struct buf *body, bool co
     record->dispatch_ns = ++now_ns;
     double start_us = cpu_us();
     struct tracked_prompt *tracked = prompts_open(prompts, record, buf_text(body));
-    if (tracked)
-        prompts_match(prompts, tracked, record);
-    if (!tracked || tracked->predecessor.diff.overlap.extends != continues_its_own) {
+    if (!tracked || tracked->predecessor.overlap.extends != continues_its_own) {
         fputs("lookup: a prompt got the wrong predecessor\n", stderr);
         exit(1);
     }
     prompts_remember(prompts, tracked, now_ns);
-    prompts_close(prompts, tracked, UNKNOWN);
+    prompts_close(prompts, tracked, record, (struct reply_digest){0});
     double used_us = cpu_us() - start_us;
     record_release(record);
     return used_us;

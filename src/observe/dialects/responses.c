@@ -64,6 +64,9 @@ static void read_final_response(struct reading *reading, struct text response)
     struct skim_cursor items = skim_array(reading->transcript ? output : NO_TEXT);
     while (skim_next_element(&items, &item))
         capture_item(reading, item);
+    items = skim_array(reading->digests_reply && !reading->streamed ? output : NO_TEXT);
+    while (skim_next_element(&items, &item))
+        reply_digest_add_message(&reading->digest, item);
 
     struct text reason = skim_member(incomplete_details, "reason");
     bool is_under_way = skim_string_is(status, "queued") || skim_string_is(status, "in_progress");
