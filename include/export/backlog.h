@@ -29,6 +29,8 @@ void backlog_count_unmade(struct backlog *backlog, size_t span_count, size_t exp
 /* The trace's content and engine spans are neither sent nor kept on the disk. False if too many
  * traces are waiting for the disk. */
 MUST_CHECK bool backlog_erase(struct backlog *backlog, const struct trace_id *id);
+/* The position before which all of the lane's spans have been sent or spooled. */
+int64_t backlog_safe_end(struct backlog *backlog, enum span_lane_kind kind);
 void backlog_expose(struct backlog *backlog, struct exposition *exposition);
 
 /* For the one thread that sends. This waits for a span, and then up to `delay_ns` for a batch to

@@ -37,7 +37,7 @@ void pipeline_stop(struct pipeline *pipeline);
 
 /* The rest are for any thread. This one is a record_sink's `publish`; `context` is the pipeline. */
 void pipeline_publish(void *context, struct record *record, struct content *content);
-/* The next three do the same in steps, for a request that may still be amended.
+/* The next four do the same in steps, for a request that may still be amended.
  *
  * pipeline_store puts it in the store and the recent list. It returns the request's spans if they
  * are kept, or may come to be. pipeline_finalize takes those spans, and passes the record as it
@@ -48,7 +48,12 @@ MUST_CHECK struct span_group *pipeline_store(struct pipeline *pipeline, struct r
  */
 void pipeline_amend(struct pipeline *pipeline, const struct record *record, struct record *amended,
                     struct span_group *spans);
-void pipeline_finalize(struct pipeline *pipeline, struct record *record, struct span_group *spans);
+/* For a request that is not finalized at once, so that a crash does not cost its line and its
+ * spans. The result may be NULL, and goes to pipeline_finalize. */
+MUST_CHECK struct journal_entry *pipeline_begin_wait(struct pipeline *pipeline,
+                                                     struct record *record);
+void pipeline_finalize(struct pipeline *pipeline, struct record *record, struct span_group *spans,
+                       struct journal_entry *wait);
 /* Borrows the group. */
 void pipeline_add_spans(struct pipeline *pipeline, struct span_group *group);
 /* Takes the trace's content and engine spans from every holder, and keeps out any that come later.

@@ -208,6 +208,14 @@ struct span_lane_extent backlog_extent(struct backlog *backlog, enum span_lane_k
     return extent;
 }
 
+int64_t backlog_safe_end(struct backlog *backlog, enum span_lane_kind kind)
+{
+    pthread_mutex_lock(&backlog->lock);
+    int64_t end = span_lane_first_unspooled(&backlog->lanes[kind]);
+    pthread_mutex_unlock(&backlog->lock);
+    return end;
+}
+
 bool backlog_peek(struct backlog *backlog, struct span_batch *batch)
 {
     const struct span_lane *lane = &backlog->lanes[batch->lane];

@@ -27,6 +27,7 @@ struct held_request {
     struct record *original;
     struct record *record;    /* as it now stands */
     struct span_group *spans; /* until it is settled */
+    struct journal_entry *wait;
     struct subtree_figures *subtree;
     struct span_expectation *expectation;
     enum hold_state state;
@@ -120,7 +121,7 @@ static void decide_spans(struct amender *amender, struct held_request *request)
 
 static void settle(struct amender *amender, struct held_request *request, int64_t now_ns)
 {
-    pipeline_finalize(amender->pipeline, request->record, request->spans);
+    pipeline_finalize(amender->pipeline, request->record, request->spans, request->wait);
     request->spans = NULL;
     remove_from_list(amender, request);
     add_to_list(amender, request, STATE_SETTLED, now_ns + amender->config->hold_ns);
@@ -217,7 +218,9 @@ static bool await(struct amender *amender, struct record *record, struct span_gr
     add_to_list(amender, request, STATE_WAITING, record->end_ns + amender->config->wait_ns);
     amend(amender, request, record->end_ns);
     decide_spans(amender, request);
-    if (!is_worth_waiting_for(amender, request))
+    if (is_worth_waiting_for(amender, request))
+        request->wait = pipeline_begin_wait(amender->pipeline, record);
+    else
         settle(amender, request, record->end_ns);
     while (amender->bytes > amender->config->max_held_bytes)
         release_one(amender, record->end_ns);
@@ -235,7 +238,7 @@ void amender_publish(void *context, struct record *record, struct content *conte
         pthread_mutex_unlock(&amender->lock);
     }
     if (!is_awaited)
-        pipeline_finalize(amender->pipeline, record, spans);
+        pipeline_finalize(amender->pipeline, record, spans, NULL);
 }
 
 void amender_add(struct amender *amender, const struct engine_span *span,
@@ -290,7 +293,8 @@ void amender_free(struct amender *amender)
              request = next) {
             next = TAILQ_NEXT(request, order);
             if (state != STATE_SETTLED)
-                pipeline_finalize(amender->pipeline, request->record, request->spans);
+                pipeline_finalize(amender->pipeline, request->record, request->spans,
+                                  request->wait);
             forget(amender, request);
         }
     }

@@ -12,6 +12,7 @@
 #include "history/memory/memory_source.h"
 #include "io/clock.h"
 #include "io/log.h"
+#include "journal.h"
 #include "metrics/metrics.h"
 #include "record/spans.h"
 #include "record/stages.h"
@@ -29,6 +30,7 @@ struct pipeline {
     struct backlog *backlog;
     struct exporter *exporter;       /* or NULL */
     struct request_log *request_log; /* or NULL */
+    struct journal *journal;         /* or NULL */
     struct hints hints;
     struct recent *recent;
     struct history *history;
@@ -92,6 +94,13 @@ static bool start_sinks(struct pipeline *pipeline)
         if (!pipeline->request_log)
             return false;
     }
+    if (pipeline->data_dir) {
+        struct journal_sinks sinks = {pipeline->exporter ? pipeline->backlog : NULL,
+                                      pipeline->request_log, config->request_log.path};
+        pipeline->journal = journal_start(pipeline->data_dir, sinks);
+        if (!pipeline->journal)
+            return false;
+    }
     return open_history(pipeline);
 }
 
@@ -131,6 +140,11 @@ void pipeline_stop(struct pipeline *pipeline)
     engine_history_begin_stop(pipeline->engine_history);
     exporter_begin_stop(pipeline->exporter, deadline_ns);
     backlog_begin_stop(pipeline->backlog);
+    /* A journal that is stuck may yet use the log and the backlog, so those are then not freed. */
+    if (!journal_stop(pipeline->journal, deadline_ns + 2 * SECOND_NS)) {
+        log_line("the data directory is stuck; leaving without what is not yet in it");
+        return;
+    }
     request_log_stop(pipeline->request_log, deadline_ns);
     bool is_archived = cleaner_stop(pipeline->cleaner, deadline_ns);
     is_archived &= archive_stop(pipeline->archive, deadline_ns);
@@ -256,9 +270,16 @@ static void finalize(struct pipeline *pipeline, struct record *record, struct sp
         request_log_add(pipeline->request_log, record);
 }
 
-void pipeline_finalize(struct pipeline *pipeline, struct record *record, struct span_group *spans)
+struct journal_entry *pipeline_begin_wait(struct pipeline *pipeline, struct record *record)
+{
+    return journal_add(pipeline->journal, record);
+}
+
+void pipeline_finalize(struct pipeline *pipeline, struct record *record, struct span_group *spans,
+                       struct journal_entry *wait)
 {
     finalize(pipeline, record, spans, MIN_SPANS_PER_REQUEST);
+    journal_settle(wait);
 }
 
 void pipeline_publish(void *context, struct record *record, struct content *content)

@@ -24,6 +24,7 @@ enum data_user {
     DATA_HISTORY,
     DATA_SPOOL,
     DATA_ENGINE, /* its runs and samples */
+    DATA_JOURNAL,
     DATA_USER_COUNT,
 };
 
@@ -57,7 +58,7 @@ MUST_CHECK char *data_dir_make_file(const struct data_dir *dir, const char *name
 /* Says how much a user's files now take. */
 void data_dir_account(struct data_dir *dir, enum data_user user, size_t bytes);
 /* How much they may take: the spool up to half of the limit, the engine's samples up to their
- * share, and history what those two leave. */
+ * share, the journal up to a sixteenth, and history what those leave. */
 size_t data_dir_allowance(const struct data_dir *dir, enum data_user user);
 /* The part of some room that the engine's samples may have. */
 size_t data_dir_engine_share(size_t bytes);

@@ -19,5 +19,10 @@ void request_log_stop(struct request_log *log, int64_t deadline_ns);
 /* Any thread; never waits for the disk. A full queue loses the line, and counts it. */
 void request_log_add(struct request_log *log, struct record *record);
 void request_log_reopen(struct request_log *log);
+/* Counts of lines. One is finished when it has been written or lost. */
+struct request_log_progress {
+    int64_t added, finished;
+};
+struct request_log_progress request_log_progress(struct request_log *log);
 /* Accepts NULL, for which it writes zeros. */
 void request_log_expose(struct request_log *log, struct exposition *exposition);

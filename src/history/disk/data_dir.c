@@ -84,7 +84,8 @@ bool data_dir_check(const char *path, char *problem, size_t problem_bytes)
 bool data_dir_owns(const char *name)
 {
     return strcmp(name, FORMAT_FILE) == 0 || strcmp(name, CLOCK_FILE) == 0 ||
-           fnmatch("*.db", name, 0) == 0 || fnmatch("*.db-*", name, 0) == 0;
+           fnmatch("*.db", name, 0) == 0 || fnmatch("*.db-*", name, 0) == 0 ||
+           fnmatch("journal.[01]", name, 0) == 0;
 }
 
 static bool stat_file(const char *path, const char *name, struct stat *status)
@@ -126,7 +127,8 @@ static void remove_files(DIR *folder, const char *also)
 {
     for (struct dirent *entry; (entry = readdir(folder));) {
         const char *name = entry->d_name;
-        if (fnmatch("@(history|engine|spool).@(db|db[-.]*|sent)", name, FNM_EXTMATCH) == 0)
+        if (fnmatch("@(history|engine|spool|journal).@(db|db[-.]*|sent|[01])", name,
+                    FNM_EXTMATCH) == 0)
             unlinkat(dirfd(folder), name, 0);
     }
     unlinkat(dirfd(folder), CLOCK_FILE, 0);
@@ -266,10 +268,15 @@ size_t data_dir_allowance(const struct data_dir *dir, enum data_user user)
 {
     size_t max_bytes = dir->config->max_bytes;
     size_t for_spool = max_bytes / 2, for_engine = data_dir_engine_share(max_bytes);
+    size_t for_journal = max_bytes / 16;
     if (user == DATA_SPOOL)
         return for_spool;
     if (user == DATA_ENGINE)
         return for_engine;
+    if (user == DATA_JOURNAL)
+        return for_journal;
     size_t spool_bytes = dir->used[DATA_SPOOL], engine_bytes = dir->used[DATA_ENGINE];
-    return max_bytes - MIN(spool_bytes, for_spool) - MIN(engine_bytes, for_engine);
+    size_t journal_bytes = dir->used[DATA_JOURNAL];
+    return max_bytes - MIN(spool_bytes, for_spool) - MIN(engine_bytes, for_engine) -
+           MIN(journal_bytes, for_journal);
 }

@@ -183,6 +183,15 @@ void request_log_reopen(struct request_log *log)
     pthread_mutex_unlock(&log->lock);
 }
 
+struct request_log_progress request_log_progress(struct request_log *log)
+{
+    pthread_mutex_lock(&log->lock);
+    struct log_counts counts = log->counts;
+    pthread_mutex_unlock(&log->lock);
+    int64_t finished = (int64_t)(counts.written + counts.lost);
+    return (struct request_log_progress){finished + (int64_t)counts.queued, finished};
+}
+
 void request_log_expose(struct request_log *log, struct exposition *exposition)
 {
     struct log_counts counts = {0};
