@@ -15,9 +15,11 @@ CACHE = tempfile.TemporaryDirectory(prefix="tracecar-tests-")
 class Wrapper(Sidecar):
     """Is listening once constructed, but the engine may not be. `launcher` goes before tracecar."""
 
-    def __init__(self, command, *flags, env=None, launcher=(), patience_s=None, **options):
+    def __init__(
+        self, command, *flags, env=None, launcher=(), patience_s=None, binary=BINARY, **options
+    ):
         self.patience_s = patience_s or self.patience_s
-        own = [*launcher, BINARY, "--admin-listen", "127.0.0.1:0", *flags]
+        own = [*launcher, binary, "--admin-listen", "127.0.0.1:0", *flags]
         env = {"XDG_CACHE_HOME": CACHE.name} | (env or {})
         Process.__init__(self, [*own, "--", *command], env, **options)
         self.read_addresses()

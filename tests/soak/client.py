@@ -27,7 +27,7 @@ class Attempt:
         self.body = b""  # until it has been checked
         self.body_bytes = 0
         self.has_every_event = False
-        self.engine_span_taken = False
+        self.engine_span_taken = None  # when
         self.copies = []  # "log", "history", "server span" and "engine span", as each is found
         self.record = None
         self.ids_in_span = 0

@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import time
+from collections import deque
 
 from harness.ports import reserve_port
 
 from .messages import MessageReader
 
+RECENT_SPANS = 50_000
 STATUSES = ("503", "401", "400")
 OUTAGES = ("refusing", "hanging", *STATUSES)
 ANSWER = b"HTTP/1.1 %s\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"
@@ -32,9 +35,9 @@ class CollectorConnection(MessageReader):
 
 
 class Collector:
-    def __init__(self, on_span, findings):
-        self.on_span = on_span
-        self.findings = findings
+    def __init__(self, lineage):
+        self.lineage = lineage
+        self.recent = deque(maxlen=RECENT_SPANS)  # when each came, and its id
         self.port = reserve_port()
         self.transports = set()
         self.outage = None
@@ -56,9 +59,15 @@ class Collector:
                 for span in scope["spans"]:
                     self.last_ids.append(span["spanId"])
                     if span["spanId"] in self.in_doubt:
-                        self.findings.seen["repeated spans"] += 1
+                        self.lineage.note_repeat(span, scope["scope"]["name"])
                     else:
-                        self.on_span(span, scope["scope"]["name"])
+                        self.lineage.check(span, scope["scope"]["name"])
+        now = time.time()
+        self.recent.extend((now, span_id) for span_id in self.last_ids)
+
+    def doubt_since(self, start):
+        """A kill can come before tracecar has noted that these have left."""
+        self.in_doubt.update(span_id for at, span_id in self.recent if at >= start)
 
     def drop_connections(self):
         for transport in list(self.transports):

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import re
 import signal
 import time
 from statistics import median
@@ -16,8 +17,9 @@ from .engine_spans import EngineSpans
 from .ledger import Ledger
 from .lineage import Lineage
 from .programs import EXPORT_QUEUE_BYTES, EngineProcess, SidecarProcess
+from .questions import Questions
 from .readback import kept_records, logged_records
-from .segment import WITHOUT_KILLS, Period, Segment, schedule
+from .segment import JOIN_WAIT_S, LOSS_AT_KILL_S, REACH_S, WITHOUT_KILLS, Period, Segment, schedule
 from .traffic import Traffic
 
 PATIENCE_S = 60
@@ -50,22 +52,22 @@ class Soak:
         self.disk = Disk(stack, folder, 2 * data_bytes)
         ledger_file = stack.enter_context((folder / "ledger").open("w+b"))
         self.ledger = Ledger(ledger_file, requests)
-        self.engine = EngineProcess(seed, requests, ledger_file.fileno())
+        self.engine = EngineProcess(folder, seed, requests, ledger_file.name)
         self.lineage = Lineage(self.ledger, findings)
-        self.collector = Collector(self.lineage.check, findings)
-        self.sidecar = SidecarProcess(self.engine.port, self.collector.port, self.disk, data_bytes)
-        stack.callback(self.engine.kill)
+        self.collector = Collector(self.lineage)
+        self.sidecar = SidecarProcess(self.engine, self.collector.port, self.disk, data_bytes)
         stack.callback(self.sidecar.kill)
         self.audit = Audit(self.ledger, self.engine, self.sidecar, findings)
         self.engine_spans = EngineSpans(self.sidecar, findings)
         self.traffic = Traffic(seed, self.engine, self.sidecar, self.on_ended)
+        self.questions = Questions(self.sidecar, self.disk, findings)
         self.segment = None
         self.kills_left = sum(bool(faults.kill) for _, faults in self.schedule)
         self.resident_at_rest = []  # after each segment, from the end of the warm-up
         self.descriptors_at_rest = []
 
     async def run(self):
-        parts = self.traffic.run(), self.engine_spans.run(), self.play()
+        parts = self.traffic.run(), self.engine_spans.run(), self.questions.run(), self.play()
         tasks = [asyncio.create_task(part) for part in parts]
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         ended.pop().result()
@@ -76,7 +78,6 @@ class Soak:
             self.engine_spans.waiting.append(attempt)
 
     async def play(self):
-        await self.engine.start()
         await self.collector.listen()
         await self.start_sidecar()
         last_kill = max(i for i, (_, faults) in enumerate(self.schedule) if faults.kill)
@@ -85,11 +86,13 @@ class Soak:
             faults = faults._replace(full_disk=faults.full_disk and self.disk.can_fill)
             self.segment = self.traffic.segment = self.lineage.segment = Segment(serials, faults)
             await self.play_segment()
-            self.audit_segment()
-            if number == warm:
-                await self.note_descriptors()
-            if number >= warm:
-                self.resident_at_rest.append(self.sidecar.life.resident_bytes())
+            async with self.questions.turn:
+                self.audit_segment()
+                if number == warm:
+                    await self.note_descriptors()
+                if number >= warm:
+                    self.resident_at_rest.append(self.sidecar.life.resident_bytes())
+        await self.questions.turn.acquire()
         await self.note_descriptors()
         self.sidecar.life.signal(signal.SIGTERM)
         if status := await asyncio.to_thread(self.sidecar.life.wait):
@@ -173,13 +176,15 @@ class Soak:
         # A connection that a worker has yet to accept is in no gauge.
         await self.poll(lambda _: self.sidecar.are_workers_asleep(), "the workers to sleep")
         await self.poll(is_idle, "the gauges to reach 0")
+        journal = list(self.disk.outside.glob("data/journal.*"))
+        await self.poll(lambda _: not any(f.stat().st_size for f in journal), "an empty journal")
 
     async def kill_engine(self):
         start = time.time()
         self.engine.kill()
         self.findings.seen["engine kills"] += 1
         await self.load(self.traffic.sent + A_FEW)
-        await self.engine.start()
+        await self.engine.restart()
         self.segment.engine_down = Period(start, time.time())
 
     async def begin_outage(self):
@@ -204,17 +209,30 @@ class Soak:
         self.segment.disk_full = self.segment.disk_full._replace(end=time.time())
 
     async def kill_sidecar(self):
-        if self.segment.faults.kill == "idle":
+        segment = self.segment
+        if segment.faults.kill == "idle":
             await self.rest(lambda metrics: metrics["spool_spans"] == metrics["spans_queued"])
         else:
             await self.look()
             await self.traffic.send_up_to(self.traffic.sent + A_FEW)
-            self.segment.killed_busy = Period(time.time(), time.time())
+            if segment.faults.kill == "waiting":
+                await asyncio.sleep((LOSS_AT_KILL_S + JOIN_WAIT_S) / 2)
+                await self.look()
+            waited_s = self.sidecar.cpu_wait_since(time.time() - REACH_S)
+            if not self.disk.can_fill:
+                waited_s += REACH_S  # it is a real disk then, whose delays are not known
+            self.findings.note_most("allowed at a kill", LOSS_AT_KILL_S + waited_s)
+            segment.killed_at, segment.kill_costs_s = time.time(), LOSS_AT_KILL_S + waited_s
         self.sidecar.life.check_running()
         self.sidecar.kill()
         self.findings.seen[f"{self.segment.faults.kill} kills"] += 1
         self.kills_left -= 1
+        await asyncio.sleep(0.05)  # for the collector to read what it was last sent
+        if segment.faults.kill_may_cost:
+            self.collector.doubt_since(segment.killed_at - segment.kill_costs_s)
         await self.start_sidecar()
+        handed_on = re.search(r"handing on (\d+) request", self.sidecar.life.log)
+        self.findings.seen["handed on"] += int(handed_on[1]) if handed_on else 0
 
     async def start_sidecar(self):
         """Every other process has slots. The last, long-lived one has them if the seed is even."""

@@ -1,16 +1,35 @@
-"""The simulated engine: a process of its own, so that it can be killed."""
+"""The simulated engine, which tracecar runs as it would vLLM."""
 
 import asyncio
+import os
+import re
 import sys
+import time
+from itertools import pairwise
+from urllib.parse import unquote
 
+from .dialects import CHAT
 from .ledger import Ledger, count, fingerprint
 from .messages import LAST_CHUNK, MessageReader
 from .plan import Plan
 
 PACE_S = 0.001
+ASKS_FOR_USAGE = b'"stream_options":{"include_usage":true},'
+USAGE_EVENT = b'data: {"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":1}}\n\n'
+METRICS = (
+    b"vllm:num_requests_running 1\nvllm:num_requests_waiting 0\nvllm:generation_tokens_total %d\n"
+)
 
 
-def reply_writes(plan, traceparent):
+def with_additions(piece, was_asked_for_usage):
+    """Adds what tracecar's flag and its option bring about, which no client may see."""
+    if was_asked_for_usage:
+        piece = piece.replace(b"data: [DONE]", USAGE_EVENT + b"data: [DONE]")
+    details = rb'\1,"prompt_tokens_details":{"cached_tokens":4}'
+    return re.sub(rb'("completion_tokens":\d+)', details, piece)
+
+
+def reply_writes(plan, traceparent, was_asked_for_usage):
     head = b"HTTP/1.1 %d Simulated\r\nContent-Type: %s\r\nX-Serial: %d\r\n" % (
         plan.status,
         plan.reply_type(),
@@ -21,6 +40,7 @@ def reply_writes(plan, traceparent):
     if plan.connection == "engine_closes":
         head += b"Connection: close\r\n"
     pieces = plan.reply_pieces()
+    pieces[-1] = with_additions(pieces[-1], was_asked_for_usage)
     if not plan.stream or plan.status != 200:
         return [b"%sContent-Length: %d\r\n\r\n%s" % (head, len(pieces[0]), pieces[0])]
     chunks = [b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces]
@@ -39,6 +59,9 @@ class EngineConnection(MessageReader):
         self.ledger = ledger
 
     def on_head(self):
+        if not self.field(b"x-turn-id"):
+            self.plan = None  # a question of tracecar's own
+            return
         self.plan = Plan(self.seed, int(self.field(b"x-turn-id")))
         count(self.ledger.arrivals, self.plan.serial)
         _, trace_id, span_id, _ = self.field(b"traceparent").decode().split("-")
@@ -47,9 +70,17 @@ class EngineConnection(MessageReader):
     def on_message(self):
         plan = self.plan
         path = self.head.split(b" ", 2)[1]
-        if self.body != plan.request_body() or path != plan.dialect.path or plan.cancel == "upload":
+        if not plan:
+            page = METRICS % time.monotonic_ns() if path == b"/metrics" else b"{}"
+            self.transport.write(
+                b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(page), page)
+            )
+            return
+        is_asked = plan.stream and plan.dialect is CHAT
+        body = plan.request_body().replace(b"{", b"{" + ASKS_FOR_USAGE, is_asked)
+        if self.body != body or path != plan.dialect.path or plan.cancel == "upload":
             count(self.ledger.altered, plan.serial)
-        writes = reply_writes(plan, self.field(b"traceparent"))
+        writes = reply_writes(plan, self.field(b"traceparent"), is_asked)
         if plan.is_dropped:
             self.transport.close()
         elif plan.stalls:
@@ -72,17 +103,20 @@ class EngineConnection(MessageReader):
             self.transport.close()
 
 
-async def serve(port, seed, requests, ledger_fd):
-    with open(ledger_fd, "r+b") as file:
-        ledger = Ledger(file, requests)
-    loop = asyncio.get_running_loop()
-    await loop.create_server(
-        lambda: EngineConnection(seed, ledger), "127.0.0.1", port, reuse_port=True, backlog=1024
+async def serve(seed, requests, ledger_path, *words):
+    """`words` are vLLM's."""
+    flags = dict(pairwise(words))
+    assert "--enable-prompt-tokens-details" in words
+    with open(ledger_path, "r+b") as file:
+        ledger = Ledger(file, int(requests))
+    server = await asyncio.get_running_loop().create_server(
+        lambda: EngineConnection(int(seed), ledger), "127.0.0.1", flags["--port"], backlog=1024
     )
-    print("listening", flush=True)
-    # Standard input ends when the harness does, however that happens.
-    await loop.run_in_executor(None, sys.stdin.read)
+    token = unquote(os.environ["OTEL_EXPORTER_OTLP_TRACES_HEADERS"].partition("=")[2])
+    line = f"engine {os.getpid()} sends spans to {flags['--otlp-traces-endpoint']} as {token}\n"
+    os.write(1, line.encode())
+    await server.serve_forever()
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(*map(int, sys.argv[1:])))
+    asyncio.run(serve(*sys.argv[1:]))

@@ -1,12 +1,13 @@
 """Exports spans over gRPC on the simulated engine's behalf, so that its kills lose none."""
 
 import asyncio
+import time
 
 import grpc
 from harness.otlp import Request, grpc_export
 
 SCOPE = "simulated-engine"
-BATCH_DELAY_S = 0.1  # so that some come within --join-wait, and some after it
+BATCH_DELAY_S = 0.1  # under load, more than --max-held-size lets some requests wait
 PHASES = ("time_in_queue", "time_in_model_prefill", "time_in_model_decode")
 
 
@@ -46,10 +47,11 @@ class EngineSpans:
         for attempt in attempts:
             add_span(scope.spans, attempt)
         try:
-            await asyncio.to_thread(grpc_export, life.grpc_address, request.SerializeToString())
+            body, token = request.SerializeToString(), [("authorization", life.intake_token)]
+            await asyncio.to_thread(grpc_export, life.intake, body, metadata=token)
         except grpc.RpcError as error:
             if life is self.sidecar.life:
                 self.findings.violation("the gRPC intake refused a batch", error)
             return
         for attempt in attempts:
-            attempt.engine_span_taken = True
+            attempt.engine_span_taken = time.time()

@@ -35,6 +35,16 @@ class Lineage:
         if not right:
             self.findings.violation("a span has the wrong parent or trace", span)
 
+    def note_repeat(self, span, scope):
+        """A request that is exported again may have other phases, whose parents these are."""
+        self.segment.found["repeated spans"] += 1
+        self.findings.seen["repeated spans"] += 1
+        if scope != SCOPE and span["kind"] == SERVER:
+            attempt = self.segment.attempts[serial_of(span)]
+            self.request = attempt, span["traceId"], {SERVER: span["spanId"]}
+        elif scope != SCOPE and span["kind"] == CLIENT and span["traceId"] == self.request[1]:
+            self.request[2].setdefault(CLIENT, span["spanId"])
+
     def check_engines(self, span):
         attempt = self.segment.attempts[int(span["spanId"], 16) - 1]
         attempt.copies.append("engine span")

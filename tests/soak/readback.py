@@ -16,7 +16,7 @@ def logged_records(disk, segment, findings):
             try:
                 yield json.loads(line.decode())
             except ValueError:
-                may_tear = segment.faults.full_disk or segment.faults.kill == "busy"
+                may_tear = segment.faults.full_disk or segment.faults.kill_may_cost
                 # A line feed alone closes a line that was torn in the segment before.
                 if not may_tear and line != b"\n":
                     findings.violation("a line of the request log is torn", line)

@@ -11,7 +11,8 @@ from .driver import MIB
 EVENTS = (
     *(f"cancelled {when}" for when in ("upload", "before_head", "mid_stream")),
     *(f"outage {kind}" for kind in OUTAGES),
-    *("502", "dropped", "busy kills", "idle kills", "large prompts", "diagnosed"),
+    *("502", "dropped", "busy kills", "waiting kills", "idle kills", "large prompts"),
+    *("diagnosed", "questions", "commands"),
     *("engine_spans_joined", "engine_spans_in_place"),
 )
 
@@ -50,7 +51,10 @@ def print_figures(soak, seconds):
         f"{sum(seen[f'outage {kind}'] for kind in OUTAGES)} collector outages, "
         f"{seen['full disks']} full disks",
         "own kills": f"{seen['busy kills']} under load ({seen['cut by a kill']:,} requests cut), "
-        f"{seen['idle kills']} with all on disk",
+        f"{seen['waiting kills']} while requests waited, {seen['idle kills']} with all on disk; "
+        f"{seen['handed on']:,} requests handed on by the next start; with the waits for a CPU, "
+        f"a kill was let cost up to {most['allowed at a kill']:.2f} s",
+        "questions": f"{seen['questions']:,} to the API, and {seen['commands']:,} commands",
         "records": f"{seen['outcome ok']:,} ok, "
         f"{seen['outcome error']:,} error, {seen['outcome cancelled']:,} cancelled "
         f"({seen['cancelled in the queue']:,} in the queue); "

@@ -1,15 +1,17 @@
-"""Soaks the real binary in mixed requests to a simulated engine, all on loopback, with history,
-the spool, the cache diagnosis and the gRPC intake on. It meets cancellations, engine kills,
-collector outages, a full disk and SIGKILLs of its own. The seed fixes the requests and the faults,
-but not how they interleave. Exits 1 unless:
+"""Soaks `tracecar -- vllm serve` in mixed requests to a simulated engine, all on loopback, with a
+data directory, a request log and a collector. It meets cancellations, engine kills, collector
+outages, a full disk and SIGKILLs of its own, while questions are asked and reports are made. The
+seed fixes the requests and the faults, but not how they interleave. Exits 1 unless:
 
-- every response is what the engine sent, and no request reaches the engine twice;
+- every response is what the engine sent, less what tracecar had it add;
+- every question is answered, and no request reaches the engine twice;
 - 502s and broken responses come only with a kill, or when the engine drops the request;
 - every inference request has one record in the log and one in history, which agree with what its
   client did and saw (one that was reset before its head was read has none);
-- every span comes once, but for a batch whose answer was lost, with the right trace and parent;
-- a record or a span is missing only close to a full disk, and is then counted, or to a kill under
-  load: an outage loses none, and nor does a kill once all is on disk;
+- every span comes once, with the right trace and parent, but for a batch whose answer was lost
+  and the last second's at a kill;
+- a record or a span is missing only close to a full disk, and is then counted, or from the last
+  second before a kill: an outage loses none, and nor does a kill once all is on disk;
 - memory and descriptors are flat after warm-up, and SIGTERM ends in status 0;
 - every kind of event was met.
 """
