@@ -82,6 +82,18 @@ void emit_string(struct buf *out, struct text text)
     buf_putc(out, '"');
 }
 
+/* True for most measured times, which fifteen digits cannot hold. That takes printf and strtod far
+ * longer to find. Within this range the scale is exact, so the quotient is what strtod gives. */
+static bool needs_all_digits(double value)
+{
+    if (!(value >= 1e-8 && value < 1e6))
+        return false;
+    double scale = 1e9;
+    while (value * scale < 1e14)
+        scale *= 10;
+    return rint(value * scale) / scale != value;
+}
+
 void emit_double(struct buf *out, double value)
 {
     /* Most are whole numbers or whole nanoseconds, which can be written without printf. */
@@ -96,7 +108,9 @@ void emit_double(struct buf *out, double value)
         return;
     }
     char digits[32] = "null";
-    if (isfinite(value)) {
+    if (needs_all_digits(value)) {
+        snprintf(digits, sizeof(digits), "%.17g", value);
+    } else if (isfinite(value)) {
         snprintf(digits, sizeof(digits), "%.15g", value);
         if (strtod(digits, NULL) != value)
             snprintf(digits, sizeof(digits), "%.17g", value);

@@ -100,6 +100,13 @@ size_t text_utf8_len(struct text text)
 {
     size_t at = 0;
     while (at < text.len) {
+        uint64_t word = UINT64_MAX;
+        if (text.len - at >= sizeof(word))
+            memcpy(&word, text.data + at, sizeof(word));
+        if (!(word & UINT64_C(0x8080808080808080))) {
+            at += sizeof(word);
+            continue;
+        }
         size_t len = (signed char)text.data[at] >= 0 ? 1 : text_char_len(text_after(text, at));
         if (!len)
             break;

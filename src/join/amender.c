@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/pool.h"
 #include "span_tree.h"
 
 /* How long a request still waits once its spans look complete. Spans of a batch's other prompts may
@@ -37,6 +38,8 @@ struct held_request {
 };
 
 TAILQ_HEAD(held_request_list, held_request);
+
+static struct pool request_pool = POOL_OF(struct held_request);
 
 struct amender {
     const struct join_config *config;
@@ -96,7 +99,7 @@ static void forget(struct amender *amender, struct held_request *request)
     span_tree_release(amender->tree, request->subtree);
     record_release(request->record);
     record_release(request->original);
-    free(request);
+    pool_return(&request_pool, request);
 }
 
 /* Passes on the engine's spans of an unsampled request once it is kept, and drops them once it
@@ -200,11 +203,12 @@ static bool is_worth_waiting_for(const struct amender *amender, const struct hel
 static bool await(struct amender *amender, struct record *record, struct span_group *spans)
 {
     struct span_link span = {record->trace_id, record->engine_span_id};
-    struct held_request *request = malloc(sizeof(*request));
-    struct subtree_figures *subtree =
-        request ? span_tree_claim(amender->tree, &span, request) : NULL;
+    struct held_request *request = pool_take(&request_pool);
+    if (!request)
+        return false;
+    struct subtree_figures *subtree = span_tree_claim(amender->tree, &span, request);
     if (!subtree) {
-        free(request);
+        pool_return(&request_pool, request);
         return false;
     }
     *request = (struct held_request){

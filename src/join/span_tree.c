@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/pool.h"
 
 enum {
     MAX_DEPTH = 64 /* which also ends a loop of parents */
@@ -19,6 +20,8 @@ struct span_node {
 };
 
 TAILQ_HEAD(node_list, span_node);
+
+static struct pool node_pool = POOL_OF(struct span_node);
 
 struct span_tree {
     struct stash *stash;
@@ -108,20 +111,23 @@ static void forget(struct span_tree *tree, struct span_node *node)
     move_spans(tree, node, NULL);
     remove_from_list(tree, node);
     MAP_DELETE(tree->by_span, node);
-    free(node);
+    pool_return(&node_pool, node);
 }
 
 static struct span_node *find_or_add(struct span_tree *tree, const struct span_link *span)
 {
     struct span_node *node;
     HASH_FIND(hh, tree->by_span, span, sizeof(*span), node);
-    if (node || !(node = calloc(1, sizeof(*node))))
+    if (node)
         return node;
-    node->span = *span;
+    node = pool_take(&node_pool);
+    if (!node)
+        return NULL;
+    *node = (struct span_node){.span = *span};
     HASH_ADD(hh, tree->by_span, span, sizeof(*span), node);
     if (MAP_ADDED(node->hh))
         return node;
-    free(node);
+    pool_return(&node_pool, node);
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "decoder.h"
 
+#include <endian.h>
 #include <math.h>
 #include <pb_decode.h>
 #include <resolv.h>
@@ -42,8 +43,8 @@ static bool read_payload(pb_istream_t *stream, pb_wire_type_t wire_type, uint64_
     return ok;
 }
 
-static bool next_protobuf_member(struct field_cursor *cursor, uint32_t *number,
-                                 pb_wire_type_t *wire_type, struct value *value)
+static bool decode_any_member(struct field_cursor *cursor, uint32_t *number,
+                              pb_wire_type_t *wire_type, struct value *value)
 {
     struct text *rest = &cursor->rest.bytes;
     pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)rest->data, rest->len);
@@ -61,6 +62,49 @@ static bool next_protobuf_member(struct field_cursor *cursor, uint32_t *number,
     value->bytes = text_after(cursor->whole, cursor->whole.len - len);
     *rest = text_after(*rest, cursor->whole.len);
     return true;
+}
+
+/* Nearly every member has a tag of one byte, and then eight bytes or a length of one byte. Those
+ * are read here, several times faster than nanopb reads them. */
+static inline bool next_protobuf_member(struct field_cursor *cursor, uint32_t *number,
+                                        pb_wire_type_t *wire_type, struct value *value)
+{
+    struct text rest = cursor->rest.bytes;
+    const uint8_t *bytes = (const uint8_t *)rest.data;
+    if (!rest.len)
+        return false;
+    if (rest.len < 2 || bytes[0] < 8 || bytes[0] > INT8_MAX || cursor->failed)
+        return decode_any_member(cursor, number, wire_type, value);
+    *number = bytes[0] >> 3;
+    *wire_type = bytes[0] & 7;
+    if (*wire_type == PB_WT_STRING && bytes[1] <= INT8_MAX && bytes[1] <= rest.len - 2) {
+        *value = (struct value){ENCODING_PROTOBUF, {rest.data + 2, bytes[1]}, bytes[1]};
+    } else if (*wire_type == PB_WT_64BIT && rest.len > sizeof(value->bits)) {
+        *value = (struct value){ENCODING_PROTOBUF, {rest.data + 1, sizeof(value->bits)}, 0};
+        memcpy(&value->bits, value->bytes.data, sizeof(value->bits));
+        value->bits = le64toh(value->bits);
+    } else {
+        return decode_any_member(cursor, number, wire_type, value);
+    }
+    size_t len = (size_t)(value->bytes.data - rest.data) + value->bytes.len;
+    cursor->whole = (struct text){rest.data, len};
+    cursor->rest.bytes = (struct text){rest.data + len, rest.len - len};
+    return true;
+}
+
+static enum otlp_field field_numbered(enum otlp_type owner, uint32_t number)
+{
+    switch ((uint64_t)number << 8 | owner) {
+#define ONE(owner, field, number, ...) \
+    case (number) << 8 | TYPE_##owner: \
+        return owner##_##field;
+#define MANY ONE
+#include "schema_table.h"
+#undef ONE
+#undef MANY
+    default:
+        return UNKNOWN_FIELD;
+    }
 }
 
 static bool next_json_field(struct field_cursor *cursor, enum otlp_field *field,
@@ -86,12 +130,9 @@ static bool next_protobuf_field(struct field_cursor *cursor, enum otlp_field *fi
     uint32_t number;
     if (!next_protobuf_member(cursor, &number, &wire_type, value))
         return false;
-    for (*field = 0; *field < UNKNOWN_FIELD; ++*field) {
-        const struct otlp_field_spec *spec = &otlp_fields[*field];
-        if (spec->owner == cursor->owner && spec->number == number &&
-            wire_type_of(*field) == wire_type)
-            break;
-    }
+    *field = field_numbered(cursor->owner, number);
+    if (*field != UNKNOWN_FIELD && wire_type_of(*field) != wire_type)
+        *field = UNKNOWN_FIELD;
     return true;
 }
 

@@ -13,6 +13,9 @@ static struct value body_of(const struct engine_span *span)
 static struct value find(const struct engine_span *span, enum otlp_field list,
                          enum otlp_field name_field, const char *name)
 {
+    /* Protobuf has text as it is, and this search is far quicker than reading every item. */
+    if (span->encoding == ENCODING_PROTOBUF && !text_contains(span->body, text_of(name)))
+        return (struct value){.encoding = span->encoding};
     struct field_cursor items = decode_values(body_of(span), list);
     struct value item;
     while (decode_next_value(&items, &item)) {

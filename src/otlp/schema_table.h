@@ -1,6 +1,6 @@
 /* The fields of OTLP's trace service, and of the error details that it uses.
  *
- * Included twice, with ONE and MANY defined. A row is the message, the field, its number, its JSON
+ * It is included with ONE and MANY defined. A row is the message, the field, its number, its JSON
  * name and its type. */
 MANY(REQUEST, RESOURCES, 1, "resourceSpans", RESOURCE_SPANS)
 
