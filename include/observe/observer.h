@@ -49,6 +49,8 @@ const struct route *observer_read_request(struct observer *observer, struct buf 
 /* Whether a body of `body_len` may hold `json_len` bytes of JSON, as a compressed one always may.
  */
 bool observer_request_may_reach(const struct observer *observer, size_t body_len, size_t json_len);
+/* Whether observer_read_request may take more than about a millisecond. */
+bool observer_reads_slowly(const struct observer *observer, size_t body_len);
 /* The request_id in its body, or absent. Valid as long as the record. */
 struct text observer_request_id(const struct observer *observer);
 /* Its Content-Encoding, or absent. */

@@ -147,8 +147,8 @@ const struct route *observer_read_request(struct observer *observer, struct buf 
     if (body_is_plain(&observer->request_format)) {
         read_request_json(observer, buf_text(body));
         if (observer->config->request_usage && record->left_usage_unasked &&
-            observer->reading.has_plain_prompt && can_hide_usage(observer))
-            observer->asked_for_usage = request_ask_for_usage(body);
+            observer->reading.plain_prompt.data && can_hide_usage(observer))
+            observer->asked_for_usage = request_ask_for_usage(body, observer->reading.plain_prompt);
         if (observer->config->request_usage)
             record->left_usage_unasked = false;
     } else {
@@ -163,6 +163,14 @@ const struct route *observer_read_request(struct observer *observer, struct buf 
 bool observer_request_may_reach(const struct observer *observer, size_t body_len, size_t json_len)
 {
     return body_len >= json_len || observer->request_format.encoding.len;
+}
+
+bool observer_reads_slowly(const struct observer *observer, size_t body_len)
+{
+    const struct observer_config *config = observer->config;
+    bool is_only_skimmed = !config->capture_content && body_is_plain(&observer->request_format) &&
+                           !atomic_load_explicit(&config->measures_prompts, memory_order_relaxed);
+    return observer_request_may_reach(observer, body_len, is_only_skimmed ? MIB : 128 * KIB);
 }
 
 struct text observer_request_id(const struct observer *observer)

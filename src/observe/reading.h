@@ -13,7 +13,7 @@ struct reading {
     struct transcript *transcript; /* NULL unless content is captured */
     struct text own_request_id;    /* from the body; the record holds it */
     int64_t prompt_count;
-    bool has_plain_prompt; /* in OpenAI's shape, and not empty */
+    struct text plain_prompt; /* within the body, if it is in OpenAI's shape and not empty */
     bool streamed;
     bool digests_reply;
     struct reply_digest digest; /* of the first choice */

@@ -85,11 +85,15 @@ static int64_t count_chats(struct text messages)
 }
 
 /* An engine that refuses a request for its prompt may quote the whole body in its answer. */
-static bool has_plain_prompt(const struct route *route, struct text messages, struct text prompt)
+static struct text plain_prompt(const struct route *route, struct text messages, struct text prompt)
 {
-    if (route->type == REQUEST_CHAT)
-        return skim_is_array(messages) && skim_is_object(text_trim(text_after(messages, 1)));
-    return (skim_is_string(prompt) || skim_is_array(prompt)) && skim_has_content(prompt);
+    if (route->type == REQUEST_CHAT) {
+        bool is_plain =
+            skim_is_array(messages) && skim_is_object(text_trim(text_after(messages, 1)));
+        return is_plain ? messages : NO_TEXT;
+    }
+    bool is_plain = (skim_is_string(prompt) || skim_is_array(prompt)) && skim_has_content(prompt);
+    return is_plain ? prompt : NO_TEXT;
 }
 
 /* The members by which a request asks for work that comes before its first token. */
@@ -152,8 +156,7 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
         record->demand.context_tokens = context_tokens;
     record->left_usage_unasked = route->has_usage_option && record->stream &&
                                  !parses_as(skim_member(stream_options, "include_usage"), true);
-    reading->has_plain_prompt =
-        has_plain_prompt(route, messages, prompts[0].data ? prompts[0] : token_ids);
+    reading->plain_prompt = plain_prompt(route, messages, prompts[0].data ? prompts[0] : token_ids);
     struct text prompt = NO_TEXT;
     for (size_t i = 0; i < ARRAY_COUNT(prompts) && !prompt.data; i++)
         prompt = prompts[i];
@@ -211,12 +214,18 @@ static bool may_be_read_as(struct text key, const char *name)
 }
 
 /* Sets `found` to the member, or to absent. False if engines could differ on that: `object` is
- * malformed, or has the name twice or in another spelling. */
-static bool find_plainly(struct text object, const char *name, struct text *found)
+ * malformed, or has the name twice or in another spelling. `known` is as for request_ask_for_usage.
+ */
+static bool find_plainly(struct text object, const char *name, struct text known,
+                         struct text *found)
 {
     struct skim_cursor cursor = skim_object(object);
     *found = NO_TEXT;
-    for (struct text key, value; skim_next_member(&cursor, &key, &value);) {
+    for (struct text key, value = known; skim_reach_member(&cursor, &key); value = known) {
+        if (cursor.at == known.data)
+            cursor.at += known.len;
+        else if (!skim_take(&cursor, &value))
+            return false;
         if (!may_be_read_as(key, name))
             continue;
         if (found->data || !skim_string_is(key, name))
@@ -232,17 +241,17 @@ static bool is_plainly_off(struct text flag)
     return !flag.data || text_is(flag, "false") || text_is(flag, "null");
 }
 
-bool request_ask_for_usage(struct buf *body)
+bool request_ask_for_usage(struct buf *body, struct text known)
 {
     struct text options, flag;
-    if (!find_plainly(buf_text(body), "stream_options", &options))
+    if (!find_plainly(buf_text(body), "stream_options", known, &options))
         return false;
     if (!options.data)
         return insert_member(body, buf_text(body),
                              TEXT("\"stream_options\":{\"include_usage\":true},"));
     if (text_is(options, "null"))
         return splice(body, options, TEXT("{\"include_usage\":true}"));
-    if (!find_plainly(options, "include_usage", &flag) || !is_plainly_off(flag))
+    if (!find_plainly(options, "include_usage", NO_TEXT, &flag) || !is_plainly_off(flag))
         return false;
     /* With this option, include_usage would change every event instead of adding one. */
     if (!is_plainly_off(skim_member(options, "continuous_usage_stats")))

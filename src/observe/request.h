@@ -9,4 +9,5 @@ bool request_read(struct reading *reading, const struct route *route, struct tex
 
 /* Sets stream_options.include_usage by inserting bytes, leaving all others as they are.
  * False, with `body` unchanged, if it is already set, or if engines could differ on that. */
-bool request_ask_for_usage(struct buf *body);
+/* `known` is absent, or one of the body's values, which then need not be skimmed again. */
+bool request_ask_for_usage(struct buf *body, struct text known);

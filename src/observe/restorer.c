@@ -106,10 +106,17 @@ static size_t end_value(struct restorer *restorer, size_t at, bool is_streamed)
     return at;
 }
 
+static const bool is_syntax[UINT8_MAX + 1] = {
+    ['\n'] = true, ['"'] = true, ['\\'] = true, [','] = true, [':'] = true,
+    ['['] = true,  [']'] = true, ['{'] = true,  ['}'] = true,
+};
+
 static void scan(struct restorer *restorer, size_t at, bool is_streamed)
 {
     for (; at < restorer->bytes.len; at++) {
         char c = restorer->bytes.data[at];
+        if (!is_syntax[(uint8_t)c] && !restorer->is_escaped)
+            continue;
         if (c == '\n' && is_streamed) { /* an event's JSON is on one line */
             restorer->depth = restorer->watched_depth = 0;
             restorer->is_in_string = restorer->is_escaped = false;
@@ -131,9 +138,20 @@ static void scan(struct restorer *restorer, size_t at, bool is_streamed)
     }
 }
 
+/* Most reads of a stream are whole events with nothing to edit, and need no copy and no scan. */
+static bool can_pass_as_it_is(const struct restorer *restorer, struct text bytes)
+{
+    if (restorer->depth || restorer->is_holding || !text_ends_with(bytes, TEXT("\n")))
+        return false;
+    return !restorer->bytes.error && !text_contains(bytes, TEXT("\"usage\"")) &&
+           !text_contains(bytes, TEXT("\"metrics\""));
+}
+
 struct text restorer_pass(struct restorer *restorer, struct text bytes, bool is_streamed,
                           bool is_last)
 {
+    if (is_streamed && can_pass_as_it_is(restorer, bytes))
+        return bytes;
     buf_consume(&restorer->bytes, restorer->held_at);
     restorer->held_at = 0;
     size_t scanned = restorer->bytes.len;

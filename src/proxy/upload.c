@@ -7,9 +7,6 @@ enum {
     MAX_RESERVED_BYTES = 15 * MIB,
     /* For the option that --request-usage adds, beyond --max-body-size too. */
     SPLICE_ROOM_BYTES = KIB,
-    /* A larger body is parsed on the job thread. A smaller one blocks the worker for under a
-     * millisecond. */
-    JOB_ABOVE_BYTES = 128 * KIB,
     PASS_ABOVE_BYTES = MIB,
 };
 
@@ -110,8 +107,7 @@ bool upload_end(struct exchange *exchange)
     if (exchange_passes_body(exchange)) {
         loop_defer(exchange->host->loop, &exchange->upload_task);
     } else if (recording->observer &&
-               observer_request_may_reach(recording->observer, exchange->body.len,
-                                          JOB_ABOVE_BYTES)) {
+               observer_reads_slowly(recording->observer, exchange->body.len)) {
         exchange->reading = (struct job){.run = read_large_body, .on_done = on_body_read};
         exchange_enter(exchange, EXCHANGE_READING);
         jobs_submit(&exchange->host->jobs, &exchange->reading);

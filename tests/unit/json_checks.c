@@ -283,7 +283,7 @@ void check_usage_splice(struct text input)
 {
     struct buf body = BUF(GIB);
     buf_add(&body, input);
-    bool changed = request_ask_for_usage(&body);
+    bool changed = request_ask_for_usage(&body, skim_member(buf_text(&body), "messages"));
     REQUIRE(changed != text_equals(buf_text(&body), input));
     /* "true" is a byte shorter than "false". */
     REQUIRE(body.len + 1 >= input.len && count_replaced(input, buf_text(&body)) <= MAX_FALSE_BYTES);
@@ -293,7 +293,7 @@ void check_usage_splice(struct text input)
         REQUIRE(changed == set_include_usage(expected));
         REQUIRE(spells(buf_text(&body), expected));
     }
-    REQUIRE(!request_ask_for_usage(&body));
+    REQUIRE(!request_ask_for_usage(&body, NO_TEXT));
     json_decref(expected);
     buf_fini(&body);
 }

@@ -232,7 +232,7 @@ TEST(splice_leaves_every_other_byte_alone)
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct buf body = BUF(GIB);
         buf_puts(&body, cases[i][0]);
-        assert_int_equal(request_ask_for_usage(&body), cases[i][1] != NULL);
+        assert_int_equal(request_ask_for_usage(&body, NO_TEXT), cases[i][1] != NULL);
         assert_text(buf_text(&body), cases[i][cases[i][1] != NULL]);
         buf_fini(&body);
     }

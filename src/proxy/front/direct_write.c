@@ -17,10 +17,11 @@ void direct_write_add_chunk(struct buf *pending, struct text bytes)
     buf_puts(pending, "\r\n");
 }
 
-bool direct_write_flush(struct client *client, struct buf *pending)
+bool direct_write_flush(struct client *client, struct buf *pending, bool more_follows)
 {
     if (pending->len) {
-        ssize_t sent = send(client->watch.fd, pending->data, pending->len, MSG_NOSIGNAL);
+        int flags = MSG_NOSIGNAL | (more_follows ? MSG_MORE : 0);
+        ssize_t sent = send(client->watch.fd, pending->data, pending->len, flags);
         if (sent < 0 && errno != EAGAIN)
             return false;
         if (sent > 0)

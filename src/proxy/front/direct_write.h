@@ -11,5 +11,6 @@
 
 /* Appends `bytes` as one HTTP chunk. */
 void direct_write_add_chunk(struct buf *pending, struct text bytes);
-/* Sends what the socket will take; false if the client has gone. */
-MUST_CHECK bool direct_write_flush(struct client *client, struct buf *pending);
+/* Sends what the socket will take; false if the client has gone. With `more_follows`, the kernel
+ * keeps it back, to leave in one packet with what is written next. */
+MUST_CHECK bool direct_write_flush(struct client *client, struct buf *pending, bool more_follows);

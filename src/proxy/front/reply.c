@@ -249,7 +249,9 @@ static enum flush_result flush_direct(struct reply *reply)
     size_t len_before = reply->pending.len;
     if (reply->pending.error)
         return FLUSH_NO_MEMORY;
-    if (!direct_write_flush(client, &reply->pending))
+    /* libmicrohttpd sends the last chunk later in this turn. */
+    bool last_chunk_follows = reply->state == REPLY_DIRECT && reply->ending == REPLY_COMPLETE;
+    if (!direct_write_flush(client, &reply->pending, last_chunk_follows))
         return FLUSH_CLIENT_LEFT;
     if (client_watch(client, reply->pending.len ? WATCH_WRITE : 0))
         return FLUSH_NO_MEMORY;
