@@ -101,15 +101,14 @@ static bool transfer(struct sim_reading *reading, const char *path, const char *
         return false;
     if (result != CURLE_OK)
         fprintf(stderr, "tracecar-sim: %s: %s\n", path, curl_easy_strerror(result));
-    else if (status != caller->expected_status)
-        fprintf(stderr, "tracecar-sim: %s answered %ld, not %ld\n", path, status,
-                caller->expected_status);
-    return result == CURLE_OK && status == caller->expected_status;
+    else if (status != 200)
+        fprintf(stderr, "tracecar-sim: %s answered %ld\n", path, status);
+    return result == CURLE_OK && status == 200;
 }
 
 void caller_init(struct caller *caller, const char *target, int stop_fd)
 {
-    *caller = (struct caller){.target = target, .stop_fd = stop_fd, .expected_status = 200};
+    *caller = (struct caller){.target = target, .stop_fd = stop_fd};
     ids_random_hex(caller->trace_id, sizeof(caller->trace_id));
     ids_random_hex(caller->span_id, sizeof(caller->span_id));
 }

@@ -13,7 +13,6 @@ struct caller {
     char span_id[SPAN_ID_SIZE];
     char session_id[48];         /* empty: none */
     size_t hang_up_after_events; /* hang up after this many stream events; 0: never */
-    long expected_status;
     unsigned unexpected_results; /* requests that did not go as intended */
 };
 

@@ -29,7 +29,8 @@ static const char help[] =
     "\n"
     "  tracecar-sim traffic --target URL [--rounds N]\n"
     "    Waits for URL to come up, then sends sample requests: conversations, a queue,\n"
-    "    a long prompt, a cancellation and an error. Without --rounds, until signalled.\n";
+    "    a long prompt, a cancellation, and an agent that misses the prefix cache.\n"
+    "    Without --rounds, until signalled.\n";
 
 static _Noreturn void reject(const char *flag, const char *value, const char *expected)
 {

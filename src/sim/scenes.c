@@ -7,7 +7,7 @@
 
 #define CHAT_PATH "/v1/chat/completions"
 #define LONG_PROMPT_LINES 400
-#define AGENT_RULES 48
+#define AGENT_RULES 96
 #define AGENT_TURNS 3
 
 static const char system_prompt[] =
@@ -80,10 +80,11 @@ static void summarise_long_log(struct caller *caller)
     FILE *out = open_memstream(&prompt, &length);
     if (!out)
         return;
-    /* The id comes first, so that no later round finds this prompt in the cache. */
+    /* The id is in every line, so that no later round has a part of this prompt. */
     fprintf(out, "Summarise the log of job %s.\n", caller->span_id);
     for (int line = 0; line < LONG_PROMPT_LINES; line++)
-        fprintf(out, "order %d left the warehouse after %d minutes\n", line, 20 + line * 7 % 31);
+        fprintf(out, "order %.6s-%d left the warehouse after %d minutes\n", caller->span_id, line,
+                20 + line * 7 % 31);
     if (fclose(out) == 0)
         ask(caller, SIM_MODEL, prompt, 16);
     free(prompt);
@@ -163,24 +164,17 @@ static void disconnect_mid_stream(struct caller *caller)
     ask(caller, SIM_MODEL, "Retell every novel in the catalogue.", 2000);
 }
 
-static void misspell_the_model(struct caller *caller)
-{
-    caller->expected_status = 404;
-    ask(caller, SIM_MODEL "-xl", "Is anyone there?", 8);
-}
-
-/* Timed for the default two slots: the long prompt takes the second while the first decodes,
- * and the callers after it queue. */
+/* Timed for the default two slots: the first callers queue briefly, and the long prompt has the
+ * engine to itself. That leaves the agent's cache misses as the one trouble to report. */
 const struct scene scenes[SCENE_COUNT] = {
     {0, discuss_checkout},
-    {250, summarise_long_log},
     {400, discuss_search},
-    {550, ask_briefly},
-    {700, complete_without_streaming},
-    {900, misspell_the_model},
-    {1500, disconnect_mid_stream},
-    {2200, embed},
-    {2600, sample_two_choices},
+    {900, ask_briefly},
+    {1700, complete_without_streaming},
+    {2300, disconnect_mid_stream},
+    {2700, embed},
+    {2900, sample_two_choices},
     {3400, ask_briefly},
     {3800, run_agent_with_timestamp},
+    {6000, summarise_long_log},
 };

@@ -8,6 +8,6 @@ struct scene {
     void (*play)(struct caller *caller);
 };
 
-#define SCENE_COUNT 11
+#define SCENE_COUNT 10
 
 extern const struct scene scenes[SCENE_COUNT];

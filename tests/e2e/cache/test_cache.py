@@ -397,6 +397,9 @@ def test_the_sample_agent_continues_its_own_run_in_every_round():
     with Simulator("--token-time", "2ms") as simulator, Sidecar(simulator.url) as sidecar:
         run("traffic", "--target", sidecar.url, "--rounds", "2", binary=BUILD / "tracecar-sim")
         records = sidecar.api("/api/requests")["requests"][::-1]
+        causes = sidecar.api("/api/report")["causes"]
+    [miss] = [cause for cause in causes if cause["cause"] in ("cache_miss", "errors")]
+    assert miss["cure"]["text"].startswith("Move what varies")
     turns = [record for record in records if (record["session_id"] or "").startswith("agent-")]
     assert len(turns) == 6
     for index in (1, 2, 4, 5):
