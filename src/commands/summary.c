@@ -44,7 +44,7 @@ static bool print_json_periods(struct buf *out, const struct breakdown *breakdow
     buf_putc(out, '[');
     for (size_t i = 0; ok && i < series.count && !out->error; i++) {
         buf_puts(out, i ? ",\n" : "");
-        ok = period_series_write_next(&series, out, NULL);
+        ok = period_series_write_next(&series, out, NULL, NULL);
         answer_print_so_far(out);
     }
     buf_putc(out, ']');

@@ -12,7 +12,7 @@ import {
   setText,
   targetOf,
 } from "./dom.js";
-import { count, duration } from "./format.js";
+import { count, duration, FIGURE_NAMES } from "./format.js";
 import { showGroups } from "./group_table.js";
 import { abbreviator } from "./names.js";
 
@@ -21,9 +21,6 @@ import { abbreviator } from "./names.js";
 
 const FIRST_GROUPS = 20;
 const MAX_GROUPS = 10000;
-
-/** @type {Record<string, string>} */
-const FIGURES = { ttft: "TTFT", tpot: "TPOT", latency: "latency" };
 
 /** @type {Record<string, {heading: string, filter: string, unnamed?: string}>} */
 const DIMENSIONS = {
@@ -102,7 +99,7 @@ function slowerSentence({ figure, p50_s, usual_p50_s, instance, model, route }, 
   const kind = [instance, model, route].filter(Boolean).join(", ");
   return [
     name,
-    ` is slower than the rest: its median ${FIGURES[figure]} is ${duration(p50_s)}, against ${duration(usual_p50_s)}`,
+    ` is slower than the rest: its median ${FIGURE_NAMES[figure]} is ${duration(p50_s)}, against ${duration(usual_p50_s)}`,
     kind && [" among the requests for ", element("bdi", kind)],
     ".",
   ].flat();

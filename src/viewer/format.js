@@ -2,6 +2,9 @@
 
 export const DASH = "–";
 
+/** @type {Record<string, string>} */
+export const FIGURE_NAMES = { ttft: "TTFT", tpot: "TPOT", latency: "latency" };
+
 /** @param {number | null | undefined} seconds */
 export function duration(seconds) {
   if (seconds == null) return DASH;

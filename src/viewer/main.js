@@ -23,10 +23,12 @@ import {
 } from "./over_time.js";
 import { openRequest, refreshPanel, setUpPanel } from "./panel.js";
 import { refresher } from "./refresher.js";
+import { reportPart, shownReport } from "./report.js";
 import { scopeOf } from "./scope.js";
+import { slowdownsPart } from "./slowdowns.js";
 import { setUpTheme } from "./theme.js";
 import { setUpTimeline, showTimeline, timelinePart } from "./timeline.js";
-import { reportPart, shownReport, showVerdict } from "./verdict.js";
+import { showVerdict } from "./verdict.js";
 
 /** @import { Address } from "./address.js" */
 /** @import { Part } from "./refresher.js" */
@@ -61,6 +63,7 @@ const refreshOverview = refresher(
     reportPart,
     figuresPart,
     seriesPart,
+    slowdownsPart,
     eventsPart(drawCharts),
     listPart,
     timelinePart,

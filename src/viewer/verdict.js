@@ -1,16 +1,16 @@
 // "Is all well?": the engine's state now, and then the server's report on the range.
 
 import { addressOf, addressWith } from "./address.js";
-import { get } from "./api.js";
 import { isDisconnected, isFrozen } from "./connection.js";
 import { byId, element, link, patchChildren, setText, syncList, withFlags } from "./dom.js";
 import { clock, count, counted, duration, finePercent, shortId } from "./format.js";
 import { failureOf } from "./refresher.js";
+import { reportPart, shownReport } from "./report.js";
+import { slowdownRemarks } from "./slowdowns.js";
 import { failures, UNJUDGED } from "./tiles.js";
 import { causesToShow, showTroubles, toneOf } from "./troubles.js";
 
 /** @import { Worst } from "./list.js" */
-/** @import { Part } from "./refresher.js" */
 /** @import { Scope } from "./scope.js" */
 /** @typedef {keyof typeof MARKS} Tone */
 /** @typedef {{key: string, tone: Tone, text: string, action?: string, href?: string}} Remark */
@@ -25,28 +25,8 @@ const STATE_TONES = {
   down: "bad",
 };
 
-/** @type {{key: string, report: Wire.Report} | undefined} */
-let answer;
-
-/** Listing the requests of one cause leaves the diagnosis as it was. @param {Scope} scope */
-const keyOf = ({ preset, address, filters }) =>
-  JSON.stringify([preset, address.since, address.until, { ...filters, cause: "" }]);
-
-/** @type {Part} */
-export const reportPart = {
-  root: byId("verdict"),
-  question: (scope) => [keyOf(scope)],
-  async load(scope) {
-    const report = await get("report", { ...scope.query, cause: "" });
-    return () => {
-      answer = { key: keyOf(scope), report };
-    };
-  },
-};
-
-/** Undefined until it has come, and while it cannot be renewed. @param {Scope} scope */
-export const shownReport = (scope) =>
-  answer?.key === keyOf(scope) && !failureOf(reportPart) ? answer.report : undefined;
+/** Whether what is shown is a report, and not the state of the engine or of tracecar. */
+let isOfRange = false;
 
 /** @param {Scope} scope @returns {Remark | undefined} */
 function engineRemark({ engine, about, inFlight }) {
@@ -133,15 +113,17 @@ function presentHeading({ engine }) {
 
 /**
  * @param {Scope} scope @param {Wire.Report | undefined} report @param {Wire.Trouble[]} causes
- * @param {boolean} isIncomplete
+ * @param {Remark[] | undefined} slowdowns @param {boolean} isIncomplete
  * @returns {[Tone, string]}
  */
-function rangeHeading(scope, report, causes, isIncomplete) {
+function rangeHeading(scope, report, causes, slowdowns, isIncomplete) {
   if (causes.length) return [toneOf(causes[0]), `${counted(causes.length, "thing")} to fix`];
   if (!report) return ["plain", failureOf(reportPart) ? "Not known" : "Looking…"];
   if (!report.requests) return ["plain", "No finished requests in this range"];
+  if (slowdowns?.length) return ["warn", "Slower, with no cause found"];
   if (report.verdict !== "ok") return ["plain", "Too little evidence to tell"];
   if (isIncomplete) return ["plain", "No trouble in what could be read"];
+  if (!slowdowns) return ["plain", "Looking…"];
   const well = scope.reachesNow && !isFrozen() ? "All is well" : "All was well";
   return ["good", scope.isFiltered ? `${well} within these filters` : well];
 }
@@ -164,14 +146,17 @@ function showLimits(report) {
 export function showVerdict(scope, summary, worst) {
   const report = shownReport(scope);
   const present = presentHeading(scope);
-  // While a report is awaited the last one stays, faded, so that the page does not jump.
-  if (answer && !report && !failureOf(reportPart) && !present) return;
   const causes = causesToShow(scope, report);
+  const slowdowns = slowdownRemarks(scope);
+  // While a report is awaited the last one stays, faded, so that the page does not jump.
+  if (isOfRange && !report && !failureOf(reportPart) && !present) return;
+  isOfRange = Boolean(report) && !present;
   const gaps = [...scope.about.omitted, ...(report?.warnings ?? [])];
-  const [tone, title] = present ?? rangeHeading(scope, report, causes, gaps.length > 0);
+  const [tone, title] = present ?? rangeHeading(scope, report, causes, slowdowns, gaps.length > 0);
   const remarks = [
     engineRemark(scope),
     ...gaps.map(gap),
+    ...(slowdowns ?? []),
     summary && (summary.request_count ? tally(summary) : absence(scope)),
     worst && firstInOrder(worst),
   ].filter((remark) => remark !== undefined);

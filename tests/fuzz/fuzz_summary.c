@@ -167,7 +167,7 @@ static void check_periods(struct breakdown *breakdown)
         REQUIRE(period_series_init(&series, breakdown, &cursor.group));
         for (size_t i = 0; i < series.count; i++) {
             struct buf out = BUF(GIB);
-            REQUIRE(period_series_write_next(&series, &out, NULL));
+            REQUIRE(period_series_write_next(&series, &out, NULL, NULL));
             check_is_json(out);
             requests += row_set_count(row_set_of(series.periods[i].rows));
         }

@@ -133,6 +133,33 @@ def test_a_cause_leads_to_the_requests_that_suffered_it(show_rows, cause, rows):
     assert viewer.page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+def test_a_slow_spell_that_the_summary_names_is_named_and_stays(show_rows):
+    tpots = [0.04 if 600 <= n < 840 else 0.02 for n in range(1440)]
+    viewer = show_rows([row(f"r{n}", START_S + 5 * n, tpot_s=s) for n, s in enumerate(tpots)])
+    says = "median TPOT reached 40.0 ms, against a usual 20.0 ms"
+    assert says in " ".join(run("summary", "--every", "5m", viewer.log).stdout.decode().split())
+    for count in ("1,440", "240"):
+        expect(viewer.figure("load")).to_have_text(count)
+        viewer.settle()
+        expect(viewer.verdict).to_have_text("Slower, with no cause found")
+        remark = viewer.page.locator("#concerns li", has_text="TPOT was 40 ms, against 20 ms")
+        remark.locator("a").click()
+
+
+def test_a_slow_replica_that_the_summary_names_is_named_and_stays(show_rows):
+    rows = [
+        row(f"r{n}", START_S + 5 * n, tpot_s=0.02 if n % 3 else 0.06, instance=f"gpu-{n % 3}")
+        for n in range(300)
+    ]
+    viewer = show_rows(rows)
+    assert b"slowest instance is gpu-0" in run("summary", "--by", "instance", viewer.log).stdout
+    for count in ("300", "100"):
+        expect(viewer.figure("load")).to_have_text(count)
+        viewer.settle()
+        expect(viewer.verdict).to_have_text("Slower, with no cause found")
+        viewer.page.locator("#concerns li", has_text="gpu-0 is slower").locator("a").click()
+
+
 def test_the_timeline_of_a_spike_has_its_slow_lanes_in_view(show_rows):
     before = [row(f"quick-{n}", SPIKE_S + 0.1 + n / 4) for n in range(60)]
     viewer = show_rows(before + QUEUED, address=f"#since={SPIKE_S}&until={SPIKE_S + 40}")

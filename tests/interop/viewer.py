@@ -16,7 +16,7 @@ CHROMIUM_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PARTS = 9
+PARTS = 10
 DASH = "–"
 TIME = r"[\d.]+ m?s"
 

@@ -1,7 +1,7 @@
 /* One group's periods, in order and with the silent ones. */
 #pragma once
 
-#include "analysis/summary/breakdown.h"
+#include "analysis/summary/points.h"
 #include "record/engine_state.h"
 
 struct period {
@@ -37,6 +37,7 @@ void period_series_fini(struct period_series *series);
 
 /* Of each period in turn. False as above; finish the summary either way. */
 MUST_CHECK bool period_series_summarise_next(struct period_series *series, struct summary *summary);
-/* The same as a JSON object, with the engine's load unless that is NULL. */
+/* The same as a JSON object, with the engine's load unless that is NULL. It is also added to
+ * `points`, unless that is NULL. */
 MUST_CHECK bool period_series_write_next(struct period_series *series, struct buf *out,
-                                         const struct engine_load *load);
+                                         const struct engine_load *load, struct points *points);

@@ -39,10 +39,9 @@ static bool write_ranked(struct buf *out, struct breakdown *breakdown,
     return ok;
 }
 
-static void write_rise(struct buf *out, const struct trend *trend, const struct kinds *kinds)
+void api_write_rise(struct buf *out, const struct trend *trend, const struct kinds *kinds)
 {
     const struct rise *rise = &trend->rise;
-    buf_putc(out, '{');
     emit_string(emit_key(out, "figure"), text_of(slo_figure_names[rise->figure]));
     emit_double(emit_key(out, "p50_s"), rise->shown.times[rise->figure].p50);
     emit_double(emit_key(out, "usual_p50_s"), rise->usual.times[rise->figure].p50);
@@ -50,7 +49,6 @@ static void write_rise(struct buf *out, const struct trend *trend, const struct 
                 kinds_distinct_label(kinds, trend->kind, LABEL_INSTANCE));
     emit_string(emit_key(out, "model"), kinds_distinct_label(kinds, trend->kind, LABEL_MODEL));
     emit_string(emit_key(out, "route"), kinds_distinct_label(kinds, trend->kind, LABEL_ROUTE));
-    buf_putc(out, '}');
 }
 
 static bool write_slowest(struct buf *out, struct breakdown *breakdown,
@@ -69,8 +67,9 @@ static bool write_slowest(struct buf *out, struct breakdown *breakdown,
         ok = group_cursor_next(&cursor);
     if (ok)
         ok = begin_group(out, breakdown, &cursor.group, capacity);
-    write_rise(emit_key(out, "slower"), &trend, &breakdown->kinds);
-    buf_putc(out, '}');
+    buf_putc(emit_key(out, "slower"), '{');
+    api_write_rise(out, &trend, &breakdown->kinds);
+    buf_puts(out, "}}");
     return group_cursor_end(&cursor) && ok;
 }
 

@@ -190,13 +190,15 @@ static void write_summary(struct buf *out, const struct period *period,
 }
 
 bool period_series_write_next(struct period_series *series, struct buf *out,
-                              const struct engine_load *load)
+                              const struct engine_load *load, struct points *points)
 {
     const struct period *period = &series->periods[series->summarised_count];
     struct summary summary;
     bool ok = period_series_summarise_next(series, &summary);
     if (ok)
         write_summary(out, period, &summary, load);
+    if (ok && points)
+        ok = points_add(points, period->rows, &summary);
     summary_fini(&summary);
     return ok;
 }

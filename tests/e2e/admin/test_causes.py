@@ -1,4 +1,4 @@
-"""The filter `cause`, and /api/events."""
+"""The filter `cause`, the trend of a series, and /api/events."""
 
 import json
 import os
@@ -54,6 +54,22 @@ def test_a_viewed_log_is_reported_whole(tmp_path, is_foreign_first):
     with View(log) as view:
         assert view.api("/api/report")["requests"] == 2
         assert view.api("/api/summary?cause=errors")["request_count"] == 1
+
+
+def test_a_series_names_a_slow_spell_when_asked(tmp_path):
+    start_s, log = 1_800_000_000, tmp_path / "log"
+    rows = [
+        {"trace_timestamp_s": start_s + 2 * n, "latency_s": 3 if 120 <= n < 180 else 1}
+        for n in range(300)
+    ]
+    log.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with View(log) as view:
+        slower = view.api("/api/series?trend=true")["slower"]
+        assert (slower["start_s"], slower["end_s"]) == (start_s + 240, start_s + 360)
+        assert (slower["figure"], slower["p50_s"], slower["usual_p50_s"]) == ("latency", 3, 1)
+        assert view.api(f"/api/series?trend=true&until={start_s + 240}")["slower"] is None
+        assert "slower" not in view.api("/api/series")
+        assert view.admin("GET", "/api/series?trend=maybe").status == 400
 
 
 def test_a_spell_is_found_by_any_range_that_it_overlaps(start, serve):
