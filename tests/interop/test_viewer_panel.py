@@ -155,7 +155,7 @@ def test_joined_spans_appear_late_and_apart(start):
     viewer.complete("joiner")
     viewer.open("joiner")
     expect(page.locator(".span")).to_have_count(2)
-    page.locator("summary").first.click()
+    page.locator(".span summary").first.click()
 
     began = int(viewer.sidecar.record()["trace_timestamp_s"] * 1e9)
     common = {
