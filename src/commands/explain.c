@@ -198,7 +198,15 @@ static bool is_copy(const struct record *a, const struct record *b)
            memcmp(&a->engine_span_id, &b->engine_span_id, sizeof(a->engine_span_id)) == 0;
 }
 
-/* Adds those that pass the filter and whose request id starts with `prefix`, each once. */
+static bool has_id_starting(const struct record *record, struct text prefix)
+{
+    char span[2 * sizeof(struct span_id)];
+    hex_encode(span, record->engine_span_id.bytes, sizeof(struct span_id));
+    return text_starts_with(record->request_id, prefix) ||
+           text_starts_with((struct text){span, sizeof(span)}, prefix);
+}
+
+/* Adds those that pass the filter and whose request or span id starts with `prefix`, each once. */
 static bool find(struct history *history, const struct filter *filter, struct text prefix,
                  struct queue *found)
 {
@@ -208,8 +216,7 @@ static bool find(struct history *history, const struct filter *filter, struct te
         log_line("%s", history_problem(history));
     for (size_t i = 0; ok && i < all.count; i++) {
         struct record *record = queue_at(&all, i);
-        if ((i && is_copy(record, queue_at(&all, i - 1))) ||
-            !text_starts_with(record->request_id, prefix))
+        if ((i && is_copy(record, queue_at(&all, i - 1))) || !has_id_starting(record, prefix))
             continue;
         ok = queue_push(found, record);
         if (ok)
@@ -255,7 +262,7 @@ static bool find_by_id(struct history *history, const struct filter *filter, str
     exact.any_id = partial.search = id;
     if (!find(history, &exact, NO_TEXT, found))
         return false;
-    /* Findings shorten a generated id to its first digits, so those are accepted too. */
+    /* Findings and status shorten an id to its first digits, so those are accepted too. */
     uint8_t start[SHORT_ID_BYTES / 2];
     if (!found->count && hex_decode(start, sizeof(start), id))
         return find(history, &partial, id, found);

@@ -20,6 +20,7 @@ struct log_source {
     struct span_owners *owners; /* or NULL */
     bool is_checked;            /* it has been read whole, so its extent is known */
     bool has_warned;
+    bool has_warned_of_record;
     struct extent extent;
 };
 
@@ -52,6 +53,11 @@ static bool take_record(struct log_pass *pass, struct text line, const struct su
     bool ok = error != ERROR_NO_MEMORY;
     /* It is worth a warning if it could have been an explanation's subject, or a culprit. */
     bool is_missed = pass->filter->any_id.data || pass->filter->ended_since_s != -INFINITY;
+    /* The same goes for the slowest or the last, but any number of lines could have been that. */
+    if (pass->visit_record && !filter_needs_record(pass->filter) && error == ERROR_CORRUPT) {
+        is_missed |= !pass->log->has_warned_of_record;
+        pass->log->has_warned_of_record = true;
+    }
     const char *key = error == ERROR_CORRUPT && is_missed ? record_json_corrupt_key(line) : NULL;
     if (key)
         log_line("%s: line skipped: its %s is not valid", pass->log->name, key);

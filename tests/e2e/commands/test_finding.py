@@ -63,7 +63,9 @@ def test_every_default_directory_is_read_and_named(wrap, backend, home, tmp_path
     for wrapper in ended, running:
         assert f"reading {root}/llama.cpp-{wrapper.asked_port}\n" in result.stderr
     assert f"leaving out {root}/llama.cpp-{damaged.asked_port}" in result.stderr
-    assert json_of("explain", "last", env=home)["request_id"] == "latest"
+    last = json_of("explain", "last", env=home)
+    assert last["request_id"] == "latest"
+    assert json_of("explain", last["span_id"][:8], env=home) == last
     report = run("report", env=home, text=True).stdout
     assert "Request failed " in paste_example(report, env=clean_environment(home))
     with View(env=home) as view:
@@ -179,3 +181,10 @@ def test_days_by_name_start_at_local_midnight(zone, spelled, offset):
     old = json.dumps({"trace_timestamp_s": 1e9, "latency_s": 1})
     message = run("summary", "--since", spelled, "-", input=old, text=True, env={"TZ": zone}).stderr
     assert before in message or expected() in message
+
+
+@pytest.mark.parametrize("subject", ["slowest", "last"])
+def test_a_request_that_cannot_be_explained_is_not_passed_over_in_silence(subject):
+    log = json.dumps({"trace_timestamp_s": START_S, "latency_s": 1, "outcome": "OK"})
+    result = run("explain", subject, "-", input=log, text=True)
+    assert result.returncode == 1 and "its outcome is not valid" in result.stderr
