@@ -114,8 +114,9 @@ enum cache_unit {
 /* How its prefix cache is arranged. */
 struct engine_cache {
     enum cache_unit unit;
-    /* Whether this version keeps nothing of a sequence whose slot is taken. */
-    bool (*discards_slots)(const char *version);
+    /* Whether this version gives a prompt the slot that shares most of its start, however little,
+     * and keeps nothing of what that held. */
+    bool (*overwrites_slots)(const char *version);
     const char *sleep_settings; /* with which it unloads its one model while it is idle */
 };
 

@@ -50,7 +50,7 @@ enum miss_subject {
     SUBJECT_SETTING,
     /* Of a system prompt, only the line with which Claude Code starts it changed. */
     SUBJECT_BILLING_LINE,
-    /* It was evicted by a conversation that starts in the same way, and so was given its slot. */
+    /* It was evicted because the engine chooses a slot by how a prompt starts. */
     SUBJECT_SHARED_START,
     SUBJECT_COUNT,
 };

@@ -197,15 +197,20 @@ static bool took_time_for(const struct miss_case *miss_case, int64_t lost)
                                    ns_per_token * (1.5 * appended + (double)lost / 4);
 }
 
+static bool overwrites_slots(const struct miss_case *miss_case)
+{
+    const struct engine_conditions *conditions = miss_case->record->conditions;
+    const struct engine_cache *cache = miss_case->cache;
+    return cache->overwrites_slots && conditions && conditions->version &&
+           cache->overwrites_slots(conditions->version);
+}
+
 /* With no cached count, only an engine that keeps nothing of a taken slot can be known to have
  * missed. Unless it has just one slot, the prefill's time must show that this one was taken. */
 static bool lost_its_slot(const struct miss_case *miss_case)
 {
     const struct record *record = miss_case->record;
-    const char *version = record->conditions ? record->conditions->version : NULL;
-    if (!miss_case->traffic.requests || !version)
-        return false;
-    if (!miss_case->cache->discards_slots || !miss_case->cache->discards_slots(version))
+    if (!miss_case->traffic.requests || !overwrites_slots(miss_case))
         return false;
     int64_t kept =
         miss_case->traffic.shares_opening ? record->cache_miss.lineage.preamble_tokens : 0;
@@ -223,7 +228,7 @@ static void describe_eviction(const struct miss_case *miss_case)
     if (!eviction)
         return;
     *eviction = (struct eviction){traffic->requests, UNKNOWN, UNKNOWN, .evictor_count = 0};
-    if (lost_slot_to_its_like(miss_case))
+    if (lost_slot_to_its_like(miss_case) || overwrites_slots(miss_case))
         record->cache_miss.subject = SUBJECT_SHARED_START;
     if (ran_out_of_slots(miss_case))
         eviction->needed_slots = traffic->conversations + 1;

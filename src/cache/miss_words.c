@@ -98,7 +98,8 @@ static void name_unused(struct buf *out, const struct cache_miss *miss)
     } else if (miss->subject == SUBJECT_SETTING) {
         buf_puts(out, "the request turned prefix caching off");
     } else if (miss->subject == SUBJECT_SHARED_START) {
-        buf_puts(out, "another conversation with the same start took the prompt's slot");
+        buf_puts(out, "another conversation took the prompt's slot, which the engine chooses by "
+                      "how a prompt starts");
     } else {
         buf_puts(out, causes[miss->detail]);
     }

@@ -121,21 +121,23 @@ static size_t weigh_kept_messages(struct relatedness *found, struct prompt_compa
 }
 
 /* A client may send a question with retrieved text, and keep it in the history without. Then the
- * earlier prompt differs from the history in its end, and only its reply or that text links them. A
- * message that comes again whole is no such link: it is a document that both were given. */
-static bool had_longer_question(struct prompt_comparer *comparer,
-                                const struct prompt_fingerprint *earlier,
-                                const struct prompt_overlap *overlap, bool has_its_reply)
+ * earlier prompt differs from the history in its end, and its reply or that text must link them. A
+ * message that comes again whole may just be a document that both were given, so that takes an
+ * earlier message in common as well. */
+static bool had_longer_question(const struct relatedness *found, struct prompt_comparer *comparer,
+                                const struct prompt_fingerprint *earlier, bool has_its_reply)
 {
     const struct prompt_fingerprint *prompt = comparer->prompt;
     uint32_t count = prompt_part_count(earlier), last = prompt_last_message(earlier, count);
     if (messages_before(earlier, count) != messages_before(prompt, prompt->reply_start))
         return false;
-    bool has_moved = prompt_comparer_position(comparer, earlier->parts[last]->hash) == UINT32_MAX &&
+    bool comes_whole = prompt_comparer_position(comparer, earlier->parts[last]->hash) != UINT32_MAX;
+    bool has_moved = (!comes_whole || found->kept_weight) &&
                      has_most_of(comparer, earlier->parts[last], prompt_part_count(prompt));
     if (!has_its_reply && !has_moved)
         return false;
-    return has_same_preamble(prompt, earlier, overlap) || has_similar_preamble(comparer, earlier);
+    return has_same_preamble(prompt, earlier, &found->overlap) ||
+           has_similar_preamble(comparer, earlier);
 }
 
 /* Whether the two end in the same reply and the same messages after it, as two tries at a turn do.
@@ -175,7 +177,7 @@ static bool is_earlier_turn(struct relatedness *found, struct prompt_comparer *c
     if (is_as_long && found->has_question &&
         has_most_of(comparer, earlier->parts[last], prompt->reply_start))
         return true;
-    return had_longer_question(comparer, earlier, &found->overlap, has_its_reply);
+    return had_longer_question(found, comparer, earlier, has_its_reply);
 }
 
 static enum relation relate_later_turn(struct relatedness *found, struct prompt_comparer *comparer,

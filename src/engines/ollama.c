@@ -143,7 +143,7 @@ static enum cut_evidence find_cut(const struct kept_prompt *prompt)
 }
 
 /* Later versions run llama.cpp's server, which saves a slot to the host's memory. */
-static bool discards_slots(const char *version)
+static bool overwrites_slots(const char *version)
 {
     return is_before(version, "0.30");
 }
@@ -261,7 +261,7 @@ const struct engine ollama_engine = {
     .error_signs = error_signs,
     .idle_unload_s = idle_unload_s,
     .find_cure = find_cure,
-    .cache = {CACHE_BY_SLOT, discards_slots},
+    .cache = {CACHE_BY_SLOT, overwrites_slots},
     .variable_prefix = "OLLAMA_",
     .routes = {.limits = {{"/api/version", read_version}},
                .models = {"/api/ps", read_loaded_models},
