@@ -6,6 +6,7 @@ import http.client
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -195,28 +196,37 @@ class Period:
     since_s: float
     until_s: float
     was_busy: bool  # the machine had no CPU to spare
+    noticed: set  # the causes that had got a notice by its end
+
+
+def noticed_in(log):
+    return set(re.findall(r"tracecar: trouble: .* \[(\w+)", log))
 
 
 def send(trial, traffic):
     since_s, (idle_before, all_before) = time.time(), cpu_ticks()
     seen = traffic(trial)
     until_s, (idle_after, all_after) = time.time(), cpu_ticks()
-    return Period(seen, since_s, until_s, idle_after - idle_before < (all_after - all_before) / 10)
+    was_busy = idle_after - idle_before < (all_after - all_before) / 10
+    return Period(seen, since_s, until_s, was_busy, noticed_in(trial.sidecar.log))
 
 
 def run_engine(folder, setup, *traffics):
-    """Starts the engine once. Returns its data directory, and a period for each traffic."""
+    """Starts the engine once. Returns its data directory, a period for each traffic, and the
+    causes that got a notice."""
     data = folder / f"data-{len(list(folder.glob('data-*')))}"
     with Wrapper(setup.command, "--data-dir", data, env=setup.env, patience_s=600) as sidecar:
         sidecar.wait_until_ready()
         try:
             if setup.prepare:
                 setup.prepare(sidecar)
-            return data, [send(Trial(setup, sidecar), traffic) for traffic in traffics]
+            periods = [send(Trial(setup, sidecar), traffic) for traffic in traffics]
         finally:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 sidecar.signal(signal.SIGTERM)
                 sidecar.process.wait(30)
+        sidecar.wait_for_log("tracecar: this run: ")
+    return data, periods, noticed_in(sidecar.log)
 
 
 def report_on(data, *flags, ignores_starved=False):
@@ -235,21 +245,26 @@ def report_on(data, *flags, ignores_starved=False):
 
 def observe(folder, setup, traffic, wants_starved=False):
     """Returns what `traffic` returns, and the report on it. On a machine with no CPU to spare,
-    cpu_starved is true without having been caused, and is left out."""
-    data, [period] = run_engine(folder, setup, traffic)
-    return period.seen, report_on(data, ignores_starved=period.was_busy and not wants_starved)
+    cpu_starved is true without having been caused, and is left out. The report gains `noticed`."""
+    data, [period], noticed = run_engine(folder, setup, traffic)
+    ignores_starved = period.was_busy and not wants_starved
+    if ignores_starved:
+        noticed.discard("cpu_starved")
+    return period.seen, report_on(data, ignores_starved=ignores_starved) | {"noticed": noticed}
 
 
 def observe_in_turn(folder, setup, **traffics):
     """Sends each traffic in turn to one start of the engine. Returns the report on them all, and
     for each name what its traffic returned, with the causes in the report on just its time."""
-    data, periods = run_engine(folder, setup, *traffics.values())
+    data, periods, _ = run_engine(folder, setup, *traffics.values())
     found = {}
     for name, period in zip(traffics, periods, strict=True):
         print(f"--- {name}, in {period.until_s - period.since_s:.1f} s")
         flags = "--since", f"{period.since_s:.6f}", "--until", f"{period.until_s:.6f}"
         report = report_on(data, *flags, ignores_starved=period.was_busy and name != "cpu_starved")
         assert report["requests"] and report["verdict"] != "unknown", report
+        if name == "healthy":
+            assert period.noticed <= ({"cpu_starved"} if period.was_busy else set())
         found[name] = period.seen, causes(report)
     print("--- all of it")
     return report_on(data), found
@@ -264,15 +279,18 @@ def drill(folder, setup, traffic, *expected, cures=True):
     happened, report = observe(folder, setup, traffic, "cpu_starved" in expected)
     assert happened
     assert causes(report) == list(expected)
+    assert report["noticed"] >= set(expected) - {"unexplained"}
     if not cures:
         return report
     assert all(each["cure"]["changes"] for each in report["causes"])
     happened, after = observe(folder, setup.with_cures(report), traffic)
     assert not happened
     assert causes(after) == [] and after["verdict"] != "unknown"
+    assert not after["noticed"]
     return report
 
 
 def check_healthy(folder, setup, traffic):
     _, report = observe(folder, setup, traffic)
     assert causes(report) == [] and report["verdict"] != "unknown"
+    assert not report["noticed"]
