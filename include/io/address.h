@@ -19,6 +19,8 @@ union address {
 /* HOST:PORT, [IPV6]:PORT, or :PORT for every interface. */
 bool address_parse(union address *address, const char *text);
 void address_format(const union address *address, char text[ADDRESS_TEXT_BYTES]);
+/* The same, but one that listens on every interface is given as loopback. */
+void address_format_reachable(union address address, char text[ADDRESS_TEXT_BYTES]);
 void address_format_host(const struct sockaddr *address, char host[INET6_ADDRSTRLEN]);
 /* A socket that takes both families shows IPv4 addresses as ::ffff:A.B.C.D. This undoes that. */
 union address address_unmapped(const union address *address);

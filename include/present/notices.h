@@ -2,13 +2,15 @@
  * It has no thread of its own, and nothing on a request's path calls it. One thread uses it. */
 #pragma once
 
+#include "io/address.h"
 #include "present/present.h"
 
 struct notices_config {
     struct present_sources sources;
     struct stash *stash;
-    const char *slo;     /* as the user gave it, or NULL */
-    const char *history; /* a data directory or a request log that has this run, or NULL */
+    const char *slo;            /* as the user gave it, or NULL */
+    const char *history;        /* a data directory or a request log that has this run, or NULL */
+    const union address *admin; /* or NULL */
 };
 
 /* Borrows what the configuration points to. NULL if memory ran out. The rest accept NULL. */

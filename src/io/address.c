@@ -156,3 +156,12 @@ bool address_bind_own(int fd, int family, union address *last)
     errno = EADDRNOTAVAIL;
     return false;
 }
+
+void address_format_reachable(union address address, char text[ADDRESS_TEXT_BYTES])
+{
+    if (address.any.sa_family == AF_INET && address.v4.sin_addr.s_addr == INADDR_ANY)
+        address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (address.any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
+        address.v6.sin6_addr = in6addr_loopback;
+    address_format(&address, text);
+}

@@ -41,10 +41,24 @@ void notice_say_start(const struct report *report, const struct report_entry *en
     say(STYLE_WARNING, "try", &advice);
 }
 
+void notice_say_unexplained_queue(const struct report_gaps *gaps)
+{
+    struct buf words = BUF(MAX_REPORT_TEXT_BYTES);
+    buf_printf(&words,
+               "%s waited %s in all while the engine served others, and its limit on concurrent "
+               "requests is not known. [%s]",
+               phrase_counted(gaps->queued, "request").text, phrase_duration(gaps->queued_s).text,
+               cause_names[CAUSE_UNEXPLAINED]);
+    say(STYLE_BAD, "trouble", &words);
+    buf_puts(&words, "Start the engine with `tracecar -- COMMAND`, so that its limit is known.");
+    say(STYLE_WARNING, "try", &words);
+}
+
 void notice_say_end(enum cause cause)
 {
     struct buf words = BUF(MAX_REPORT_TEXT_BYTES);
-    buf_printf(&words, "There is no more sign of %s.", cause_names[cause]);
+    buf_printf(&words, "There is no more sign of %s.",
+               cause == CAUSE_UNEXPLAINED ? "the unexplained delay" : cause_names[cause]);
     say(STYLE_GOOD, "over", &words);
 }
 
@@ -77,11 +91,11 @@ void notice_say_headline(const struct report *report, size_t requests, unsigned 
     say(STYLE_BOLD, "this run", &words);
 }
 
-void notice_say_command(const struct notices_config *config, int64_t since_unix_ns)
+void notice_say_command(const char *source, const char *slo, int64_t since_unix_ns)
 {
     struct buf command = BUF(MAX_REPORT_TEXT_BYTES);
-    if (!config->history) {
-        buf_puts(&command, "Nothing was kept. With --data-dir DIR, `tracecar report DIR` has it.");
+    if (!source) {
+        buf_puts(&command, "Nothing was kept. To keep the next run, give --data-dir DIR.");
         say(STYLE_BOLD, "for the rest", &command);
         return;
     }
@@ -89,12 +103,12 @@ void notice_say_command(const struct notices_config *config, int64_t since_unix_
     shell_add_word(&command, program_invocation_name);
     buf_printf(&command, " report --since '%s' ",
                local_time_format(seconds_of(since_unix_ns), since));
-    if (config->slo) {
+    if (slo) {
         buf_puts(&command, "--slo ");
-        shell_add_word(&command, config->slo);
+        shell_add_word(&command, slo);
         buf_putc(&command, ' ');
     }
-    shell_add_word(&command, config->history);
+    shell_add_word(&command, source);
     if (!command.error)
         log_command("for the rest", buf_text(&command));
     buf_fini(&command);

@@ -66,23 +66,41 @@ static bool say_if_new(struct notices *notices, const struct report *report,
     return true;
 }
 
-static void say_headline(const struct notices *notices, const struct report *report)
+/* The report has no cause for such a queue, and lists it among what it cannot tell. */
+static void say_any_unexplained_queue(struct notices *notices, const struct report *report,
+                                      int64_t now_ns)
 {
-    notice_say_headline(report, notices->records, notices->said_causes);
-    bool has_more = report->requests || (report->entry_count && notices->config.history);
-    if (has_more)
-        notice_say_command(&notices->config, notices->start_unix_ns);
+    const uint64_t kind = 0; /* which is no entry's hash */
+    const struct report_gaps *gaps = &report->gaps;
+    if (gaps->queued_s < min_unexplained_s ||
+        !report_is_notable(report, gaps->queued, gaps->queued_s))
+        return;
+    if (notice_board_note(&notices->board, CAUSE_UNEXPLAINED, kind, now_ns))
+        notice_say_unexplained_queue(gaps);
 }
 
-/* For an engine that has died while tracecar goes on. */
+static void say_headline(const struct notices *notices, const struct report *report,
+                         const char *source)
+{
+    notice_say_headline(report, notices->records, notices->said_causes);
+    if (report->requests || (report->entry_count && source))
+        notice_say_command(source, notices->config.slo, notices->start_unix_ns);
+}
+
+/* For an engine that has died while tracecar goes on, so that the admin port can still be asked. */
 static void say_run_so_far(const struct notices *notices)
 {
+    const struct notices_config *config = &notices->config;
+    const char *source = config->history;
+    char url[sizeof("http://") + ADDRESS_TEXT_BYTES] = "http://";
+    if (!source && config->admin) {
+        address_format_reachable(*config->admin, url + strlen(url));
+        source = url;
+    }
     struct present run;
-    present_init(&run, &notices->config.sources);
-    if (present_diagnose_run(&run, &notices->config.sources))
-        notice_say_headline(run.report, notices->records, notices->said_causes);
-    if (run.report && notices->config.history)
-        notice_say_command(&notices->config, notices->start_unix_ns);
+    present_init(&run, &config->sources);
+    if (present_diagnose_run(&run, &config->sources))
+        say_headline(notices, run.report, source);
     present_fini(&run);
 }
 
@@ -95,6 +113,7 @@ static void say_news(struct notices *notices, const struct present *present, int
         if (is_new && entry->worst.trouble.cause == CAUSE_ENGINE_DOWN)
             has_died = (int64_t)notices->records > entry->requests; /* so it has served */
     }
+    say_any_unexplained_queue(notices, present->report, now_ns);
     /* tracecar exits after an engine that it started, and prints the headline then. */
     if (has_died && !present->run.settings.data)
         say_run_so_far(notices);
@@ -177,7 +196,7 @@ void notices_finish(struct notices *notices)
             say_if_new(notices, report, entry, clock_now_ns());
     }
     if (report)
-        say_headline(notices, report);
+        say_headline(notices, report, notices->config.history);
     present_fini(&notices->last);
     free(notices);
 }

@@ -51,7 +51,9 @@ static bool add_ended_since(struct present *present, const struct present_source
 {
     size_t count;
     struct record **records = recent_list(sources->recent, MAX_RECORDS, &count);
-    bool ok = records && start_report(present, records, count, sources->slo);
+    if (!records)
+        return false;
+    bool ok = start_report(present, records, count, sources->slo);
     for (size_t i = 0; i < count; i++) {
         if (ok && records[i]->end_ns >= since_ns)
             add_record(present->report, records[i]);

@@ -259,6 +259,7 @@ static void start_notices(struct sidecar *sidecar)
         .stash = sidecar->stash,
         .slo = settings->slo,
         .history = pipeline_data_dir(sidecar->pipeline),
+        .admin = sidecar->admin ? &settings->admin.listen : NULL,
     };
     const char *log = settings->pipeline.request_log.path;
     if (!config.history && log && strcmp(log, "-") != 0 && strncmp(log, "/dev/", 5) != 0)

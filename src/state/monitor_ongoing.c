@@ -5,7 +5,8 @@
 #include "model_contexts.h"
 #include "monitor_parts.h"
 
-/* A younger request is left to its own record, which will know more, unless the engine is silent. */
+/* A younger request is left to its own record, which will know more, unless the engine is silent.
+ */
 static const int64_t min_age_ns = 3 * SECOND_NS;
 static const int64_t max_sample_age_ns = 3 * SECOND_NS;
 
@@ -21,6 +22,9 @@ struct moment {
     /* Their model, where each has slots of its own. Absent if all share the slots. */
     struct text model;
     int64_t queued;
+    /* That count is not known, but a stream of that model flows. Such an engine would pause it to
+     * compute another's prompt, so a stream that has had nothing is not being worked on. */
+    bool passes_over;
     /* A wait is a queue only while the model is loaded and the engine is seen to work. */
     int64_t loaded_ns, working_ns;
 };
@@ -91,11 +95,15 @@ static struct moment take_moment(struct monitor *monitor, const struct attempt_v
                                  size_t count)
 {
     struct moment moment = {.now_ns = clock_now_ns()};
-    moment.queued = read_monitor(&moment, monitor, oldest_with_engine(views, count));
+    const struct attempt_view *oldest = oldest_with_engine(views, count);
+    moment.queued = read_monitor(&moment, monitor, oldest);
     for (size_t i = 0; i < count; i++)
         moment.with_engine += competes(&moment, &views[i]);
     if (moment.queued == UNKNOWN && moment.limits.slots > 0)
         moment.queued = (int64_t)moment.with_engine - moment.limits.slots;
+    bool is_flowing = oldest && moment.now_ns - oldest->last_output_ns < SECOND_NS;
+    moment.passes_over = moment.queued == UNKNOWN && moment.limits.slots == UNKNOWN &&
+                         moment.model.data && is_flowing;
     return moment;
 }
 
@@ -159,8 +167,18 @@ static void update_sampled(struct sampled *sampled, struct monitor *monitor,
     pthread_mutex_unlock(&monitor->lock);
 }
 
-/* The engine serves in the order of arrival, so those in its queue are the newest of those that
- * have had nothing. Were it otherwise, the waits would only be longer. */
+/* Call it for each request, the newest first. The engine serves in the order of arrival, so those
+ * in its queue are the newest of those that have had nothing. Were it otherwise, the waits would
+ * only be longer. */
+static bool take_queue_place(struct moment *moment, const struct attempt_view *view)
+{
+    if (view->phase != PHASE_WAITING || !competes(moment, view))
+        return false;
+    if (moment->passes_over)
+        return view->record->demand.wants_stream;
+    return moment->queued-- > 0;
+}
+
 static void visit_all(struct monitor *monitor, const struct attempt_view *views, size_t count,
                       const struct record *blank, ongoing_visitor *visit, void *context)
 {
@@ -169,9 +187,7 @@ static void visit_all(struct monitor *monitor, const struct attempt_view *views,
     bool is_in_spell = moment.spell.start_ns && !moment.spell.end_ns;
     for (size_t i = count; i-- > 0;) {
         const struct attempt_view *view = &views[i];
-        bool is_queued =
-            moment.queued > 0 && view->phase == PHASE_WAITING && competes(&moment, view);
-        moment.queued -= is_queued;
+        bool is_queued = take_queue_place(&moment, view);
         bool is_young = moment.now_ns - view->record->arrival_ns < min_age_ns;
         if (view->phase == PHASE_UPLOAD || (is_young && !is_in_spell))
             continue;
@@ -194,8 +210,10 @@ bool monitor_visit_ongoing(struct monitor *monitor, ongoing_visitor *visit, void
 {
     size_t count;
     struct attempt_view *views = stash_list(monitor->stash, &count);
+    if (!views)
+        return false;
     struct record *blank = record_new_unpooled();
-    bool ok = views && blank;
+    bool ok = blank != NULL;
     if (ok && count)
         visit_all(monitor, views, count, blank, visit, context);
     for (size_t i = 0; i < count; i++)

@@ -45,16 +45,6 @@ char *default_dirs_path(const char *root, const char *engine_name, int port)
     return path;
 }
 
-/* An address that listens on every interface is reached on loopback. */
-static void format_reachable(union address address, char text[ADDRESS_TEXT_BYTES])
-{
-    if (address.any.sa_family == AF_INET && address.v4.sin_addr.s_addr == INADDR_ANY)
-        address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    if (address.any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
-        address.v6.sin6_addr = in6addr_loopback;
-    address_format(&address, text);
-}
-
 /* The line has one length and is written in place, so a reader never finds it empty, and a full
  * disk leaves no earlier one behind. */
 void default_dir_write_notes(const struct data_dir *dir, const union address *admin)
@@ -66,7 +56,7 @@ void default_dir_write_notes(const struct data_dir *dir, const union address *ad
     if (fd < 0)
         return;
     if (admin)
-        format_reachable(*admin, address);
+        address_format_reachable(*admin, address);
     dprintf(fd, "%-20lld %-*s\n", (long long)config->retention_ns, ADDRESS_TEXT_BYTES, address);
     close(fd);
 }

@@ -75,6 +75,27 @@ def test_a_queue_is_said_while_it_lasts_with_the_admin_port_off(engine):
     assert sidecar.log.count("[slots_full") == 1
 
 
+def test_a_wait_at_an_unknown_limit_is_said_without_a_cause(engine):
+    engine.answers = state.ollama_answers()
+    model = engine.answers["/api/ps"]["models"][0]["name"]
+    body = {"model": model, "prompt": "hi"}
+    line = b'{"response":"a","done":false}\n'
+    with Sidecar(engine.url) as sidecar:
+        client = sidecar.request("POST", CHAT, ASK | {"model": model})
+        engine.accept().respond(answer(system_fingerprint="fp_ollama"))
+        client.whole_response()
+        sidecar.wait_for_engine(kind="Ollama")
+        calls = []
+        for _ in range(6):
+            sidecar.request("POST", "/api/generate", body)
+            calls.append(engine.accept())
+        calls[0].start(content_type="application/x-ndjson")
+        sidecar.poll_s = 0.1
+        sidecar.wait_until(lambda: calls[0].send(line) and "try:" in sidecar.log, "name the wait")
+        assert re.search(r"trouble: \d requests waited .* not known. \[unexplained\]", sidecar.log)
+        assert "slots_full" not in sidecar.log
+
+
 def test_a_wait_for_tracecars_own_slot_is_said_and_is_in_the_status(engine):
     with Sidecar(engine.url, "--engine-slots", "1") as sidecar:
         for _ in range(2):
@@ -115,10 +136,12 @@ def test_a_crash_is_followed_by_the_headline_and_the_command(wrap, backend):
     assert report.startswith("llama.cpp, 1 request. 1 thing to fix.\n")
 
 
-def test_the_death_of_an_upstream_engine_brings_the_headline_at_once(serve, tmp_path):
+@pytest.mark.parametrize("has_log", [True, False], ids=["log", "admin port"])
+def test_the_death_of_an_upstream_engine_brings_the_headline_at_once(serve, tmp_path, has_log):
+    flags = ["--request-log", tmp_path / "log.jsonl"] if has_log else []
     port = reserve_port()
     engine = serve(port=port)
-    with Sidecar(engine.url, "--request-log", tmp_path / "log.jsonl") as sidecar:
+    with Sidecar(engine.url, *flags) as sidecar:
         ask(sidecar, engine, lambda call: call.respond(answer(), headers={"Connection": "close"}))
         engine.close()
         assert sidecar.request("POST", CHAT, ASK).whole_response().status == 502
@@ -139,8 +162,7 @@ def test_a_headline_of_only_the_latest_requests_says_so(engine):
     assert sidecar.lines[-2:] == [
         "tracecar: this run: 3 requests. The latest: 2 requests. No trouble found. "
         "Earlier: errors.\n",
-        "tracecar: for the rest: Nothing was kept. With --data-dir DIR, "
-        "`tracecar report DIR` has it.\n",
+        "tracecar: for the rest: Nothing was kept. To keep the next run, give --data-dir DIR.\n",
     ]
 
 
