@@ -87,6 +87,16 @@ static void say_headline(const struct notices *notices, const struct report *rep
         notice_say_command(source, notices->config.slo, notices->start_unix_ns);
 }
 
+static bool has_served(const struct report *report)
+{
+    int64_t requests = report->requests;
+    for (size_t i = 0; i < report->entry_count; i++) {
+        if (report->entries[i].worst.trouble.cause == CAUSE_ENGINE_DOWN)
+            requests -= report->entries[i].requests;
+    }
+    return requests > 0;
+}
+
 /* For an engine that has died while tracecar goes on, so that the admin port can still be asked. */
 static void say_run_so_far(const struct notices *notices)
 {
@@ -99,7 +109,7 @@ static void say_run_so_far(const struct notices *notices)
     }
     struct present run;
     present_init(&run, &config->sources);
-    if (present_diagnose_run(&run, &config->sources))
+    if (present_diagnose_run(&run, &config->sources) && has_served(run.report))
         say_headline(notices, run.report, source);
     present_fini(&run);
 }
@@ -109,9 +119,8 @@ static void say_news(struct notices *notices, const struct present *present, int
     bool has_died = false;
     for (size_t i = 0; i < present->report->entry_count; i++) {
         const struct report_entry *entry = &present->report->entries[i];
-        bool is_new = say_if_new(notices, present->report, entry, now_ns);
-        if (is_new && entry->worst.trouble.cause == CAUSE_ENGINE_DOWN)
-            has_died = (int64_t)notices->records > entry->requests; /* so it has served */
+        if (say_if_new(notices, present->report, entry, now_ns))
+            has_died |= entry->worst.trouble.cause == CAUSE_ENGINE_DOWN;
     }
     say_any_unexplained_queue(notices, present->report, now_ns);
     /* tracecar exits after an engine that it started, and prints the headline then. */

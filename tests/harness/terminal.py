@@ -5,6 +5,7 @@ import fcntl
 import os
 import pty
 import re
+import signal
 import struct
 import subprocess
 import termios
@@ -21,6 +22,11 @@ def columns(line):
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in line)
 
 
+def own_terminal():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits SIG_IGN
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+
 class Terminal:
     """`output` is all that the program wrote, with its escape sequences."""
 
@@ -32,7 +38,7 @@ class Terminal:
             [*map(str, command)],
             env=clean_environment({"TERM": "xterm", "NO_COLOR": ""} | (env or {})),
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            preexec_fn=own_terminal,
             **dict.fromkeys(["stdin", "stdout", "stderr"], terminal),
         )
         os.close(terminal)

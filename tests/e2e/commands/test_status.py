@@ -17,7 +17,8 @@ from harness.wire import wait_until
 
 @pytest.fixture
 def sidecar(engine):
-    with Sidecar(engine.url) as sidecar:
+    """Its admin port stays free after it has stopped."""
+    with Sidecar(engine.url, "--admin-listen", f"127.0.0.1:{reserve_port()}") as sidecar:
         yield sidecar
 
 

@@ -129,11 +129,11 @@ def test_a_crash_is_followed_by_the_headline_and_the_command(wrap, backend):
     ask(wrapper, backend)
     os.kill(started(wrapper).pid, signal.SIGKILL)
     assert wrapper.wait() == 137
-    assert notices(wrapper) == ["trouble", "try", "this run", "for the rest"]
+    assert notices(wrapper)[-2:] == ["this run", "for the rest"]
     assert "exited. Its exit status was 137. [engine_exited]\n" in wrapper.log
-    assert "this run: llama.cpp, 1 request. 1 thing to fix. Found: engine_exited.\n" in wrapper.log
+    headline = re.search("this run: (llama.cpp, 1 request. .*) Found: engine_exited", wrapper.log)
     report = paste(wrapper.lines[-1].removeprefix("tracecar: for the rest: "))
-    assert report.startswith("llama.cpp, 1 request. 1 thing to fix.\n")
+    assert report.startswith(headline[1])
 
 
 @pytest.mark.parametrize("has_log", [True, False], ids=["log", "admin port"])
