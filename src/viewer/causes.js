@@ -5,7 +5,6 @@ import { byId, element, link, patchChildren, setText } from "./dom.js";
 import { count, counted, duration } from "./format.js";
 import { meter } from "./group_table.js";
 import { CAUSES } from "./scope.js";
-import { NONE_SUCCEEDED } from "./tiles.js";
 
 /** @import { Scope } from "./scope.js" */
 
@@ -26,11 +25,9 @@ function note({ about }, summary) {
   if (hasCauses && summary.total_missed_tokens == null)
     return "By requests, since the engine does not say how many tokens it reused.";
   if (hasCauses) return "By the tokens that were computed again.";
-  if (about.live && !about.explain_cache)
-    return "Prompts are not compared. --explain-cache turns that on.";
-  if (!summary.success_count) return NONE_SUCCEEDED;
-  const recorded = about.live ? "" : ", if it was recorded with --explain-cache";
-  return `No miss was found. One shows here when a prompt shares about 1 KiB with an earlier one, yet cannot reuse it${recorded}.`;
+  return about.live && !about.explain_cache
+    ? "Prompts are not compared. --explain-cache turns that on."
+    : "";
 }
 
 /** @param {Scope} scope @param {Wire.Summary} summary */
@@ -51,4 +48,5 @@ export function showCauses(scope, summary) {
   );
   patchChildren(byId("causes"), items);
   setText(byId("cache-note"), note(scope, summary));
+  byId("cache").hidden = !note(scope, summary);
 }

@@ -58,9 +58,13 @@ const panelPart = {
 };
 
 const refreshPanelPart = refresher([panelPart], currentScope, draw);
+// The report reads a day around its range, which the charts of a short range need not wait for.
+const refreshReport = refresher([reportPart], currentScope, () => {
+  draw();
+  refreshOverview();
+});
 const refreshOverview = refresher(
   [
-    reportPart,
     figuresPart,
     seriesPart,
     slowdownsPart,
@@ -99,6 +103,7 @@ function draw() {
 
 function update() {
   draw();
+  refreshReport();
   refreshPanelPart();
   refreshOverview();
 }

@@ -49,14 +49,16 @@ function dataset({ style }, data, colour) {
   /** A value between two gaps has no line to show it. @param {{dataIndex: number}} point */
   const pointRadius = ({ dataIndex: i }) =>
     data[i - 1]?.y == null && data[i + 1]?.y == null ? 1.8 : 0;
+  const isDashed = style === "dashed" || style === "limit";
   return {
     ...common,
     type: "line",
     pointRadius,
     clip: 3,
     pointBackgroundColor: style === "dashed" ? "transparent" : colour,
-    borderWidth: style === "dashed" ? 1.2 : 1.6,
-    borderDash: style === "dashed" ? [3, 2] : [],
+    stepped: style === "limit" && "middle",
+    borderWidth: isDashed ? 1.2 : 1.6,
+    borderDash: isDashed ? [3, 2] : [],
     segment: {
       borderDash: ({ p1DataIndex }) => (data[p1DataIndex]?.isLowerBound ? [2, 3] : undefined),
     },

@@ -1,6 +1,7 @@
 // The server's diagnosis of the range, from /api/report.
 
 import { get } from "./api.js";
+import { isDisconnected } from "./connection.js";
 import { byId } from "./dom.js";
 import { failureOf } from "./refresher.js";
 
@@ -26,6 +27,8 @@ export const reportPart = {
   },
 };
 
-/** Undefined until it has come, and while it cannot be renewed. @param {Scope} scope */
+/** Undefined until it has come, and while a tracecar that answers cannot renew it. @param {Scope} scope */
 export const shownReport = (scope) =>
-  answer?.key === keyOf(scope) && !failureOf(reportPart) ? answer.report : undefined;
+  answer?.key === keyOf(scope) && (isDisconnected() || !failureOf(reportPart))
+    ? answer.report
+    : undefined;

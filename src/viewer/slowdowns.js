@@ -20,6 +20,8 @@ import { intervalText, lengthOf, periodFor } from "./time.js";
 const REQUESTS_PER_PERIOD = 25;
 const MIN_PERIODS = 4;
 const MAX_PERIODS = 96;
+// Among shorter periods, every burst would be a slow spell.
+const MIN_PERIOD_S = 60;
 const MIN_CONTEXT_S = 3600;
 
 /** @type {(Slowdowns & {key: string}) | undefined} */
@@ -38,6 +40,7 @@ function comparedRange({ preset, known, kept }) {
 async function findSpell(scope, requests) {
   if (!requests || !(lengthOf(scope.known) > 0)) return undefined;
   const range = comparedRange(scope);
+  if (lengthOf(range) < MIN_PERIODS * MIN_PERIOD_S) return undefined;
   const expected = (requests * lengthOf(range)) / lengthOf(scope.known);
   const periods = Math.min(Math.max(expected / REQUESTS_PER_PERIOD, MIN_PERIODS), MAX_PERIODS);
   const { slower } = await get("series", {
@@ -45,7 +48,7 @@ async function findSpell(scope, requests) {
     cause: "",
     since: range.start,
     until: range.end,
-    every: `${periodFor(range, periods) * 1000}ms`,
+    every: `${Math.max(periodFor(range, periods), MIN_PERIOD_S)}s`,
     trend: "true",
   });
   const isWithin = slower && overlap({ start: slower.start_s, end: slower.end_s }, scope.known) > 0;
@@ -64,7 +67,9 @@ export const slowdownsPart = {
   root: byId("concerns"),
   question: (scope) => [scope.key, Boolean(shownReport(scope))],
   async load(scope) {
-    const { requests = 0, engines = [] } = shownReport(scope) ?? {};
+    const report = shownReport(scope);
+    if (!report) return () => {};
+    const { requests, engines } = report;
     const spell = await findSpell(scope, requests);
     const replica =
       engines.length > 1 || scope.address.instance ? await findReplica(scope) : undefined;
@@ -89,7 +94,7 @@ export function slowdownRemarks(scope) {
   const remarks = [];
   if (spell) {
     const interval = {
-      start: spell.start_s,
+      start: Math.max(spell.start_s, Math.floor(scope.kept.start)),
       end: Math.min(spell.end_s, Math.ceil(scope.kept.end)),
     };
     remarks.push({

@@ -3,12 +3,14 @@
 import { slotsAt } from "./engine_events.js";
 import { amount, count, DASH, duration, finePercent, p99, percent } from "./format.js";
 
+/** @import { Period } from "./over_time.js" */
+
 /**
  * @typedef {object} Curve
  * @property {string} label
  * @property {string} colour a custom property of the stylesheet
- * @property {"line" | "dashed" | "area" | "bar"} style bars are stacked
- * @property {(period: Wire.Period) => number | null | undefined} value
+ * @property {"line" | "dashed" | "limit" | "area" | "bar"} style bars are stacked
+ * @property {(period: Period) => number | null | undefined} value
  * @property {(period: Wire.Period) => string} [text] in place of the tile's format
  * @property {boolean} [grows] as the requests in flight end, so until then it is a lower bound
  */
@@ -189,7 +191,7 @@ export const TILES = [
     curves: [
       bar("running", "--decode", (p) => p.running),
       bar("waiting", "--queue", (p) => p.waiting),
-      { label: "slots", colour: "--text", style: "dashed", value: (p) => slotsAt(p.start_s) },
+      { label: "slots", colour: "--text", style: "limit", value: (p) => slotsAt(p.end) },
     ],
   },
   {
@@ -212,7 +214,7 @@ export const TILES = [
   },
 ];
 
-export const NONE_SUCCEEDED = "No request succeeded.";
+const NONE_SUCCEEDED = "No request succeeded.";
 export const UNJUDGED = "No request has every figure that the SLO bounds.";
 
 /** The flags of the range's engines, or of all where one is not known. @param {Wire.About} about @param {Wire.Report | undefined} report */

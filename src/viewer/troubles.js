@@ -2,6 +2,7 @@
 
 import { addressWith } from "./address.js";
 import { causeCard } from "./cause_card.js";
+import { isFrozen } from "./connection.js";
 import { byId, element, link, patchChildren, setCurrent, setText, syncList } from "./dom.js";
 import { count } from "./format.js";
 import { between } from "./scope.js";
@@ -31,7 +32,11 @@ const presentCauses = ({ causesNow, reachesNow, isFiltered }) =>
 export function causesToShow(scope, report) {
   const reported = report?.causes ?? [];
   const isNew = (/** @type {Wire.Trouble} */ { cause }) => !reported.some((r) => r.cause === cause);
-  return [...presentCauses(scope).filter(isNew), ...reported];
+  // Their requests may still be in flight, and so cannot be listed.
+  const unlisted = presentCauses(scope)
+    .filter(isNew)
+    .map((trouble) => ({ ...trouble, requests: 0 }));
+  return [...unlisted, ...reported];
 }
 
 /** With a margin, so that the charts show where it began and ended. @param {Wire.Trouble} trouble */
@@ -64,7 +69,7 @@ const withKeys = (causes) =>
 
 /** @param {Scope} scope @param {Wire.Trouble[]} causes @param {boolean} hasSeveralEngines */
 export function showTroubles(scope, causes, hasSeveralEngines) {
-  const holding = presentCauses(scope).map(({ cause }) => cause);
+  const holding = isFrozen() ? [] : presentCauses(scope).map(({ cause }) => cause);
   /** @param {HTMLElement} item @param {{trouble: Wire.Trouble}} entry */
   function update(item, { trouble }) {
     item.dataset.tone = toneOf(trouble);

@@ -35,7 +35,7 @@ function engineRemark({ engine, about, inFlight }) {
   const [is, has] = isFrozen() ? ["was", "had"] : ["is", "has"];
   const remark = /** @type {const} */ ({ key: "engine", tone: "plain" });
   if (engine.state === "serving") return { ...remark, text: `${name} ${is} serving.` };
-  const length = duration(Math.max(Math.round(about.now_s - engine.since_s), 1));
+  const length = duration(Math.max(about.now_s - engine.since_s, 0));
   const [oldest] = inFlight.toSorted((a, b) => a.start - b.start);
   return {
     ...remark,
@@ -117,7 +117,8 @@ function presentHeading({ engine }) {
  * @returns {[Tone, string]}
  */
 function rangeHeading(scope, report, causes, slowdowns, isIncomplete) {
-  if (causes.length) return [toneOf(causes[0]), `${counted(causes.length, "thing")} to fix`];
+  const tone = causes.map(toneOf).includes("bad") ? "bad" : "warn";
+  if (causes.length) return [tone, `${counted(causes.length, "thing")} to fix`];
   if (!report) return ["plain", failureOf(reportPart) ? "Not known" : "Looking…"];
   if (!report.requests) return ["plain", "No finished requests in this range"];
   if (slowdowns?.length) return ["warn", "Slower, with no cause found"];
@@ -162,6 +163,7 @@ export function showVerdict(scope, summary, worst) {
   ].filter((remark) => remark !== undefined);
 
   byId("verdict").dataset.tone = tone;
+  byId("verdict").classList.toggle("of-now", present !== undefined);
   patchChildren(byId("verdict-title"), [mark(tone), element("span", title)]);
   syncList(
     byId("concerns"),

@@ -37,18 +37,20 @@ class PatientView(View):
     patience_s = 600
 
 
-def draw(browser: Browser, url: str) -> tuple[str, float, float]:
-    """The requests shown, and the seconds to the figures and to the charts: from the start of
-    navigation, with nothing cached in the browser."""
+def draw(browser: Browser, url: str) -> tuple[str, float, float, float]:
+    """The requests shown, and the seconds to the causes, the figures and the charts: from the
+    start of navigation, with nothing cached in the browser."""
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         page = context.new_page()
         page.add_init_script(NOTE_DRAWING)
         time.sleep(SETTLE_S)
         page.goto(url)
-        page.wait_for_selector("#charts[aria-busy=false]", timeout=120000)
+        for part in "#verdict", "#charts":
+            page.wait_for_selector(f"{part}[aria-busy=false]", timeout=120000)
         assert page.locator(".failed-to-load").count() == 0
         drawn = page.evaluate("drawn")
-        return page.inner_text("#tile-load .value"), drawn["figures"], drawn["charts"]
+        shown = page.text_content("#tile-load .value")
+        return shown, drawn["verdict"], drawn["figures"], drawn["charts"]
 
 
 def draw_rows(browser: Browser, requests: int) -> None:
@@ -61,8 +63,9 @@ def draw_rows(browser: Browser, requests: int) -> None:
     ):
         for name, address in RANGES.items():
             rounds = [draw(browser, f"{server.admin_url}/{address}") for _ in range(ROUNDS)]
-            shown, figures, charts = zip(*rounds, strict=True)
-            times = f"figures in {spread(figures)}, charts in {spread(charts)}"
+            shown, causes, figures, charts = zip(*rounds, strict=True)
+            times = f"causes in {spread(causes)}, figures in {spread(figures)}"
+            times += f", charts in {spread(charts)}"
             print(f"| {requests:,} requests kept: {name} ({shown[0]}) | {times} |", flush=True)
 
 

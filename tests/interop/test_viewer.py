@@ -76,7 +76,7 @@ def test_an_empty_chart_names_no_flag_that_would_not_help(start):
     expect(page.locator("#not-charted li").first).to_have_text(
         "Throughput, TTFT, TPOT, Latency, Cache hits: No request succeeded."
     )
-    expect(page.locator("#cache-note")).to_have_text("No request succeeded.")
+    expect(page.locator("#cache")).to_be_hidden()
 
 
 def test_markup_from_users_stays_text(start):

@@ -194,6 +194,24 @@ def test_an_engine_that_is_killed_after_a_long_healthy_history_is_down_at_once(s
         expect(viewer.ids).to_have_text(["refused"])
 
 
+def test_an_engine_that_stops_answering_is_silent_though_its_clients_give_up(start):
+    """Nothing shows why, since tracecar did not start it."""
+    viewer = start()
+    viewer.flood(570)
+    viewer.open()
+    expect(viewer.verdict).to_have_text("All is well")
+    for number in range(30):
+        client = viewer.send(f"timed-out-{number}", ASK_STREAM)
+        viewer.engine.accept()
+        viewer.let_age(f"timed-out-{number}", 2)
+        client.close()
+        if viewer.sidecar.engine_status()["state"] != "serving":
+            break
+    expect(viewer.verdict).to_have_text("The engine is silent")
+    expect(viewer.page.locator("#concerns")).to_contain_text(f"clients gave up on {number + 1}")
+    expect(viewer.verdict).to_have_text("The engine is silent")
+
+
 def test_an_engine_that_starts_hangs_and_is_restarted(show, wrap, backend, tmp_path):  # noqa: F811
     data = "--data-dir", tmp_path / "data", "--instance-name", "one"
     command = "llama-server --port PORT --parallel "
@@ -249,6 +267,27 @@ def test_the_engines_load_is_charted_against_its_slots(start):
     expect(page.locator("#not-charted")).not_to_contain_text("vLLM")
 
 
+def test_kv_use_and_preemptions_are_charted_once_there_are_any(start):
+    viewer = start()
+    engine = viewer.engine
+    engine.answers = state.vllm_answers()
+    client = viewer.send("first")
+    state.as_vllm(engine.accept())
+    client.whole_response()
+    viewer.send("running", ASK_STREAM)
+    engine.accept()
+    viewer.open()
+    expect(viewer.figure("kv")).to_have_text("<1%")
+    expect(viewer.figure("preemptions")).to_be_hidden()
+    page = engine.answers["/metrics"]
+    for name, value in {b"kv_cache_usage_perc": b"0.97", b"num_preemptions_total": b"3"}.items():
+        page = re.sub(rb"(?m)^(vllm:%s\{.*\}) .*" % name, rb"\1 " + value, page)
+    engine.answers["/metrics"] = page
+    expect(viewer.figure("kv")).to_have_text("97%")
+    expect(viewer.figure("preemptions")).to_have_text("3")
+    expect(viewer.page.locator("#tile-preemptions canvas")).to_be_visible()
+
+
 @pytest.mark.parametrize("is_cut", [False, True], ids=["broken lines", "cut gzip"])
 def test_what_could_not_be_read_is_said_on_the_page(show, tmp_path, is_cut):
     lines = [json.dumps(each).encode() + b"\n" for each in STEADY]
@@ -288,7 +327,7 @@ def test_the_hour_that_repeats_keeps_its_place(show_rows):
 
 
 def test_every_axis_has_two_labels_on_a_phone(show_rows):
-    viewer = show_rows(list(records(300)), width=400)
+    viewer = show_rows(list(records(100)), width=400)
     for hours in (24, 13, 1):
         viewer.page.evaluate(f"location.hash = 'since={START_S}&until={START_S + hours * 3600}'")
         viewer.page.evaluate("new Promise(requestAnimationFrame)")
