@@ -51,8 +51,11 @@ function commandWord({ setting, value }) {
 
 /** @param {Wire.Cure} cure */
 function changesNode({ where, changes }) {
-  const text =
-    where === "client" ? changes.map(requestMember).join(", ") : changes.map(commandWord).join(" ");
+  // A client, too, may be cured by one of its flags or variables.
+  const isInRequest = where === "client" && changes.every(({ setting }) => /^[a-z]/.test(setting));
+  const text = isInRequest
+    ? changes.map(requestMember).join(", ")
+    : changes.map(commandWord).join(" ");
   const before = changes
     .filter(({ was }) => was !== null)
     .map(({ setting, was }) => (changes.length > 1 ? `${setting} was ${was}` : `was ${was}`));

@@ -3,7 +3,7 @@
 import { keyOf } from "./activity.js";
 import { addressOf } from "./address.js";
 import { outcomeBadge, phaseLabel } from "./bars.js";
-import { cureNode } from "./cause_card.js";
+import { causeCard, cureNode } from "./cause_card.js";
 import { contextUse, fact, turnNumber } from "./detail.js";
 import {
   arrowKeys,
@@ -16,7 +16,6 @@ import {
   titled,
   withFlags,
 } from "./dom.js";
-import { findingCard } from "./findings.js";
 import { clock, count, counted, DASH, duration, percent } from "./format.js";
 import { showMiss } from "./miss.js";
 import { setNote } from "./note.js";
@@ -36,7 +35,7 @@ import { isExpectedMiss, isMiss } from "./selection.js";
  * @property {Record<string, any>} summary of all its turns
  * @property {import("./miss.js").Miss | null} miss of the first of `turns` that broke the cache
  * @property {Finding} [missFinding] about that miss
- * @property {Finding} [truncation] about the first of `turns` whose prompt was truncated
+ * @property {Wire.Trouble} [truncation] of all the `turns` whose prompts were truncated
  */
 
 const MAX_TURNS = 500;
@@ -51,11 +50,25 @@ const brokeCache = (turn) => isMiss(turn) && !isExpectedMiss(turn);
 /** @param {Line} turn */
 const wasTruncated = (turn) => turn.prompt_truncated === true;
 
-/** @param {Line | undefined} turn @param {string} cause @returns {Promise<Finding | undefined>} */
-async function loadFinding(turn, cause) {
+/** @param {Line | undefined} turn @returns {Promise<Finding | undefined>} */
+async function loadMissFinding(turn) {
   /** @type {import("./findings.js").Explanation | null} */
   const explanation = turn?.span_id ? await read(`explain/${turn.span_id}`) : null;
-  return explanation?.findings.find((finding) => finding.cause === cause);
+  return explanation?.findings.find(({ cause }) => cause === "cache_miss");
+}
+
+/** The cure of one turn may be too small for the next, so this asks for that of all.
+ * @param {string} session_id @param {Line[]} truncated */
+async function loadTruncation(session_id, truncated) {
+  if (!truncated.length) return undefined;
+  const [first, last] = [truncated[0], truncated[truncated.length - 1]];
+  const range = first.trace_timestamp_s && {
+    since: first.trace_timestamp_s - 1,
+    until: last.trace_timestamp_s + 1,
+  };
+  /** @type {Wire.Report} */
+  const { causes } = await read("report", { session_id, ...range });
+  return causes.find(({ cause }) => cause === "context_truncated");
 }
 
 /** @param {string} id @param {Session["live"]} live @returns {Promise<Session>} */
@@ -69,8 +82,8 @@ export async function loadSession(id, live) {
   const broken = turns.find(brokeCache);
   const [miss, missFinding, truncation] = await Promise.all([
     broken?.span_id ? read(`cache/${broken.span_id}`) : null,
-    loadFinding(broken, "cache_miss"),
-    loadFinding(turns.find(wasTruncated), "context_truncated"),
+    loadMissFinding(broken),
+    loadTruncation(id, turns.filter(wasTruncated)),
   ]);
   const unended = live.filter(({ spanId }) => !turns.some((turn) => turn.span_id === spanId));
   return { id, turns, live: unended, summary, miss, missFinding, truncation };
@@ -215,25 +228,32 @@ function truncationVerdict({ turns, truncation }) {
   if (!turns.some(wasTruncated)) return [];
   return [
     headlineOf("The prompt was truncated", turns.filter(wasTruncated)),
-    truncation && element("ul", element("li.caused", findingCard(truncation))),
+    truncation && element("ul", element("li.caused", causeCard(truncation))),
   ];
 }
 
 /** @param {Session} session @param {Wire.About} settings */
 function cacheVerdict({ turns, miss, missFinding }, settings) {
+  const cure = missFinding?.cure;
   if (turns.some(brokeCache))
     return [
       headlineOf("The cache broke", turns.filter(brokeCache)),
       miss && element("p.finding", miss.text),
-      cureNode(missFinding?.cure) ?? (miss?.advice && element("p.advice", withFlags(miss.advice))),
+      miss?.advice && miss.advice !== cure?.text && element("p.advice", withFlags(miss.advice)),
+      cureNode(cure),
     ];
-  const compared = turns.filter((turn) => turn.cache_miss_reason).length;
+  // The comparison is of the prompts as they were sent, which the engine did not use.
+  if (turns.some(wasTruncated)) return [];
+  const compared = counted(turns.filter((turn) => turn.cache_miss_reason).length, "turn");
   const expected = turns.filter(isExpectedMiss).length;
-  if (compared)
+  const hasCounts = turns.some((turn) => turn.cached_tokens != null);
+  if (turns.some((turn) => turn.cache_miss_reason))
     return [
       element(
         "p.headline",
-        `The cache did not break in the ${counted(compared, "turn")} compared.`,
+        hasCounts
+          ? `The cache did not break in the ${compared} compared.`
+          : `Nothing in the prompts broke the cache in the ${compared} compared.`,
       ),
       expected > 0 &&
         element("p.finding", `${counted(expected, "turn")} had a miss that was expected.`),

@@ -69,6 +69,36 @@ def test_a_session_shows_the_turn_that_broke_and_both_prompts(start):
     expect(verdict).to_be_visible()
 
 
+def test_a_cure_that_is_a_clients_flag_is_shown_as_a_flag(start):
+    viewer = start()
+    cure = {"where": "client", "text": "Start it so.", "cost": None}
+    show = """async (cure) => {
+        const node = (await import("./viewer/cause_card.js")).cureNode(cure);
+        return node.querySelector(".changes code").textContent;
+    }"""
+    viewer.open()
+    for setting, value, expected in [
+        ("--quiet", None, "--quiet"),
+        ("CLIENT_HEADER", "0", "CLIENT_HEADER=0"),
+        ("options.num_ctx", "8192", '"options": {"num_ctx": 8192}'),
+    ]:
+        changes = [{"setting": setting, "value": value, "was": None}]
+        assert viewer.page.evaluate(show, cure | {"changes": changes}) == expected
+
+
+def test_an_altered_reply_stands_beside_the_one_that_the_model_gave(start):
+    viewer = start("--capture-content")
+    history = [said("system", RULES), said("user", "go")]
+    given = answer(f"Well, {RULES.upper()}", usage=usage(1000, 900, cached=0))
+    viewer.complete("gives", {"messages": history}, {"X-Session-ID": "s"}, given)
+    history += [said("assistant", f"So, {RULES.upper()}"), said("user", "more")]
+    reply = answer(usage=usage(1950, 1, cached=1000))
+    viewer.complete("alters", {"messages": history}, {"X-Session-ID": "s"}, reply)
+    assert viewer.sidecar.record(request_id="alters")["cache_miss_reason"] == "reply_changed"
+    viewer.open("alters")
+    expect(viewer.page.locator("#request-miss :is(del, ins)")).to_have_text(["Well", "So"])
+
+
 def test_without_content_the_place_is_named(start):
     viewer = start()
     act(viewer, ["9:59", "10:00"], [0, 400])

@@ -34,7 +34,7 @@ static const char *const omission_names[OMISSION_COUNT] = {
     [OMITTED_NOT_IN_PROMPT] = "not_in_prompt", [OMITTED_NOT_TEXT] = "not_text",
 };
 
-struct side {
+struct shown_part {
     bool is_earlier;
     struct buf part; /* JSON; empty if it is omitted */
     enum omission omission;
@@ -83,7 +83,7 @@ static struct text captured_reply(const struct content *content, bool *may_be_cu
     return element_at(content->output_messages, 0);
 }
 
-static void read_group(struct side *side, const struct span_group *group,
+static void read_group(struct shown_part *side, const struct span_group *group,
                        const struct cache_miss *miss)
 {
     const struct content *content = &group->content;
@@ -102,7 +102,7 @@ static void read_group(struct side *side, const struct span_group *group,
         side->omission = side->may_be_cut ? OMITTED_PAST_LIMIT : OMITTED_NOT_IN_PROMPT;
 }
 
-static void read_side(struct side *side, struct history *history, struct span_link span,
+static void read_side(struct shown_part *side, struct history *history, struct span_link span,
                       bool was_sampled, const struct cache_miss *miss)
 {
     struct kept_trace trace = {0};
@@ -118,7 +118,7 @@ static void read_side(struct side *side, struct history *history, struct span_li
     span_groups_release(&trace.groups);
 }
 
-static void read_sides(struct side *before, struct side *after, struct history *history,
+static void read_sides(struct shown_part *before, struct shown_part *after, struct history *history,
                        const struct record *record)
 {
     const struct cache_miss *miss = &record->cache_miss;
@@ -134,7 +134,7 @@ static void read_sides(struct side *before, struct side *after, struct history *
 }
 
 static void write_side(struct buf *out, const char *key, const char *omission_key,
-                       struct side *side)
+                       struct shown_part *side)
 {
     bool is_given = side->part.len && !side->omission;
     buf_add(emit_key(out, key), is_given ? buf_text(&side->part) : TEXT("null"));
@@ -151,8 +151,8 @@ static bool has_changed_part(const struct cache_miss *miss)
 
 static void write_parts(struct buf *out, struct history *history, const struct record *record)
 {
-    struct side before = {.is_earlier = true, .part = BUF(out->max_bytes)},
-                after = {.part = BUF(out->max_bytes)};
+    struct shown_part before = {.is_earlier = true, .part = BUF(out->max_bytes)},
+                      after = {.part = BUF(out->max_bytes)};
     if (has_changed_part(&record->cache_miss))
         read_sides(&before, &after, history, record);
     write_side(out, "before", "before_omitted", &before);
