@@ -28,5 +28,5 @@ const char *screen_style(int fd, enum style style);
 int screen_add_text(struct buf *out, struct text text, int max_columns);
 /* Appends a paragraph in the same way, from `column` on and without a last line feed. It is broken
  * at spaces to fit SCREEN_COLUMNS, and later lines start at `indent`. A word is never broken, so
- * that a path can be copied. */
+ * that a path can be copied, and a figure stays with its unit or flag. */
 void screen_add_wrapped(struct buf *out, struct text text, int column, int indent);

@@ -1,5 +1,6 @@
 #include "io/screen.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <locale.h>
 #include <pthread.h>
@@ -87,10 +88,39 @@ int screen_add_text(struct buf *out, struct text text, int max_columns)
     return columns + 1;
 }
 
+/* A figure and its unit, a date and its time, or a flag and its figure. */
+static bool belong_together(struct text word, struct text next)
+{
+    if (!word.len || !next.len)
+        return false;
+    bool is_figure_next = isdigit((unsigned char)next.data[0]);
+    if (text_starts_with(word, TEXT("--")))
+        return is_figure_next;
+    if (!isdigit((unsigned char)word.data[word.len - 1]))
+        return false;
+    if (is_figure_next)
+        return memchr(next.data, ':', next.len) != NULL;
+    while (next.len && ispunct((unsigned char)next.data[next.len - 1]))
+        next.len--;
+    return next.len && text_list_has(TEXT("ms,s,min,h,KB,MB,GB,pts"), next);
+}
+
+/* Takes from `text` what must stay on one line. */
+static struct text take_word(struct text *text)
+{
+    struct text word = text_split(text, ' '), rest = *text;
+    struct text next = rest.data ? text_split(&rest, ' ') : NO_TEXT;
+    if (belong_together(word, next)) {
+        word.len += 1 + next.len;
+        *text = rest;
+    }
+    return word;
+}
+
 void screen_add_wrapped(struct buf *out, struct text text, int column, int indent)
 {
     for (bool is_first = true; text.data; is_first = false) {
-        struct text word = text_split(&text, ' ');
+        struct text word = take_word(&text);
         if (!is_first && column + 1 + screen_add_text(NULL, word, INT_MAX) > SCREEN_COLUMNS) {
             buf_printf(out, "\n%*s", indent, "");
             column = indent;

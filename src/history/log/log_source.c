@@ -54,7 +54,7 @@ static bool take_record(struct log_pass *pass, struct text line, const struct su
     /* It is worth a warning if it could have been an explanation's subject, or a culprit. */
     bool is_missed = pass->filter->any_id.data || pass->filter->ended_since_s != -INFINITY;
     /* The same goes for the slowest or the last, but any number of lines could have been that. */
-    if (pass->visit_record && !filter_needs_record(pass->filter) && error == ERROR_CORRUPT) {
+    if (!pass->visit_row && !filter_needs_record(pass->filter) && error == ERROR_CORRUPT) {
         is_missed |= !pass->log->has_warned_of_record;
         pass->log->has_warned_of_record = true;
     }

@@ -58,6 +58,7 @@ def test_an_answer_fits_and_colour_changes_nothing_else(folder, question):
     coloured = on_terminal(*question, "log", cwd=folder)
     plain = on_terminal(*question, "log", cwd=folder, env={"NO_COLOR": "1"})
     assert too_wide(coloured) == []
+    assert not re.search(r"\d\n +(ms|s)\b", plain)
     assert COLOUR.sub("", coloured) == plain != coloured
     assert "\x1b" not in run(*question, "log", cwd=folder, text=True).stdout
 
