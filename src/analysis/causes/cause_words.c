@@ -90,6 +90,14 @@ static void write_runaway(struct buf *out, const struct trouble *trouble, const 
     buf_printf(out, "; answers usually have about %s tokens.", count(trouble->figure).text);
 }
 
+static void write_ruled_out(struct buf *out, const struct summary_row *row)
+{
+    if (row->symptoms.flags & SYMPTOM_WATCHED && isnan(row->symptoms.of[SYMPTOM_STARVED_SHARE]))
+        buf_puts(out, " Its processes showed no long wait for a CPU.");
+    if (row->concurrency == 1)
+        buf_puts(out, " No other request was in flight here when it arrived.");
+}
+
 void trouble_write_evidence(struct buf *out, const struct trouble *trouble,
                             const struct summary_row *row, const struct engine_run *run)
 {
@@ -158,6 +166,9 @@ void trouble_write_evidence(struct buf *out, const struct trouble *trouble,
         else if (of[SYMPTOM_SILENT_S] > 0)
             buf_printf(out, "Nobody had output for %s.",
                        phrase_duration(of[SYMPTOM_SILENT_S]).text);
+        else
+            break;
+        write_ruled_out(out, row);
         break;
     default:
         break;

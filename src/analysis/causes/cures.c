@@ -135,6 +135,21 @@ static void advise_on_miss(struct cure *cure, const struct miss_row *row)
                    miss.detail == DETAIL_EVICTED ? "It takes more memory." : NULL);
 }
 
+static void advise_on_unexplained(struct cure *cure, const struct summary_row *row,
+                                  const struct engine_run *run)
+{
+    if (row->symptoms.flags & SYMPTOM_WATCHED || (run && run->settings.data))
+        cure_begin(cure, CURE_IN_HOST,
+                   "Look at what tracecar cannot see: the GPU's clocks and its other users, "
+                   "swapping, and requests that reach the engine directly.",
+                   NULL);
+    else
+        cure_begin(cure, CURE_IN_TRACECAR,
+                   "Start the engine with `tracecar -- COMMAND`, so that a lack of CPU or a "
+                   "stopped process shows.",
+                   NULL);
+}
+
 static void advise(struct cure *cure, const struct trouble *trouble, const struct summary_row *row,
                    const struct cure_need *need)
 {
@@ -225,6 +240,8 @@ void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
         return;
     if (trouble->cause == CAUSE_ENGINE_EXITED) {
         advise_on_exit(cure, row, run);
+    } else if (trouble->cause == CAUSE_UNEXPLAINED && trouble->variant != VARIANT_MISSED_SLO) {
+        advise_on_unexplained(cure, row, run);
     } else if (trouble->cause == CAUSE_SLOTS_FULL && trouble->variant && wanted != UNKNOWN) {
         cure_begin(cure, CURE_IN_TRACECAR, "Let more requests run at once, here and in the engine.",
                    "The engine must have as many slots, or the queue only moves into it.");

@@ -12,8 +12,8 @@ enum report_verdict report_verdict(const struct report *report)
 {
     if (report->entry_count)
         return REPORT_TROUBLE;
-    bool has_no_evidence = report->gaps.not_records == report->requests;
-    return has_no_evidence || has_unexplained_queue(report) ? REPORT_UNKNOWN : REPORT_OK;
+    bool lacks_records = 2 * report->gaps.not_records >= report->requests;
+    return lacks_records || has_unexplained_queue(report) ? REPORT_UNKNOWN : REPORT_OK;
 }
 
 void report_write_headline(struct buf *out, const struct report *report)
@@ -104,8 +104,8 @@ void report_list_gaps(struct buf *out, const struct report *report, bool with_mi
                    phrase_counted(gaps->queued, "request").text,
                    phrase_duration(gaps->queued_s).text);
     if (gaps->not_records)
-        buf_printf(out, "Of the lines, %s are not tracecar's records, and were only counted.\n",
-                   phrase_count(gaps->not_records).text);
+        buf_printf(out, "%s could not be read as tracecar's records, and so could not be judged.\n",
+                   phrase_counted(gaps->not_records, "line").text);
     if (report_is_notable(report, gaps->unknown_engine, 0))
         buf_printf(
             out,

@@ -372,6 +372,23 @@ def test_queue_at_an_unknown_limit_has_no_cause():
     assert "1 request queued for 3.00 s" in found["cannot_tell"][0]
 
 
+def test_unexplained_slowness_says_what_was_ruled_out_and_what_would_tell():
+    phases = ("prefill", 0.02), ("decode", 4.9)
+    (unwatched,) = report(*usual(), row("it", 0, *phases, tpot_s=0.1))["causes"]
+    assert "tracecar -- COMMAND" in unwatched["cure"]["text"]
+    assert "CPU" not in unwatched["evidence"][0]
+    state = {"watched_s": 4, "cpu_s": 4, "cpu_wait_s": 0.01}
+    (watched,) = report(*usual(), row("it", 0, *phases, tpot_s=0.1, state=state))["causes"]
+    assert "no long wait for a CPU" in watched["evidence"][0] and "GPU" in watched["cure"]["text"]
+
+
+def test_traffic_is_not_called_healthy_if_most_of_it_could_not_be_judged():
+    damaged = usual(3, request_type="misspelt")
+    assert report(*usual(4), *damaged)["verdict"] == "ok"
+    found = report(*usual(2), *damaged)
+    assert (found["verdict"], found["cannot_tell"][0][:7]) == ("unknown", "3 lines")
+
+
 def test_slowness_is_judged_against_the_same_model_and_load():
     slow = row("it", 0, ("prefill", 0.02), ("decode", 4.9), tpot_s=0.1)
     assert causes(*usual(), slow) == ["unexplained"]
