@@ -47,6 +47,9 @@ static void write_exit(struct buf *out, const struct trouble *trouble,
 {
     if (row->symptoms.flags & SYMPTOM_OOM_KILL || (run && run->oom_kills > 0))
         buf_puts(out, "A process in its cgroup was killed for lack of memory.");
+    else if (run && run->ending == RUN_EXITED && run->exit_status == 0)
+        buf_puts(out,
+                 "Its exit status was 0, which an engine may also give after a worker has died.");
     else if (run && run->ending == RUN_EXITED && run->exit_status != UNKNOWN)
         buf_printf(out, "Its exit status was %s.", phrase_count(run->exit_status).text);
     else if (trouble->is_inferred)
