@@ -7,9 +7,9 @@
 /* What is known of the engine, besides what the record has. */
 struct cache_engine {
     const struct engine *engine;
-    bool is_private;     /* tracecar started it, so it sees all its requests and its end */
-    bool shows_restarts; /* it states when it started */
-    bool may_sleep;      /* it may unload its one model while it is idle */
+    bool is_private;      /* tracecar started it, so it sees all its requests and its end */
+    bool shows_restarts;  /* it states when it started */
+    struct text settings; /* as in struct engine_run */
 };
 
 /* Completes the record's `cache_miss`, and adds the request to `uses`. Records must come in the

@@ -48,7 +48,6 @@ struct predecessor {
 /* What miss_detail.h needs to know of the two prompts. */
 struct miss_clues {
     int64_t reusable_tokens;
-    int64_t previous_tokens; /* with its reply */
     int64_t previous_used_ns;
     bool previous_has_ended;
     bool refuses_caching;

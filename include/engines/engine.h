@@ -117,6 +117,8 @@ struct engine_cache {
     /* Whether this version gives a prompt the slot that shares most of its start, however little,
      * and keeps nothing of what that held. */
     bool (*overwrites_slots)(const char *version);
+    /* These set the share of a prompt that a slot must hold, to be chosen before the oldest one. */
+    const char *similarity_settings;
     const char *sleep_settings; /* with which it unloads its one model while it is idle */
 };
 

@@ -10,6 +10,8 @@ enum {
     OPENING_TOKENS = 48,
 };
 
+static const double default_slot_similarity = 0.1, highest_slot_similarity = 0.95;
+
 /* All that bears on one request's miss. */
 struct miss_case {
     struct record *record;
@@ -71,7 +73,7 @@ static int64_t needed_kv_tokens(const struct miss_case *miss_case)
 {
     int64_t block = block_tokens(miss_case) > 0 ? block_tokens(miss_case) : 1;
     /* One block is begun by the prompt's end, and vLLM keeps one back. */
-    return miss_case->clues->previous_tokens + miss_case->traffic.tokens + 2 * block;
+    return miss_case->clues->reusable_tokens + miss_case->traffic.tokens + 2 * block;
 }
 
 /* Slots have a common limit only if each may take all of it. */
@@ -125,6 +127,26 @@ static bool had_time_to_change(const struct miss_case *miss_case)
     return pause_ns >= (quickest_ns ? quickest_ns : SECOND_NS) && !miss_case->traffic.is_recurrence;
 }
 
+/* `names` is NULL for a setting that this engine lacks. */
+static bool may_have_setting(const struct miss_case *miss_case, const char *names)
+{
+    const struct cache_engine *watched = &miss_case->watched;
+    return names && (!watched->is_private || cure_setting(watched->settings, names).data);
+}
+
+/* A slot is passed over if it is busy, or holds too small a share of the prompt. */
+static bool may_have_got_other_slot(const struct miss_case *miss_case)
+{
+    const struct record *record = miss_case->record;
+    if (record->concurrency > 1)
+        return true;
+    if (miss_case->limits.slots == 1 || miss_case->clues->rewrite)
+        return false;
+    bool may_be_raised = may_have_setting(miss_case, miss_case->cache->similarity_settings);
+    double needed_share = may_be_raised ? highest_slot_similarity : default_slot_similarity;
+    return (double)miss_case->clues->reusable_tokens < needed_share * (double)record->tokens.input;
+}
+
 static bool may_be_evicted(const struct miss_case *miss_case)
 {
     const struct cache_traffic *traffic = &miss_case->traffic;
@@ -139,7 +161,7 @@ static bool may_be_evicted(const struct miss_case *miss_case)
         return true;
     if (unit == CACHE_BY_BLOCK) /* an emptied cache, or another rank's, has nothing at all */
         return !miss_case->cached || (traffic->requests && miss_case->limits.kv_tokens == UNKNOWN);
-    if (miss_case->record->concurrency > 1) /* its slot may have been busy */
+    if (may_have_got_other_slot(miss_case))
         return true;
     return traffic->requests && miss_case->cached <= traffic->largest_tokens;
 }
@@ -156,7 +178,8 @@ static unsigned find_unseen_events(const struct miss_case *miss_case)
         possible |= bit(DETAIL_ENGINE_RESTARTED);
     bool may_have_loaded = watched->engine->routes.models.path &&
                            !(record->conditions && record->conditions->model_was_loaded);
-    if (may_have_loaded || (watched->may_sleep && had_time_to_change(miss_case)))
+    if (may_have_loaded || (may_have_setting(miss_case, miss_case->cache->sleep_settings) &&
+                            had_time_to_change(miss_case)))
         possible |= bit(DETAIL_MODEL_RELOADED);
     return possible;
 }
@@ -262,8 +285,7 @@ static void set_detail(const struct miss_case *miss_case, enum miss_detail detai
 
 static void settle_without_count(const struct miss_case *miss_case)
 {
-    if (!miss_case->cache->unit ||
-        !cache_loss_is_large(miss_case->clues->reusable_tokens, miss_case->record->tokens.input))
+    if (!cache_loss_is_large(miss_case->clues->reusable_tokens, miss_case->record->tokens.input))
         return;
     enum miss_detail event = find_event(miss_case);
     if (event)
@@ -323,9 +345,10 @@ static void settle(const struct cache_uses *uses, struct cache_engine watched,
     if (has_count ? !is_open : !miss_case.cache->unit)
         return;
     int64_t block = block_tokens(&miss_case);
-    miss_case.traffic =
-        cache_uses_since(uses, record, miss->clues->previous_used_ns, block > 0 ? block : 1,
-                         watched.engine->routes.models.path != NULL);
+    if (has_count || miss_case.cache->unit == CACHE_BY_SLOT)
+        miss_case.traffic =
+            cache_uses_since(uses, record, miss->clues->previous_used_ns, block > 0 ? block : 1,
+                             watched.engine->routes.models.path != NULL);
     if (has_count)
         settle_with_count(&miss_case);
     else

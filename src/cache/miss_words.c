@@ -128,7 +128,7 @@ void cache_miss_name_cause(struct buf *out, const struct cache_miss *miss)
 static void describe_possible(struct buf *out, unsigned possible)
 {
     static const char *const guesses[DETAIL_COUNT] = {
-        [DETAIL_EVICTED] = "the prompt was evicted or went to another replica",
+        [DETAIL_EVICTED] = "the prompt was evicted or went to another slot or replica",
         [DETAIL_CACHING_OFF] = "prefix caching is off",
         [DETAIL_ENGINE_RESTARTED] = "the engine restarted",
         [DETAIL_MODEL_RELOADED] = "the model was loaded again",
@@ -258,12 +258,13 @@ const char *cache_miss_advice(const struct cache_miss *miss)
             "Send earlier messages back exactly as they were, and only append.",
         [MISS_HISTORY_TRIMMED] = "Trim seldom and in large steps, not a little in every turn.",
         [MISS_SETTING_CHANGED] = "Keep that setting the same throughout a conversation.",
-        [MISS_REPLY_CHANGED] = "Send the model's reply back just as it came, with its reasoning, "
-                               "and with the arguments of its tool calls in their order.",
+        [MISS_REPLY_CHANGED] = "Send the model's reply back just as it came, with its reasoning.",
     };
     if (miss->detail == DETAIL_EXPECTED)
         return NULL;
     if (miss->subject == SUBJECT_BILLING_LINE)
         return "Set CLAUDE_CODE_ATTRIBUTION_HEADER=0 in Claude Code's environment.";
+    if (miss->reason == MISS_REPLY_CHANGED && miss->subject == SUBJECT_TOOL_CALL)
+        return "Send the model's tool call back just as it came, with its keys in their order.";
     return miss->reason == MISS_NOT_REUSED ? advise_on_unused(miss) : advice[miss->reason];
 }

@@ -123,27 +123,27 @@ static size_t weight_of(const struct part_fingerprint *part)
     return part->bytes + 1;
 }
 
-struct tally {
+struct shared_totals {
     size_t shared_bytes, whole_bytes;
 };
 
 /* Marks all that `earlier` has of the current prompt. The hashes must have been counted. */
-static struct tally tally(struct prompt_comparer *comparer,
-                          const struct prompt_fingerprint *earlier)
+static struct shared_totals tally(struct prompt_comparer *comparer,
+                                  const struct prompt_fingerprint *earlier)
 {
-    struct tally tally = {0};
+    struct shared_totals totals = {0};
     comparer->round++;
     comparer->tallied = earlier;
     for (uint32_t i = 0; i < prompt_part_count(earlier); i++) {
         const struct part_fingerprint *part = earlier->parts[i];
         if (match_hash(comparer, part->hash))
-            tally.whole_bytes += weight_of(part);
+            totals.whole_bytes += weight_of(part);
         for (uint32_t j = 0; j < part->chunk_count; j++) {
             if (match_hash(comparer, part->chunks[j].hash))
-                tally.shared_bytes += part->chunks[j].bytes;
+                totals.shared_bytes += part->chunks[j].bytes;
         }
     }
-    return tally;
+    return totals;
 }
 
 uint32_t prompt_comparer_position(struct prompt_comparer *comparer, uint64_t hash)
@@ -223,7 +223,7 @@ struct prompt_overlap prompt_comparer_overlap(struct prompt_comparer *comparer,
     uint32_t same_chunks = prompt_same_chunks(part, old, &offset);
     overlap.prefix_bytes += offset;
     if (count_hashes(comparer)) {
-        struct tally anywhere = tally(comparer, earlier);
+        struct shared_totals anywhere = tally(comparer, earlier);
         overlap.whole_bytes = anywhere.whole_bytes;
         overlap.later_bytes = anywhere.shared_bytes - overlap.prefix_bytes;
     }

@@ -149,9 +149,12 @@ static bool is_same_turn(const struct prompt_fingerprint *prompt,
     if (messages_before(prompt, prompt->reply_start) + count !=
         messages_before(earlier, prompt_part_count(earlier)))
         return false;
-    return memcmp(prompt->parts + prompt->reply_start,
-                  earlier->parts + prompt_part_count(earlier) - count,
-                  count * sizeof(*prompt->parts)) == 0;
+    for (uint32_t i = 1; i <= count; i++) {
+        if (prompt->parts[prompt_part_count(prompt) - i] !=
+            earlier->parts[prompt_part_count(earlier) - i])
+            return false;
+    }
+    return true;
 }
 
 static bool is_earlier_turn(struct relatedness *found, struct prompt_comparer *comparer,

@@ -431,11 +431,9 @@ static void keep_clues(struct weighing *weighing)
     clues->previous_used_ns = predecessor->used_ns;
     clues->previous_has_ended = predecessor->has_ended;
     clues->refuses_caching = predecessor->refuses_caching;
-    clues->previous_tokens = clues->reusable_tokens;
     if (predecessor->input_tokens != UNKNOWN) {
         int64_t appended_bytes =
             (int64_t)predecessor->bytes - (int64_t)predecessor->overlap.earlier_bytes;
-        clues->previous_tokens = predecessor->input_tokens + larger(predecessor->output_tokens, 0);
         clues->lost_its_start =
             predecessor->overlap.extends &&
             weighing->input - predecessor->input_tokens < appended_bytes / MAX_BYTES_PER_TOKEN;

@@ -248,7 +248,8 @@ const struct engine llama_cpp_engine = {
     .read_command = read_command,
     .error_signs = error_signs,
     .find_cure = find_cure,
-    .cache = {CACHE_BY_SLOT, .sleep_settings = "--sleep-idle-seconds"},
+    .cache = {CACHE_BY_SLOT, .similarity_settings = "--slot-prompt-similarity,-sps",
+              .sleep_settings = "--sleep-idle-seconds"},
     .variable_prefix = "LLAMA_",
     /* /metrics resets gauges that the user's own scraper reads. /slots wakes a sleeping model,
      * which a request in flight has done already. */

@@ -255,11 +255,8 @@ static void describe(struct monitor *monitor, struct record *record)
         .engine = is_known ? known->engine : &engine_unknown,
         .is_private = known->config->starts_engine,
         .shows_restarts = !isnan(known->start_time),
+        .settings = known->run.settings,
     };
-    const char *sleep_settings = cache.engine->cache.sleep_settings;
-    if (sleep_settings && record->cache_miss.clues)
-        cache.may_sleep =
-            !cache.is_private || cure_setting(known->run.settings, sleep_settings).data;
     miss_detail_settle(&monitor->cache_uses, cache, record);
 }
 

@@ -183,6 +183,14 @@ def test_a_slot_that_keeps_nothing_turn_after_turn_has_no_checkpoint(stage, text
     assert verdict(chat.say("Go on.", 0)) == ("not_reused", "no_checkpoint")
 
 
+def test_a_prompt_that_grew_much_may_have_gone_to_another_slot(stage, text):
+    stage.be_llama_cpp(slots=4)
+    chat = stage.chat(text(4000))
+    chat.say("Hello.", 3)
+    for _ in range(2):
+        assert may_be(chat.say(text(2000), 0)) >= {"evicted", "no_checkpoint"}
+
+
 def test_an_unknown_engine_gets_a_list_and_no_advice(stage, text, tmp_path):
     chat = stage.chat(text(4000))
     chat.say("Hello.", 0)
@@ -192,9 +200,9 @@ def test_an_unknown_engine_gets_a_list_and_no_advice(stage, text, tmp_path):
     assert evidence(last) == {"possible": ["evicted", "rewritten", "no_checkpoint"]}
     told = stage.told(last)
     assert told["advice"] is None and told["text"].split("\n")[1] == (
-        "It may be that the prompt was evicted or went to another replica, that the engine or its"
-        " chat template rewrote the prompt, or that a sliding-window or recurrent model had no"
-        " checkpoint."
+        "It may be that the prompt was evicted or went to another slot or replica, that the engine"
+        " or its chat template rewrote the prompt, or that a sliding-window or recurrent model had"
+        " no checkpoint."
     )
     stage.sidecar.stop()
     printed = unwrapped(run("summary", tmp_path / "log").stdout.decode())
