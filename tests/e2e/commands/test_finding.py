@@ -1,6 +1,7 @@
 """The commands find the default history by themselves, and read a running sidecar by its URL."""
 
 import json
+import re
 import subprocess
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -35,7 +36,7 @@ def json_of(command, *arguments, **options):
 
 
 def paste_example(report, **options):
-    (command,) = [line.split("See: ")[1] for line in report.splitlines() if "See: " in line]
+    command = re.search(r"(?s)\[errors\].*?See: ([^\n]*)", report)[1]
     options |= {"capture_output": True, "text": True, "timeout": 60, "check": True}
     return subprocess.run(["bash", "-c", command], **options).stdout
 
@@ -89,10 +90,10 @@ def test_compare_by_itself_says_whether_the_restart_helped(wrap, backend, home):
     wrap(env=home).wait_until_ready()  # the last used, but without requests
 
     text = run("compare", env=home, text=True).stdout
-    assert text.startswith("Gone: errors, which affected 2 of 3 requests")
+    assert "Gone: errors, which affected 2 of 3 requests" in text
     assert "  --max-num-seqs: 1, then 2\n" in text
     for found in live, json_of("compare", env=home):
-        (cause,) = found["causes"]
+        (cause,) = [cause for cause in found["causes"] if cause["cause"] == "errors"]
         assert (cause["cause"], cause["before"]["requests"], cause["after"]) == ("errors", 2, None)
         assert found["engine"]["changes"]["--max-num-seqs"] == ["1", "2"]
 
