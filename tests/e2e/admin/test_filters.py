@@ -186,7 +186,7 @@ def test_groups_are_sorted_before_they_are_cut_to_the_limit(tmp_path):
 @pytest.mark.parametrize(
     ("parameter", "advice"),
     [
-        ("since=yesterday", "2026-12-26 03:00"),
+        ("since=recently", "2026-12-26 03:00"),
         ("since=2026-02-30", "2026-12-26 03:00"),
         ("until=1798254000000", "Unix seconds"),
         ("until=2026", "Unix seconds"),
