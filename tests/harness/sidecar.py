@@ -99,7 +99,9 @@ class Sidecar(Process):
     def library_may_parse_cookies(self):
         """Whether it runs with libmicrohttpd 1.0, whose later releases cannot be kept from it."""
         maps = (self.proc / "maps").read_text()
-        return int(re.search(r"libmicrohttpd\.so\.12\.(\d+)", maps)[1]) > 61
+        # The portable program has no such file. Its copy of the library leaves cookies alone.
+        version = re.search(r"libmicrohttpd\.so\.12\.(\d+)", maps)
+        return bool(version) and int(version[1]) > 61
 
     def connect(self):
         self.clients.append(Client(self.address))

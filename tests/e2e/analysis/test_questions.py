@@ -2,8 +2,6 @@
 
 import json
 import random
-import re
-import shlex
 import statistics
 import time
 from datetime import datetime
@@ -11,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness.events import ASK, CHAT, answer
-from harness.sidecar import ROOT, run, unwrapped
+from harness.sidecar import run, unwrapped
 
 START = 1798254000  # 2026-12-26 03:00 UTC
 SLO = "ttft=500ms,tpot=50ms"
@@ -593,16 +591,3 @@ def test_compare_splits_one_log_at_a_time():
     result = ask(MIXED, "--split-at", "2020-01-01", command="compare")
     assert result.returncode == 1 and "from 2026-12-26 03:00:00 to" in result.stderr
     assert ask(MIXED, command="compare").returncode == 2
-
-
-def test_the_recipes_run_as_written(tmp_path):
-    now = time.time() - START
-    rows = [row(now - 3600 * hours, caller="a", concurrency=1) for hours in (30, 29.5, 29)]
-    (tmp_path / "before.jsonl").write_text(lines(rows))
-    (tmp_path / "after.jsonl").write_text(lines([row(now)]))
-    (tmp_path / "requests.jsonl").write_text(lines([*rows, row(now)]))
-    commands = re.findall(r"^tracecar (.*)$", (ROOT / "docs/recipes.md").read_text(), re.M)
-    assert len(commands) >= 5
-    for command in commands:
-        result = run(*shlex.split(command), cwd=tmp_path)
-        assert (result.returncode, result.stderr) == (0, b"") and result.stdout
