@@ -9,8 +9,16 @@ static struct pool record_pool = POOL_OF(struct record);
 
 struct record_block {
     struct record_block *next;
+    bool is_pooled;
     max_align_t data[];
 };
+
+/* Nearly every record has one such block, for the engine's conditions. */
+enum {
+    POOLED_BLOCK_BYTES = 256
+};
+
+static struct pool block_pool = POOL_OF(char[POOLED_BLOCK_BYTES]);
 
 static struct record *initialise(struct record *record, bool is_pooled)
 {
@@ -78,7 +86,10 @@ void record_release(struct record *record)
         while (record->blocks) {
             struct record_block *block = record->blocks;
             record->blocks = block->next;
-            free(block);
+            if (block->is_pooled)
+                pool_return(&block_pool, block);
+            else
+                free(block);
         }
         if (record->is_pooled)
             pool_return(&record_pool, record);
@@ -90,12 +101,14 @@ void record_release(struct record *record)
 
 void *record_alloc(struct record *record, size_t bytes)
 {
-    struct record_block *block = malloc(sizeof(*block) + bytes);
+    size_t block_bytes = sizeof(struct record_block) + bytes;
+    bool is_pooled = record->is_pooled && block_bytes <= POOLED_BLOCK_BYTES;
+    struct record_block *block = is_pooled ? pool_take(&block_pool) : malloc(block_bytes);
     if (!block)
         return NULL;
-    block->next = record->blocks;
+    *block = (struct record_block){record->blocks, is_pooled};
     record->blocks = block;
-    record->bytes += sizeof(*block) + bytes;
+    record->bytes += is_pooled ? POOLED_BLOCK_BYTES : block_bytes;
     return block->data;
 }
 

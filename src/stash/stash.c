@@ -5,11 +5,13 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/pool.h"
 
 enum {
     RANDOM_DIGITS = 8,
     MAX_INDEX_DIGITS = 6,
     MAX_STEMS = 2,
+    MAX_POOLED_KEY_BYTES = 64, /* a prefix, a UUID and a suffix */
 };
 
 /* A registered key, less any ending of the kind that engines add, such as "-0". A new key
@@ -34,6 +36,7 @@ struct stash_entry {
     struct stashed_trace *trace;
     struct stem *stems[MAX_STEMS];
     bool is_ambiguous; /* the engine was given a matching id for another request too */
+    bool is_pooled;
     uint64_t serial;
     int64_t ended_ns;
     TAILQ_ENTRY(stash_entry) order;
@@ -42,6 +45,9 @@ struct stash_entry {
 };
 
 TAILQ_HEAD(entry_list, stash_entry);
+
+static struct pool trace_pool = POOL_OF(struct stashed_trace);
+static struct pool entry_pool = POOL_OF(char[sizeof(struct stash_entry) + MAX_POOLED_KEY_BYTES]);
 
 struct stash {
     struct stash_config config;
@@ -79,13 +85,13 @@ static struct stashed_trace *retain_trace(struct stash *stash, const struct reco
     struct stashed_trace *trace;
     HASH_FIND(hh, stash->by_trace, &record->trace_id, sizeof(trace->id), trace);
     if (!trace) {
-        trace = calloc(1, sizeof(*trace));
+        trace = pool_take(&trace_pool);
         if (!trace)
             return NULL;
-        trace->id = record->trace_id;
+        *trace = (struct stashed_trace){.id = record->trace_id};
         HASH_ADD(hh, stash->by_trace, id, sizeof(trace->id), trace);
         if (!MAP_ADDED(trace->hh)) {
-            free(trace);
+            pool_return(&trace_pool, trace);
             return NULL;
         }
     }
@@ -100,7 +106,7 @@ static void release_trace(struct stash *stash, struct stashed_trace *trace)
 {
     if (trace && --trace->entries == 0) {
         MAP_DELETE(stash->by_trace, trace);
-        free(trace);
+        pool_return(&trace_pool, trace);
     }
 }
 
@@ -161,6 +167,26 @@ static void release_stem(struct stash *stash, struct stem *stem)
     }
 }
 
+static struct stash_entry *entry_new(struct text key)
+{
+    bool is_pooled = key.len <= MAX_POOLED_KEY_BYTES;
+    struct stash_entry *entry =
+        is_pooled ? pool_take(&entry_pool) : malloc(sizeof(*entry) + key.len);
+    if (!entry)
+        return NULL;
+    *entry = (struct stash_entry){.is_pooled = is_pooled};
+    memcpy(entry->key, key.data, key.len);
+    return entry;
+}
+
+static void entry_free(struct stash_entry *entry)
+{
+    if (entry->is_pooled)
+        pool_return(&entry_pool, entry);
+    else
+        free(entry);
+}
+
 static void remove_finished(struct stash *stash, struct stash_entry *entry)
 {
     TAILQ_REMOVE(&stash->finished, entry, order);
@@ -169,7 +195,7 @@ static void remove_finished(struct stash *stash, struct stash_entry *entry)
     release_trace(stash, entry->trace);
     for (size_t i = 0; i < MAX_STEMS; i++)
         release_stem(stash, entry->stems[i]);
-    free(entry);
+    entry_free(entry);
 }
 
 static void expire(struct stash *stash, int64_t now_ns)
@@ -227,13 +253,12 @@ static struct stash_entry *find_owner(struct stash *stash, struct text name)
 static struct stash_entry *add_entry(struct stash *stash, struct text key,
                                      const struct record *record)
 {
-    struct stash_entry *entry = calloc(1, sizeof(*entry) + key.len);
+    struct stash_entry *entry = entry_new(key);
     if (!entry)
         return NULL;
-    memcpy(entry->key, key.data, key.len);
     HASH_ADD(hh, stash->by_key, key, (unsigned)key.len, entry);
     if (!MAP_ADDED(entry->hh)) {
-        free(entry);
+        entry_free(entry);
         return NULL;
     }
     entry->correlation = (struct stash_correlation){record->trace_id, record->engine_span_id,
