@@ -10,6 +10,8 @@ enum {
 
 /* Makes malloc give memory back after a burst. Call it before any other thread starts. */
 void tuning_malloc(void);
+/* Gives the system back the whole pages among these bytes, whose contents are then lost. */
+void tuning_release_pages(char *start, size_t bytes);
 /* Gives this thread a short time slice, so that it preempts others when it wakes but gets no larger
  * share of the processor. It takes effect from Linux 6.12. */
 void tuning_for_latency(void);

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +18,14 @@ void tuning_malloc(void)
     mallopt(M_TRIM_THRESHOLD, MAX_SLACK_BYTES);
     /* Turns the fast bins off: malloc would consolidate them before each of libcurl's buffers. */
     mallopt(M_MXFAST, 0);
+}
+
+void tuning_release_pages(char *start, size_t bytes)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    size_t before = (page_bytes - (uintptr_t)start % page_bytes) % page_bytes;
+    if (bytes >= before + page_bytes)
+        madvise(start + before, (bytes - before) / page_bytes * page_bytes, MADV_DONTNEED);
 }
 
 void tuning_for_latency(void)

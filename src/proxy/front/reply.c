@@ -5,6 +5,7 @@
 
 #include "direct_write.h"
 #include "http/fields.h"
+#include "io/tuning.h"
 
 enum {
     /* libmicrohttpd allocates the block with the response, and a chunked one never uses it. */
@@ -13,6 +14,7 @@ enum {
     MAX_IDLE_PENDING_BYTES = 16 * 1024,
     FULL_BYTES = 64 * 1024,
     MAX_MEASURED_BYTES = MIB,
+    MANY_CONNECTIONS = 128,
     HEAD_OVERHEAD_BYTES = 512, /* the status line, and the framing headers */
 };
 
@@ -155,6 +157,10 @@ static ssize_t read_pending(void *context, uint64_t position, char *out, size_t 
         client_await(client, AWAIT_NOTHING);
         if (direct)
             take_over(reply, REPLY_DIRECT);
+        /* `out` is most of the connection's memory, and a direct stream never uses it. Giving it
+         * back costs some page faults later, which is worth it only when there are many streams. */
+        if (direct && client->front->counts->connections > MANY_CONNECTIONS)
+            tuning_release_pages(out, max_bytes);
         loop_defer(client->front->loop, reply->on_progress);
         return 0;
     }
