@@ -3,12 +3,14 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/avx2.h"
+
 enum {
     MAX_NAME_BYTES = 64,
     MAX_NUMBER_BYTES = 400,
     MAX_PLAIN_BYTES = 20,
     SHORT_STRING_BYTES = 32,
-    BLOCK_BYTES = 64,
+    BLOCK_BYTES = 128,
     SMALL_OBJECT_BYTES = 4096,
 };
 
@@ -50,7 +52,8 @@ static inline const char *find_quote(const char *at, const char *end)
 /* Code and JSON inside a prompt have an escaped quote every few bytes. This steps over whole blocks
  * in which every quote follows exactly one backslash; the compiler vectorises the inner loop. Two
  * bytes before `at` must be readable. */
-static const char *skip_escaped_quotes(const char *at, const char *end)
+static inline __attribute__((always_inline)) const char *skip_blocks(const char *at,
+                                                                     const char *end)
 {
     for (; end - at >= BLOCK_BYTES; at += BLOCK_BYTES) {
         unsigned char may_end = 0;
@@ -61,6 +64,16 @@ static const char *skip_escaped_quotes(const char *at, const char *end)
             break;
     }
     return at;
+}
+
+WITH_AVX2 static const char *skip_blocks_with_avx2(const char *at, const char *end)
+{
+    return skip_blocks(at, end);
+}
+
+static const char *skip_escaped_quotes(const char *at, const char *end)
+{
+    return avx2_is_usable() ? skip_blocks_with_avx2(at, end) : skip_blocks(at, end);
 }
 
 /* Each skip_* starts on the value's first byte and returns the byte after it, or NULL. */

@@ -25,13 +25,15 @@ def tool(rng: random.Random, number: int) -> dict[str, object]:
 
 
 def tool_use(rng: random.Random) -> list[dict[str, object]]:
-    call_id = f"call_{rng.getrandbits(96):024x}"
-    function = {"name": "tool_0", "arguments": encode({"a": text(rng, 100)}).decode()}
-    call = {"id": call_id, "type": "function", "function": function}
-    return [
-        {"role": "assistant", "content": text(rng, 200), "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": call_id, "content": text(rng, rng.randrange(200, 9200))},
-    ]
+    """One reply with two calls, and their results."""
+    calls, results = [], []
+    for _ in range(2):
+        call_id = f"call_{rng.getrandbits(96):024x}"
+        function = {"name": "tool_0", "arguments": encode({"a": text(rng, 100)}).decode()}
+        calls.append({"id": call_id, "type": "function", "function": function})
+        result = text(rng, rng.randrange(200, 9200))
+        results.append({"role": "tool", "tool_call_id": call_id, "content": result})
+    return [{"role": "assistant", "content": text(rng, 400), "tool_calls": calls}, *results]
 
 
 def conversation(rng: random.Random) -> Iterator[bytes]:
@@ -44,7 +46,7 @@ def conversation(rng: random.Random) -> Iterator[bytes]:
     ]
     for _ in range(TURNS):
         yield encode({"messages": messages, "model": MODEL, "tools": tools, **STREAMING})
-        messages += tool_use(rng) + tool_use(rng)
+        messages += tool_use(rng)
 
 
 @functools.lru_cache(maxsize=1)

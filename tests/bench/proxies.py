@@ -299,6 +299,7 @@ class Wrapping(Tracecar):
 
     starts_engine = True
     HELP = "--port --enable-prompt-tokens-details --otlp-traces-endpoint"
+    USUAL_SETTLING_S = 0.45
     requests_settled = 0
 
     def engine_arguments(self) -> list[str]:
@@ -333,6 +334,7 @@ class Wrapping(Tracecar):
                 not any(metric_total(metrics, name) for name in left)
             )
 
+        time.sleep(self.USUAL_SETTLING_S)  # since each look costs it CPU
         self.process.wait_until(all_kept, f"join and keep {requests} requests", 15)
         super().settle(requests)
 

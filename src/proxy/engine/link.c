@@ -16,7 +16,7 @@ enum {
     SEND_BYTES = 65000,
     /* libcurl also holds its send buffer for the whole call, so only a body above this size gets
      * one of double the size. */
-    HUGE_BODY_BYTES = 2 * MIB,
+    HUGE_BODY_BYTES = 512 * KIB,
     MAX_RETAINED_LIST_BYTES = 4 * 1024,
     TOO_LARGE_RESULT = 100, /* CURLE_TOO_LARGE, from libcurl 8.6 */
     HTTP_OK = 200,
