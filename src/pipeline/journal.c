@@ -119,7 +119,7 @@ static void remove_entry(struct journal *journal, struct journal_entry *entry)
 static void write_marks(char marks[SINK_COUNT], const struct journal_entry *entry)
 {
     for (enum sink sink = 0; sink < SINK_COUNT; sink++)
-        marks[sink] = entry->is_owed[sink] ? owed_marks[sink] : done_mark;
+        marks[sink] = (char)(entry->is_owed[sink] ? owed_marks[sink] : done_mark);
 }
 
 /* False once it is owed to neither sink. */
