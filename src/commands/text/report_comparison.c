@@ -114,7 +114,7 @@ static void write_run_changes(struct buf *out, const struct run_changes *engine)
 {
     const char *name;
     json_t *values;
-    buf_printf(out, "\nThe engine's runs began at %s and %s. %s\n",
+    buf_printf(out, "\nThe runs began at %s and %s. %s\n",
                cell_local_time(seconds_of(engine->runs[BEFORE]->start_unix_ns)).text,
                cell_local_time(seconds_of(engine->runs[AFTER]->start_unix_ns)).text,
                json_object_size(engine->changed) ? "These differ:"
