@@ -16,8 +16,7 @@ struct cache_uses {
         uint32_t model;
         int32_t tokens; /* of its prompt and its reply */
         int32_t cached_tokens;
-        float
-            cold_ns_per_token; /* of its prefill, if nothing of its prompt was known; otherwise 0 */
+        float cold_ns_per_token; /* of its prefill, if its prompt was all new; otherwise 0 */
         bool loaded_model;
         bool missed_by_itself; /* it missed, though nothing was seen to happen to the engine */
         uint8_t id_len;
@@ -28,9 +27,8 @@ struct cache_uses {
 
     struct span_id run_id;
     const char *kind;
-    int64_t
-        earlier_run_end_ns; /* of the last request that an earlier run of the same engine served */
-    int64_t cached_divisor; /* the greatest common divisor of this run's cached counts, or 0 */
+    int64_t earlier_run_end_ns; /* of the last request that an earlier run served */
+    int64_t cached_divisor;     /* the greatest common divisor of this run's cached counts, or 0 */
 };
 
 /* What others did with the cache between two requests of one conversation. */
@@ -44,8 +42,8 @@ struct cache_traffic {
     bool has_same_reuse;    /* one of them reused just as much as this one did */
     bool has_loaded_model;
     bool is_recurrence; /* the previous request had `missed_by_itself` too */
-    const struct cache_use
-        *largest[MAX_EVICTORS]; /* of different conversations, in order; then NULL */
+    /* Of different conversations, the largest first; then NULL. */
+    const struct cache_use *largest[MAX_EVICTORS];
 };
 
 /* Notes the run that served the record, and its cached count. */

@@ -3,21 +3,12 @@
  * miss_words.h puts the result into words. */
 #pragma once
 
-#include "cache/prompt_changes.h"
 #include "cache/relation.h"
-#include "observe/reply_digest.h"
+#include "cache/returned_reply.h"
 #include "record/record.h"
 
 enum {
     TEMPLATE_TOKENS = 16 /* a template ends a prompt with a few tokens of its own */
-};
-
-/* The previous request's reply, as it was generated and as it came back. */
-struct returned_reply {
-    bool is_known;
-    struct reply_digest generated, returned;
-    struct prompt_place place;
-    size_t later_bytes; /* of the messages after it */
 };
 
 /* The earlier request that a prompt continues, and how the two differ. Zeroed, there is none. */
@@ -38,7 +29,7 @@ struct predecessor {
 
     /* Of the current prompt. */
     size_t bytes;
-    bool has_media; /* whose tokens have no bytes */
+    bool has_media;
     bool refuses_caching;
     bool asks_for_summary; /* it is the request with which a known client compacts its history */
     bool is_new_conversation;

@@ -1,6 +1,7 @@
 #include "cache/verdict.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     USUAL_BLOCK_TOKENS = 128,
@@ -9,8 +10,6 @@ enum {
     LARGE_LOSS_TOKENS = 4096,
     /* The text that a change usually hides, by spoiling the chunk that it is in. */
     SPOILED_BYTES = (MIN_CHUNK_BYTES + MAX_CHUNK_BYTES) / 2,
-    /* With more, the template has left something out, such as the tools. */
-    MAX_BYTES_PER_TOKEN = 8,
 };
 
 static int64_t smaller(int64_t a, int64_t b)
@@ -42,92 +41,38 @@ struct weighing {
     const struct predecessor *predecessor;
     struct record *record;
     int64_t input, cached;
-    /* Of the shorter prompt, which is more nearly all shared. They turn bytes into tokens. */
-    double scale_tokens, scale_bytes;
+    struct token_scale scale; /* of the shorter prompt, which is more nearly all shared */
     struct miss_clues clues;
 };
 
 static struct weighing weighing_of(struct record *record, const struct predecessor *predecessor)
 {
-    bool is_earlier_shorter = predecessor->input_tokens != UNKNOWN &&
-                              predecessor->overlap.earlier_bytes <= predecessor->bytes;
-    return (struct weighing){
-        .predecessor = predecessor,
-        .record = record,
-        .input = record->tokens.input,
-        .cached = record->tokens.cached,
-        .scale_tokens =
-            (double)(is_earlier_shorter ? predecessor->input_tokens : record->tokens.input),
-        .scale_bytes =
-            (double)(is_earlier_shorter ? predecessor->overlap.earlier_bytes : predecessor->bytes),
-    };
-}
-
-/* The tokens in so many bytes, if those are `density` times as dense in tokens as the rest. */
-static int64_t tokens_in(const struct weighing *weighing, size_t bytes, double density)
-{
-    double share = fmin((double)bytes / fmax(weighing->scale_bytes, 1), 1);
-    return (int64_t)(weighing->scale_tokens * density * share / (density * share + 1 - share));
+    struct token_scale scale = {record->tokens.input, predecessor->bytes, predecessor->has_media};
+    if (predecessor->input_tokens != UNKNOWN && predecessor->overlap.earlier_bytes <= scale.bytes) {
+        scale.tokens = predecessor->input_tokens;
+        scale.bytes = predecessor->overlap.earlier_bytes;
+    }
+    return (struct weighing){.predecessor = predecessor,
+                             .record = record,
+                             .input = record->tokens.input,
+                             .cached = record->tokens.cached,
+                             .scale = scale};
 }
 
 static int64_t likely_tokens(const struct weighing *weighing, size_t bytes)
 {
-    return tokens_in(weighing, bytes, 1);
+    return token_scale_likely(&weighing->scale, bytes);
 }
 
-/* Code, JSON and prose differ in their tokens for each byte, but seldom by more than twice. */
-static int64_t fewest_tokens(const struct weighing *weighing, size_t bytes)
-{
-    bool is_all_text = !weighing->predecessor->has_media &&
-                       weighing->scale_bytes <= MAX_BYTES_PER_TOKEN * weighing->scale_tokens;
-    return is_all_text ? tokens_in(weighing, bytes, 0.5) : 0;
-}
-
-static int64_t most_tokens(const struct weighing *weighing, size_t bytes)
-{
-    return weighing->predecessor->has_media ? weighing->input
-                                            : tokens_in(weighing, bytes, 2) + USUAL_BLOCK_TOKENS;
-}
-
-static bool is_altered(const struct returned_reply *reply, enum reply_part part)
-{
-    return reply->generated.hashes[part] != reply->returned.hashes[part];
-}
-
-/* What the client altered in the reply. SUBJECT_UNKNOWN if nothing. The spacing of arguments does
- * not count, since templates choose their own. */
-static enum miss_subject find_alteration(const struct returned_reply *reply)
-{
-    if (is_altered(reply, REPLY_REASONING))
-        return reply->returned.bytes[REPLY_REASONING] ? SUBJECT_TEXT : SUBJECT_REASONING;
-    if (is_altered(reply, REPLY_TEXT))
-        return SUBJECT_TEXT;
-    return is_altered(reply, REPLY_ARGUMENTS) ? SUBJECT_TOOL_CALL : SUBJECT_UNKNOWN;
-}
-
-static bool came_back_intact(const struct returned_reply *reply)
-{
-    return reply->is_known && !find_alteration(reply);
-}
-
-/* The tokens of the last reply that are in this prompt. A template may leave out reasoning that was
- * sent back, which shows in how much the prompt grew. */
+/* The tokens of the last reply that are in this prompt. */
 static int64_t reply_tokens(const struct weighing *weighing)
 {
     const struct predecessor *predecessor = weighing->predecessor;
-    const struct returned_reply *reply = &predecessor->reply;
-    if (!reply->is_known || predecessor->output_tokens == UNKNOWN ||
+    if (!predecessor->reply.is_known || predecessor->output_tokens == UNKNOWN ||
         predecessor->input_tokens == UNKNOWN)
         return 0;
-    double generated = (double)reply_digest_bytes(&reply->generated);
-    double returned = fmin((double)reply_digest_bytes(&reply->returned), generated);
-    double answer = fmax(returned - reply->returned.bytes[REPLY_REASONING], 0);
-    double per_byte = (double)predecessor->output_tokens / generated;
-    double growth = (double)(weighing->input - predecessor->input_tokens);
-    double later =
-        (double)reply->later_bytes * weighing->scale_tokens / fmax(weighing->scale_bytes, 1);
-    bool has_reasoning = growth - later >= per_byte * (returned + answer) / 2;
-    return (int64_t)(per_byte * (has_reasoning ? returned : answer));
+    return returned_reply_tokens(&predecessor->reply, predecessor->output_tokens,
+                                 weighing->input - predecessor->input_tokens, &weighing->scale);
 }
 
 /* The first change to a new conversation's dialogue, after which nothing could have been reused. */
@@ -164,7 +109,7 @@ static size_t bytes_behind(const struct predecessor *predecessor,
     size_t bytes = change->later_bytes;
     if (new_message && !is_expected(predecessor, change))
         return bytes - new_message->later_bytes;
-    return came_back_intact(&predecessor->reply)
+    return returned_reply_is_intact(&predecessor->reply)
                ? bytes + reply_digest_bytes(&predecessor->reply.returned)
                : bytes;
 }
@@ -181,16 +126,15 @@ static int64_t reusable_tokens(const struct weighing *weighing, bool is_to_new_m
     int64_t ceiling = weighing->input;
     if (predecessor->input_tokens != UNKNOWN)
         ceiling = smaller(ceiling, predecessor->input_tokens);
-    /* The engine's own counts are better than an estimate, where little but a change is unshared.
-     */
+    /* Where little but a change is unshared, the engine's count is better than an estimate. */
     bool is_nearly_all =
-        !new_message && (double)(bytes + 2 * (size_t)MAX_CHUNK_BYTES) >= weighing->scale_bytes;
+        !new_message && bytes + 2 * (size_t)MAX_CHUNK_BYTES >= weighing->scale.bytes;
     bool has_spoiled = predecessor->changes.count && predecessor->changes.changes != new_message;
     int64_t tokens = is_nearly_all
-                         ? (int64_t)weighing->scale_tokens
+                         ? weighing->scale.tokens
                          : likely_tokens(weighing, bytes + (has_spoiled ? SPOILED_BYTES : 0));
     tokens = smaller(tokens, ceiling);
-    if (came_back_intact(&predecessor->reply))
+    if (returned_reply_is_intact(&predecessor->reply))
         tokens += reply_tokens(weighing);
     return smaller(tokens, weighing->input);
 }
@@ -224,7 +168,8 @@ static void blame_reply(struct weighing *weighing)
     const struct returned_reply *reply = &weighing->predecessor->reply;
     struct cache_miss *miss = &weighing->record->cache_miss;
     miss->reason = MISS_REPLY_CHANGED;
-    miss->subject = find_alteration(reply);
+    enum miss_subject alteration = returned_reply_alteration(reply);
+    miss->subject = alteration ? alteration : SUBJECT_TEXT;
     miss->at = keep_path(weighing->record, &reply->place);
 }
 
@@ -248,6 +193,32 @@ static void note_rewrite(struct miss_clues *clues, enum miss_subject subject,
     prompt_place_write(place, clues->rewrite_at);
 }
 
+/* Chooses the rewrite that would have ended reuse nearest to where it did end. Nearly any turn with
+ * tools could have had them moved, so that one has to fit closely. */
+static void find_rewrite(struct weighing *weighing)
+{
+    const struct prompt_changes *found = &weighing->predecessor->changes;
+    int64_t nearest = INT64_MAX, cached = weighing->cached;
+    for (size_t i = 0; i < found->rewrite_count; i++) {
+        const struct prompt_rewrite *rewrite = &found->rewrites[i];
+        const struct prompt_place *place = &rewrite->place;
+        if (cached + TEMPLATE_TOKENS < token_scale_fewest(&weighing->scale, place->min_bytes) ||
+            cached > token_scale_most(&weighing->scale, place->max_bytes))
+            continue;
+        int64_t low = likely_tokens(weighing, place->min_bytes),
+                high = likely_tokens(weighing, place->max_bytes);
+        int64_t distance = larger(low - cached, cached - high);
+        if (rewrite->subject == SUBJECT_TOOLS)
+            distance = smaller(llabs(low - cached), llabs(cached - high));
+        bool is_too_far =
+            rewrite->subject == SUBJECT_TOOLS && distance > cached / 5 + TEMPLATE_TOKENS;
+        if (!is_too_far && distance < nearest) {
+            nearest = distance;
+            note_rewrite(&weighing->clues, rewrite->subject, place);
+        }
+    }
+}
+
 /* Reuse ended before any change. */
 static void blame_engine(struct weighing *weighing)
 {
@@ -262,19 +233,8 @@ static void blame_engine(struct weighing *weighing)
         return;
     }
     weighing->record->cache_miss.reason = MISS_NOT_REUSED;
-    int64_t nearest = INT64_MAX, cached = weighing->cached;
-    for (size_t i = 0; cached && i < predecessor->changes.rewrite_count; i++) {
-        const struct prompt_rewrite *rewrite = &predecessor->changes.rewrites[i];
-        const struct prompt_place *place = &rewrite->place;
-        int64_t distance = larger(likely_tokens(weighing, place->min_bytes) - cached,
-                                  cached - likely_tokens(weighing, place->max_bytes));
-        bool fits = cached + TEMPLATE_TOKENS >= fewest_tokens(weighing, place->min_bytes) &&
-                    cached <= most_tokens(weighing, place->max_bytes);
-        if (fits && distance < nearest) {
-            nearest = distance;
-            note_rewrite(&weighing->clues, rewrite->subject, place);
-        }
-    }
+    if (weighing->cached)
+        find_rewrite(weighing);
 }
 
 /* The previous prompt was reused, which leaves the reply to it. */
@@ -286,14 +246,12 @@ static void weigh_reply(struct weighing *weighing)
     int64_t reusable = smaller(predecessor->input_tokens + tokens, weighing->input);
     int64_t lost = smaller(reusable - weighing->cached, tokens);
     bool is_large = cache_loss_is_large(lost, weighing->input);
-    if (!came_back_intact(reply) && (is_large || lost > cache_rounding_tokens(weighing->cached))) {
+    bool was_altered = !returned_reply_is_intact(reply) || returned_reply_was_respaced(reply);
+    if (was_altered && (is_large || lost > cache_rounding_tokens(weighing->cached))) {
         blame_reply(weighing);
     } else if (is_large) {
-        const uint32_t *bytes = reply->returned.bytes;
-        enum miss_subject subject = bytes[REPLY_ARGUMENTS] ? SUBJECT_TOOL_CALL : SUBJECT_TEXT;
         weighing->record->cache_miss.reason = MISS_NOT_REUSED;
-        note_rewrite(&weighing->clues, bytes[REPLY_REASONING] ? SUBJECT_REASONING : subject,
-                     &reply->place);
+        note_rewrite(&weighing->clues, returned_reply_likely_rewrite(reply), &reply->place);
     }
     weighing->clues.reusable_tokens = reusable;
     weighing->clues.ended_in_reply = true;
@@ -307,7 +265,7 @@ static bool was_ignored(const struct weighing *weighing, const struct prompt_cha
     size_t bytes = change->place.max_bytes, known_bytes = weighing->predecessor->known_start_bytes;
     bytes = (bytes > known_bytes ? bytes : known_bytes) + MAX_CHUNK_BYTES;
     int64_t cached = weighing->cached, beyond = cached - likely_tokens(weighing, bytes);
-    if (cached > most_tokens(weighing, bytes))
+    if (cached > token_scale_most(&weighing->scale, bytes))
         return true;
     if (!next || beyond <= 0 || weighing->predecessor->has_media)
         return false;
@@ -339,7 +297,7 @@ static const struct prompt_change *find_costly_change(const struct predecessor *
 /* The tokens in the first `bytes` that were computed again. 0 unless some surely were. */
 static int64_t lost_before(const struct weighing *weighing, size_t bytes)
 {
-    if (weighing->cached >= fewest_tokens(weighing, bytes))
+    if (weighing->cached >= token_scale_fewest(&weighing->scale, bytes))
         return 0;
     return likely_tokens(weighing, bytes) - weighing->cached;
 }
@@ -349,7 +307,7 @@ static void weigh_change(struct weighing *weighing, const struct prompt_change *
     const struct predecessor *predecessor = weighing->predecessor;
     const struct prompt_change *costly = find_costly_change(predecessor, change);
     int64_t shared = likely_tokens(weighing, prompt_overlap_bytes(&predecessor->overlap));
-    if (came_back_intact(&predecessor->reply))
+    if (returned_reply_is_intact(&predecessor->reply))
         shared += reply_tokens(weighing);
     if (costly) {
         int64_t reusable = reusable_tokens(weighing, !is_expected(predecessor, costly));
@@ -403,7 +361,7 @@ static void weigh_without_counts(struct weighing *weighing)
         blame_change(weighing, costly);
     else if (predecessor->setting.effect)
         weighing->record->cache_miss.reason = MISS_UNKNOWN;
-    else if (has_long_reply && find_alteration(reply))
+    else if (has_long_reply && returned_reply_alteration(reply))
         blame_reply(weighing);
     else
         weighing->clues.reusable_tokens = reusable_tokens(weighing, true);

@@ -178,6 +178,13 @@ def test_a_reply_that_comes_back_altered(stage, text, subject):
     assert "just as it came" in stage.told(record)["advice"]
 
 
+def test_a_reply_that_the_client_trims(stage, text):
+    chat = stage.chat(text(2000))
+    chat.say("Write.", reply=f"\n\n{text(4000)}")
+    chat.messages[-1]["content"] = chat.messages[-1]["content"].strip()
+    assert verdict(chat.say("Go on.", "prompt")) == ("reply_changed", None)
+
+
 def test_dropped_reasoning_before_a_short_answer_costs_nothing(stage, text):
     chat = stage.chat(text(2000))
     chat.say("Think.", reply={"content": "Yes.", "reasoning_content": text(8000)})
