@@ -2,7 +2,7 @@
 
 import { addressOf, followRequestLinks, go, PANEL_CLOSED, readAddress } from "./address.js";
 import { breakdownPart, setUpBreakdown, showBreakdown } from "./breakdown.js";
-import { showCauses } from "./causes.js";
+import { showCacheMisses } from "./cache_misses.js";
 import { concurrencyPart } from "./concurrency.js";
 import { connect, isFrozen, latestStatus } from "./connection.js";
 import { setUpControls, showControls } from "./controls.js";
@@ -97,7 +97,7 @@ function draw() {
   showVerdict(scope, summary, worst);
   showTiles(scope, report);
   showEngineEvents(scope, chartAxis());
-  if (summary) showCauses(scope, summary);
+  if (summary) showCacheMisses(scope, summary);
   if (summary) scrollToListIfPending();
 }
 

@@ -31,7 +31,7 @@ function note({ about }, summary) {
 }
 
 /** @param {Scope} scope @param {Wire.Summary} summary */
-export function showCauses(scope, summary) {
+export function showCacheMisses(scope, summary) {
   const causes = Object.entries(summary.cache_misses);
   /** @param {Wire.Cause} cause */
   const size = (cause) =>
