@@ -14,7 +14,7 @@ import pytest
 from harness import state
 from harness.events import ASK, ASK_STREAM, CHAT, answer
 from harness.fakes import Backend, fakes, started, wrap  # noqa: F401
-from harness.made_up_day import DAY_S, START_S, records
+from harness.made_up_day import DAY_S, START_S
 from harness.servers import Server
 from harness.sidecar import View, run
 from playwright.sync_api import expect
@@ -327,10 +327,10 @@ def test_the_hour_that_repeats_keeps_its_place(show_rows):
 
 
 def test_every_axis_has_two_labels_on_a_phone(show_rows):
-    viewer = show_rows(list(records(100)), width=400)
+    viewer = show_rows([row(f"r{n}", START_S + 900 * n) for n in range(100)], width=400)
     for hours in (24, 13, 1):
         viewer.page.evaluate(f"location.hash = 'since={START_S}&until={START_S + hours * 3600}'")
-        viewer.page.evaluate("new Promise(requestAnimationFrame)")
+        expect(viewer.figure("load")).to_have_text(str(4 * hours))
         viewer.settle()
         places = viewer.page.locator("#tile-load canvas").evaluate("""(canvas) => {
             const axis = Chart.getChart(canvas).scales.x;
