@@ -7,6 +7,7 @@
 /* What is known of the engine, besides what the record has. */
 struct cache_engine {
     const struct engine *engine;
+    const char *version;  /* as it last gave it, or empty */
     bool is_private;      /* tracecar started it, so it sees all its requests and its end */
     bool shows_restarts;  /* it states when it started */
     struct text settings; /* as in struct engine_run */

@@ -1,5 +1,7 @@
 #include "cache/miss_detail.h"
 
+#include <math.h>
+
 #include "cache/verdict.h"
 
 enum {
@@ -209,23 +211,23 @@ static unsigned find_possible(const struct miss_case *miss_case)
     return possible;
 }
 
-/* Whether its prefill took too long for only its new messages, and long enough for `lost` tokens
- * more. A first prompt's time may include a load, hence the wide margin. */
-static bool took_time_for(const struct miss_case *miss_case, int64_t lost)
+/* About how many tokens its prefill had time for, beyond its new messages. It is an underestimate,
+ * since a first prompt's time may include a load. 0 if nothing shows that. */
+static int64_t tokens_by_time(const struct miss_case *miss_case)
 {
     const struct record *record = miss_case->record;
     double ns_per_token = cache_uses_cold_ns_per_token(miss_case->uses, record);
+    if (ns_per_token == 0)
+        return 0;
     double appended = (double)(record->tokens.input - miss_case->clues->reusable_tokens);
-    return ns_per_token > 0 && (double)cache_use_prefill_ns(record) >=
-                                   ns_per_token * (1.5 * appended + (double)lost / 4);
+    double tokens = (double)cache_use_prefill_ns(record) / ns_per_token - 1.5 * appended;
+    return (int64_t)fmax(fmin(tokens, (double)miss_case->clues->reusable_tokens), 0);
 }
 
 static bool overwrites_slots(const struct miss_case *miss_case)
 {
-    const struct engine_conditions *conditions = miss_case->record->conditions;
     const struct engine_cache *cache = miss_case->cache;
-    return cache->overwrites_slots && conditions && conditions->version &&
-           cache->overwrites_slots(conditions->version);
+    return cache->overwrites_slots && cache->overwrites_slots(miss_case->watched.version);
 }
 
 /* With no cached count, only an engine that keeps nothing of a taken slot can be known to have
@@ -237,10 +239,13 @@ static bool lost_its_slot(const struct miss_case *miss_case)
         return false;
     int64_t kept =
         miss_case->traffic.shares_opening ? record->cache_miss.lineage.preamble_tokens : 0;
-    int64_t lost = miss_case->clues->reusable_tokens - kept;
-    if (!cache_loss_is_large(lost, record->tokens.input))
-        return false;
-    return miss_case->limits.slots == 1 || took_time_for(miss_case, lost);
+    int64_t least_lost = miss_case->clues->reusable_tokens - kept, input = record->tokens.input;
+    bool is_large = cache_loss_is_large(least_lost, input);
+    if (is_large && miss_case->limits.slots == 1)
+        return true;
+    /* How much of a like preamble was lost, only the time can show. */
+    int64_t timed = tokens_by_time(miss_case);
+    return is_large ? timed >= least_lost / 4 : timed > input / 6;
 }
 
 static void describe_eviction(const struct miss_case *miss_case)

@@ -376,7 +376,7 @@ static bool needs_clues(const struct weighing *weighing)
         return false;
     if (weighing->cached != UNKNOWN)
         return miss_reason_is_miss(reason);
-    return reason == MISS_NONE && !weighing->predecessor->is_new_conversation;
+    return reason == MISS_NONE && weighing->predecessor->start != SUBJECT_SUBAGENT;
 }
 
 static void keep_clues(struct weighing *weighing)

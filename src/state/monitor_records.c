@@ -253,6 +253,7 @@ static void describe(struct monitor *monitor, struct record *record)
     bool is_known = record->engine.kind && record->engine.kind == known->run.kind;
     struct cache_engine cache = {
         .engine = is_known ? known->engine : &engine_unknown,
+        .version = known->run.version,
         .is_private = known->config->starts_engine,
         .shows_restarts = !isnan(known->start_time),
         .settings = known->run.settings,

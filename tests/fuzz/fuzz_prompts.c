@@ -42,7 +42,7 @@ static void diagnose(struct prompts *prompts, struct cache_uses *uses, struct te
                       (struct reply_digest){.bytes[REPLY_TEXT] = (uint32_t)body.len % 2048});
     }
     const struct engine *engine = body.len % 3 ? engine_list[body.len % 4] : &engine_unknown;
-    miss_detail_settle(uses, (struct cache_engine){.engine = engine}, record);
+    miss_detail_settle(uses, (struct cache_engine){.engine = engine, .version = "0.24.0"}, record);
     if (miss_reason_is_miss(record->cache_miss.reason)) {
         REQUIRE(record->cache_miss.missed_tokens > 0);
         cache_miss_describe(&words, &record->cache_miss, cache_miss_record_seconds(record), ' ');

@@ -129,6 +129,24 @@ def test_a_prompt_that_ollama_cuts_anew(stage, text, has_count):
     assert last["missed_tokens"] == (508 if has_count else None)
 
 
+def test_with_no_count_the_prefills_time_shows_that_ollama_lost_the_slot(stage, text):
+    stage.be_ollama(context_tokens=8192)
+
+    def ask(messages, computed_tokens):
+        reply = {"done": True, "load_duration": 1000, "eval_count": 1, "eval_duration": 1000}
+        reply |= {"prompt_eval_count": 1000, "prompt_eval_duration": 100 * computed_tokens}
+        return stage.ask({"messages": messages, "stream": False}, reply, path="/api/chat")
+
+    messages = [{"role": "user", "content": text(4000)}]
+    ask(messages, 1000)
+    for computed_tokens, expected in (10, ("none", None)), (1000, EVICTED):
+        title = ask([{"role": "user", "content": "Write a title."}], 10)
+        messages += [{"role": "assistant", "content": "a"}, {"role": "user", "content": "Go on."}]
+        last = ask(messages, computed_tokens)
+        assert (verdict(last), last["missed_tokens"]) == (expected, None)
+    assert evictors(last) == [title["request_id"]]
+
+
 def test_a_model_that_was_loaded_again(stage, text):
     stage.be_ollama(context_tokens=8192)
     chat = stage.chat(text(4000))
