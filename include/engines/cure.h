@@ -6,7 +6,7 @@
 #include "record/engine_state.h"
 
 enum {
-    MAX_CURE_CHANGES = 2,
+    MAX_CURE_CHANGES = 3,
     MAX_SETTING_VALUE_BYTES = 48,
 };
 
@@ -42,17 +42,18 @@ struct cure_plan {
     int64_t context_tokens;
     int64_t slots;
     int64_t kv_tokens;
+    bool has_queue; /* for a slot, so no cure may take slots away */
 };
 
-#define EMPTY_CURE_PLAN ((struct cure_plan){UNKNOWN, UNKNOWN, UNKNOWN})
+#define EMPTY_CURE_PLAN ((struct cure_plan){UNKNOWN, UNKNOWN, UNKNOWN, false})
 
 /* A trouble, and how the engine was set up when it had it. */
 struct cure_need {
     enum cause cause;
     enum reload_reason reload_reason;
     enum miss_detail miss_detail;
+    enum miss_subject miss_subject;
     bool lacked_slots;     /* what evicted the prompt, and not a lack of KV cache */
-    double reused_share;   /* of the prompt that missed, or NAN */
     bool is_set_by_client; /* the requests gave the context size, or the limit on the answer */
     /* What the traffic needed: tokens of context, of KV cache, in a prefill batch or in an answer;
      * slots; models in memory; or seconds for which to keep one. */

@@ -100,7 +100,8 @@ void cure_keep_conversations(struct cure *cure, const char *setting, int64_t slo
 {
     cure_begin(cure, CURE_IN_ENGINE, "Give each conversation a slot of its own.",
                "It takes more memory.");
-    cure_set_number(cure, setting, slots, was);
+    if (slots != UNKNOWN)
+        cure_set_number(cure, setting, slots, was);
 }
 
 void cure_enlarge_kv(struct cure *cure, const char *setting, int64_t value, int64_t was)

@@ -143,22 +143,31 @@ static void set_context(const struct cure_need *need, struct cure *cure)
         cure_set_number(cure, "--ctx-size", tokens * slots, limits->kv_tokens);
 }
 
-/* A prompt that loses its slot is saved in the host's memory, unless a request that shares over
- * half of it takes the slot for its likeness. More slots would not stop that request. */
+/* A request goes to the slot whose prompt is most like its own, and overwrites it without saving it
+ * if they share over half. More slots do not stop that. Nor does a stricter likeness, with which a
+ * turn that adds much goes to an empty slot. A single slot, with no search, is always saved. */
+static void cure_overwriting(const struct cure_need *need, struct cure *cure)
+{
+    cure_begin(cure, CURE_IN_ENGINE,
+               "Have one slot, and swap conversations between it and the host's memory.",
+               "Requests run one at a time, and each begins with a copy of the KV cache.");
+    if (need->limits.slots != 1)
+        cure_set_number(cure, "--parallel", 1, need->limits.slots);
+    cure_set_text(cure, "--slot-prompt-similarity", "0",
+                  cure_setting(need->settings, "--slot-prompt-similarity,-sps"));
+}
+
 static void cure_eviction(const struct cure_need *need, struct cure *cure)
 {
     struct text host_mib = cure_setting(need->settings, "--cache-ram,-cram,LLAMA_ARG_CACHE_RAM");
     bool saves_none = skim_string_is(host_mib, "0");
-    bool was_taken_for_likeness = need->reused_share > 0.25;
-    if (saves_none || was_taken_for_likeness) {
+    if (need->miss_subject == SUBJECT_SHARED_START) {
+        if (!need->plan.has_queue)
+            cure_overwriting(need, cure);
+    } else if (saves_none) {
         cure_begin(cure, CURE_IN_ENGINE,
                    "Keep a conversation in the host's memory when another takes its slot.",
                    "It takes memory, and a copy at each switch.");
-        if (saves_none)
-            cure_set_number(cure, "--cache-ram", 8192, 0);
-        if (was_taken_for_likeness)
-            cure_set_text(cure, "--slot-prompt-similarity", "0.95",
-                          cure_setting(need->settings, "--slot-prompt-similarity,-sps"));
     } else if (need->wanted != UNKNOWN && need->lacked_slots) {
         cure_keep_conversations(cure, "--parallel", need->wanted, need->limits.slots);
         set_context(need, cure);
@@ -166,6 +175,17 @@ static void cure_eviction(const struct cure_need *need, struct cure *cure)
         cure_enlarge_kv(cure, NULL, UNKNOWN, UNKNOWN);
         set_context(need, cure);
     }
+    if (cure->place && saves_none)
+        cure_set_number(cure, "--cache-ram", 8192, 0);
+}
+
+static void cure_window(const struct cure_need *need, struct cure *cure)
+{
+    if (cure_setting(need->settings, "--swa-full,LLAMA_ARG_SWA_FULL").data)
+        return;
+    cure_begin(cure, CURE_IN_ENGINE, "Keep the whole KV cache of a sliding-window model.",
+               "It takes more memory, and does not help a recurrent or hybrid model.");
+    cure_set_text(cure, "--swa-full", NULL, NO_TEXT);
 }
 
 static void find_cure(const struct cure_need *need, struct cure *cure)
@@ -202,6 +222,8 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
             cure_turn_on_caching(cure, "--cache-prompt");
         else if (need->miss_detail == DETAIL_EVICTED)
             cure_eviction(need, cure);
+        else if (need->miss_detail == DETAIL_NO_CHECKPOINT)
+            cure_window(need, cure);
         break;
     default:
         break;

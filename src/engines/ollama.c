@@ -212,6 +212,18 @@ static void cure_reload(const struct cure_need *need, struct cure *cure)
     }
 }
 
+/* Up to 0.29, without the second variable, a request overwrites the slot that it shares most with,
+ * even if others are free. */
+static void cure_eviction(const struct cure_need *need, struct cure *cure)
+{
+    const char *for_many = "OLLAMA_MULTIUSER_CACHE";
+    int64_t slots = need->lacked_slots ? need->wanted : need->plan.slots;
+    if (slots == UNKNOWN && need->limits.slots == UNKNOWN)
+        slots = 2;
+    cure_keep_conversations(cure, "OLLAMA_NUM_PARALLEL", slots, need->limits.slots);
+    cure_set_text(cure, for_many, "1", cure_setting(need->settings, for_many));
+}
+
 static void find_cure(const struct cure_need *need, struct cure *cure)
 {
     switch (need->cause) {
@@ -224,12 +236,8 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
         cure_raise_slots(cure, "OLLAMA_NUM_PARALLEL", need->wanted, need->limits.slots);
         break;
     case CAUSE_CACHE_MISS:
-        if (!need->lacked_slots)
-            break;
-        cure_keep_conversations(cure, "OLLAMA_NUM_PARALLEL", need->wanted, need->limits.slots);
-        /* Otherwise, up to 0.29, a request overwrites the slot that it shares most with. */
-        cure_set_text(cure, "OLLAMA_MULTIUSER_CACHE", "1",
-                      cure_setting(need->settings, "OLLAMA_MULTIUSER_CACHE"));
+        if (need->miss_detail == DETAIL_EVICTED)
+            cure_eviction(need, cure);
         break;
     case CAUSE_MODEL_LOAD:
         cure_reload(need, cure);

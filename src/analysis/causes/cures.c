@@ -96,6 +96,7 @@ void trouble_add_to_plan(struct cure_plan *plan, const struct trouble *trouble, 
     /* A request that failed for lack of KV cache may have no counts. */
     if (trouble->cause == CAUSE_KV_FULL && wanted == UNKNOWN)
         wanted = 0;
+    plan->has_queue |= trouble->cause == CAUSE_SLOTS_FULL;
     if (limit && wanted > *limit)
         *limit = wanted;
 }
@@ -226,7 +227,7 @@ void trouble_find_cure(struct cure *cure, const struct trouble *trouble,
                              .reload_reason = (enum reload_reason)trouble->variant,
                              .miss_detail = row->miss.detail,
                              .lacked_slots = trouble->variant & MISS_LACKED_SLOTS,
-                             .reused_share = row->values[MEASURE_CACHED_TOKENS] / row->input_tokens,
+                             .miss_subject = row->miss.subject,
                              .is_set_by_client = trouble->is_set_by_client,
                              .wanted = wanted,
                              .plan = *plan,

@@ -41,8 +41,8 @@ def changes(cure):
     return {each["setting"]: each["value"] for each in cure["changes"]}
 
 
-def evicted(**more):
-    evidence = {"needed_slots": 3, "evicted_by": []}
+def evicted(subject=None, **more):
+    evidence = {"subject": subject, "needed_slots": 3, "evicted_by": []}
     return missed("it", "not_reused", "evicted", evidence, {"slots": 1}, **more)
 
 
@@ -75,11 +75,12 @@ CLOCK = missed("clock", "system_changed")
             "engine",
             {"--cache-prompt": None},
         ),
+        (missed("it", "not_reused", "no_checkpoint"), "engine", {"--swa-full": None}),
         (evicted(context_tokens=8192), "engine", {"--parallel": "3", "--ctx-size": "24576"}),
         (
-            evicted(cached_tokens=2500, missed_tokens=1500),
+            evicted("shared_start"),
             "engine",
-            {"--slot-prompt-similarity": "0.95"},
+            {"--slot-prompt-similarity": "0"},
         ),
         (
             evicted(engine="Ollama"),
