@@ -262,6 +262,19 @@ static bool examine_load(struct examination *exam)
     return true;
 }
 
+/* Many routes give no time for the prefill, and some no cached count. What the miss cost is then
+ * unknown, but it is no more than its share of the wait for the first output. */
+static double most_missed_s(const struct examination *exam)
+{
+    const double *values = exam->row->values;
+    double wait_s = values[MEASURE_PREFILL];
+    if (isnan(wait_s))
+        wait_s = values[MEASURE_TTFT] - fmax(values[MEASURE_QUEUE], 0);
+    double computed = exam->row->input_tokens - values[MEASURE_CACHED_TOKENS];
+    double share = fmin(exam->row->miss.missed_tokens / computed, 1); /* 1 if either is unknown */
+    return (wait_s > exam->left_s ? exam->left_s : wait_s) * share;
+}
+
 /* A load empties the cache, and a truncation changes the prompt's start, so the miss is theirs. */
 static void examine_cache(struct examination *exam)
 {
@@ -269,10 +282,14 @@ static void examine_cache(struct examination *exam)
     if (!miss_is_avoidable(row->miss.reason, row->miss.detail) || survey_had_load(row) ||
         row->symptoms.harm == CAUSE_CONTEXT_TRUNCATED)
         return;
-    add_delay(exam, (struct trouble){.cause = CAUSE_CACHE_MISS,
-                                     .harmed = HARMED_PREFILL,
-                                     .seconds = row->miss.seconds,
-                                     .variant = trouble_variant_of_miss(row)});
+    struct trouble trouble = {.cause = CAUSE_CACHE_MISS,
+                              .harmed = HARMED_PREFILL,
+                              .seconds = row->miss.seconds,
+                              .variant = trouble_variant_of_miss(row)};
+    if (!isnan(trouble.seconds))
+        add_delay(exam, trouble);
+    else if (is_harmful(exam, most_missed_s(exam)))
+        add_trouble(exam, trouble);
 }
 
 /* While nobody had output, no request was holding up another. Returns whether that was so for long

@@ -105,6 +105,25 @@ def test_restart_and_an_undecided_miss_have_no_cure():
     assert cures(missed("it", "not_reused")) == [None]
 
 
+@pytest.mark.parametrize(
+    ("unknown", "is_cause"),
+    [
+        ({"prefill_s": None, "ttft_s": 4}, True),
+        ({"cached_tokens": None, "missed_tokens": None}, True),
+        ({"prefill_s": None, "ttft_s": 4, "missed_tokens": 100}, False),
+        ({"prefill_s": None, "ttft_s": 0.01, "cached_tokens": None, "missed_tokens": None}, False),
+        ({"prefill_s": None}, False),
+    ],
+)
+def test_miss_of_unknown_cost_is_a_cause_if_the_first_output_was_late(unknown, is_cause):
+    rows = [BILLING | unknown]
+    found = json.loads(output_of("report", "--json", rows=rows))["causes"]
+    assert [(each["cause"], each["seconds"]) for each in found] == [("cache_miss", None)] * is_cause
+    for command in (["report"], ["explain", "billing"]) if is_cause else ():
+        text = output_of(*command, rows=rows)
+        assert "CLAUDE_CODE_ATTRIBUTION_HEADER=0" in text and "nan" not in text
+
+
 def test_expected_miss_is_no_cause():
     assert cures(PROJECT | {"cache_miss_detail": "expected"}) == []
 
