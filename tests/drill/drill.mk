@@ -11,10 +11,10 @@ DRILL_PYTEST = DRILL_SEED=$(DRILL_SEED) $(INTEROP_PYTEST)
 
 drill: drill-quick
 	@+$(SUBMAKE) engine-tools
-	@$(DRILL_PYTEST) tests/drill/test_pytorch_engines.py $(PYTEST_FLAGS)
+	@$(DRILL_PYTEST) tests/drill/test_pytorch_*.py $(PYTEST_FLAGS)
 
 drill-quick:
 	@$(NEED_MICROMAMBA)
 	@deploy/make/need-packages $(BUILD_PACKAGES) python3-venv
 	@+$(SUBMAKE) all $(DRILL_TOOLS)
-	@$(DRILL_PYTEST) tests/drill --ignore tests/drill/test_pytorch_engines.py $(PYTEST_FLAGS)
+	@$(DRILL_PYTEST) tests/drill --ignore-glob '*/test_pytorch_*.py' $(PYTEST_FLAGS)

@@ -43,7 +43,7 @@ class Setup:
         for change in cure["changes"]:
             setting, value = change["setting"], change["value"]
             if cure["where"] == "client":
-                request[setting] = int(value)
+                request[setting] = json.loads(value)
             elif setting.startswith("-"):
                 command += [setting] if value is None else [setting, value]
             else:

@@ -107,3 +107,15 @@ def starve(tokens, loops):
             return min(trial.ask(tokens=tokens).times[-1] for _ in range(2)) > 1.5 * usual_s
 
     return traffic
+
+
+def take_turns(histories, reused, **more):
+    """Each conversation has a turn, and then the first has another, which should be cached."""
+
+    def traffic(trial):
+        for history in histories:
+            trial.ask(history, 1, False, **more)
+        reply = trial.ask(histories[0] + " and so on", 1, False, **more)
+        return reused(trial, reply) < 0.9 * reply.prompt_tokens
+
+    return traffic
