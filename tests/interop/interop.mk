@@ -1,6 +1,6 @@
 # `make interop-quick [PYTEST_FLAGS='-k viewer']`: the real binary with llama.cpp, Ollama, clients,
 # the Collector and a browser. Needs micromamba and Go; it installs the rest, mostly into $(TOOLS).
-# `make interop` is that, then `make interop-backends` and `make interop-engines`.
+# `make interop` is that, then `make interop-agents`, `interop-backends` and `interop-engines`.
 
 INTEROP_PACKAGES := python3-venv prometheus chromium debootstrap logrotate man-db dpkg-dev git zsh \
 	systemd curl iproute2
@@ -20,6 +20,7 @@ NEED_GO = $(call need-program,go,see https://go.dev/doc/install)
 
 # One after the other, even under -j: the engines' timings need the machine to themselves.
 interop: interop-quick
+	@+$(SUBMAKE) interop-agents
 	@+$(SUBMAKE) interop-backends
 	@+$(SUBMAKE) interop-engines
 
@@ -55,6 +56,9 @@ $(TOOLS)/tiny.gguf: tests/interop/tiny_model.py | $(INTEROP_VENV) $(TOOLS)/engin
 
 $(TOOLS)/words.gguf: tests/interop/tiny_model.py $(TOOLS)/smollm2/tokenizer.json | $(INTEROP_VENV)
 	$(TOOLS)/venv/bin/python $< $@ $(word 2,$^)
+
+$(TOOLS)/long.gguf: tests/interop/tiny_model.py $(TOOLS)/smollm2/tokenizer.json | $(INTEROP_VENV)
+	$(TOOLS)/venv/bin/python $< --long $@ $(word 2,$^)
 
 $(TOOLS)/smollm2/tokenizer.json: | $(INTEROP_VENV)
 	HF_HUB_DISABLE_TELEMETRY=1 $(TOOLS)/venv/bin/hf download --quiet \

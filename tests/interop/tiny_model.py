@@ -1,9 +1,11 @@
-"""Usage: tiny_model.py OUT.gguf [TOKENIZER.json]
+"""Usage: tiny_model.py [--long | --window] OUT.gguf [TOKENIZER.json]
 
 Writes a llama model with random weights, which llama.cpp and Ollama both load. It never stops by
 itself, so a request's token limit is its exact output length. By default it has a token for each
 byte, and emits only a-z and space. With SmolLM2's tokenizer, bytes and tokens are in their usual
-proportion, and it emits a few common words.
+proportion, and it emits a few common words. With --long it has room for a coding agent's prompts,
+and is smaller still, so that they are computed in about a second. With --window it is a Gemma 3,
+most of whose layers attend only to a sliding window.
 """
 
 import json
@@ -15,6 +17,7 @@ import gguf
 import numpy as np
 
 WIDTH, FEED_FORWARD, LAYERS, HEADS, CONTEXT = 128, 384, 4, 4, 8192
+WINDOW = None
 WORDS = "the file looks fine and tests pass now we can ship this change after one more read of code"
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m['role'] }}\n{{ m['content'] }}<|im_end|>\n{% endfor %}"
@@ -32,6 +35,8 @@ def add_shape(writer):
     writer.add_head_count_kv(HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_rope_dimension_count(WIDTH // HEADS)
+    if WINDOW:
+        writer.add_sliding_window(WINDOW)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
 
 
@@ -98,12 +103,15 @@ def add_weights(writer, tokens, emitted):
             "ffn_up": random(FEED_FORWARD),
             "ffn_down": down,
         }
+        if WINDOW:
+            tensors |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], ones[: WIDTH // HEADS])
+            tensors |= dict.fromkeys(["post_attention_norm", "post_ffw_norm"], ones)
         for name, tensor in tensors.items():
             writer.add_tensor(f"blk.{layer}.{name}.weight", tensor)
 
 
 def main(path, tokenizer=None):
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, "gemma3" if WINDOW else "llama")
     add_shape(writer)
     if tokenizer:
         tokens, emitted = add_real_tokenizer(writer, tokenizer)
@@ -118,6 +126,11 @@ def main(path, tokenizer=None):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
+    arguments = [argument for argument in sys.argv[1:] if argument not in ("--long", "--window")]
+    if len(arguments) not in (1, 2):
         sys.exit(__doc__)
-    main(*sys.argv[1:])
+    if "--long" in sys.argv:
+        WIDTH, FEED_FORWARD, LAYERS, HEADS, CONTEXT = 64, 64, 1, 1, 32768
+    if "--window" in sys.argv:
+        WINDOW, LAYERS = 128, 6  # every sixth layer attends to everything
+    main(*arguments)
