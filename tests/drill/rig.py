@@ -158,6 +158,11 @@ class Trial:
         finally:
             os.kill(pid, signal.SIGCONT)
 
+    def cpu_s(self):
+        """What the engine's processes have used."""
+        ticks = sum(int(each) for pid in self.sidecar.descendants() for each in stat(pid)[11:13])
+        return ticks / os.sysconf("SC_CLK_TCK")
+
     def move_to(self, cpus):
         for pid in self.sidecar.descendants():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
@@ -178,8 +183,13 @@ class Trial:
             yield
 
 
+def stat(pid):
+    """The fields that follow the name."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 def start_time(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]), pid
+    return int(stat(pid)[19]), pid
 
 
 def cpu_ticks():

@@ -1,7 +1,9 @@
 import contextlib
 import http.client
 import json
+import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from drill import traffic
@@ -118,22 +120,50 @@ def test_three_troubles_at_once_whose_cures_share_a_flag(tmp_path, dice):
     assert not any(happened) and causes(after) == []
 
 
-def test_engine_down(tmp_path):
-    """tracecar did not start the engine, which is stopped between two requests."""
-    setup, data = llama(), tmp_path / "data"
+@contextlib.contextmanager
+def upstream(data, setup):
+    """Gives a trial and the process of an engine that tracecar did not start."""
     port = setup.command[setup.command.index("--port") + 1]
     with (
         Process(setup.command) as engine,
         Sidecar(f"http://127.0.0.1:{port}", "--data-dir", data) as sidecar,
     ):
         engine.wait_for_http(port, "/health")
-        trial = Trial(setup, sidecar)
-        assert trial.ask().status == 200
-        engine.process.terminate()
-        engine.process.wait(30)
-        assert trial.ask().status == 502
+        yield Trial(setup, sidecar), engine.process
         sidecar.stop()
-    assert causes(report_on(data)) == ["engine_down"]
+
+
+def test_engine_down(tmp_path):
+    with upstream(tmp_path / "data", llama()) as (trial, engine):
+        assert trial.ask().status == 200
+        engine.terminate()
+        engine.wait(30)
+        assert trial.ask().status == 502
+    assert causes(report_on(tmp_path / "data")) == ["engine_down"]
+
+
+def test_a_short_freeze_of_an_upstream_is_not_slots_full(tmp_path):
+    with upstream(tmp_path / "data", llama("-np", 1)) as (trial, engine):
+        trial.ask()
+        trial.sidecar.records(1)
+        engine.send_signal(signal.SIGSTOP)
+        with ThreadPoolExecutor() as pool:
+            try:
+                replies = pool.submit(trial.together, ["one", "two"], 4)
+                trial.sidecar.wait_for_phases("waiting", "waiting")
+                time.sleep(2)
+            finally:
+                engine.send_signal(signal.SIGCONT)
+        assert min(reply.times[0] for reply in replies.result()) > 2
+        assert [record["queue_s"] for record in trial.sidecar.records(3)[1:]] == [None, None]
+    assert "slots_full" not in causes(report_on(tmp_path / "data"))
+
+
+def test_errors(tmp_path):
+    def misuse(trial):
+        return trial.ask(prompt=None).status >= 400
+
+    drill(tmp_path, llama(), misuse, "errors", cures=False)
 
 
 @pytest.mark.parametrize("half", ["sending", "reading"])

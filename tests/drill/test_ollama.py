@@ -109,6 +109,11 @@ def test_runner_exited(tmp_path, ollama):
     drill(tmp_path, ollama(context_length=8192), traffic.crash(6000), "engine_exited", cures=False)
 
 
+def test_cpu_starved(tmp_path, dice, ollama):
+    starve = traffic.starve(2500, dice.choice([2, 3]))
+    drill(tmp_path, ollama(context_length=4096), starve, "cpu_starved", cures=False)
+
+
 def test_two_troubles_at_once(tmp_path, dice, ollama):
     prompt = words(dice, dice.randrange(1200, 1500))
     queue = traffic.burst([words(dice, 9) for _ in range(3)], 100)

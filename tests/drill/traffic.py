@@ -88,7 +88,6 @@ def freeze(tokens, seconds):
 
 def crash(tokens, ends_tracecar=False):
     def traffic(trial):
-        trial.ask()
         with trial.streaming(tokens=tokens) as stream:
             os.kill(trial.worker(), signal.SIGKILL)
         reply = stream.result()
@@ -100,11 +99,14 @@ def crash(tokens, ends_tracecar=False):
 
 
 def starve(tokens, loops):
+    """The client waited far longer than the engine computed."""
+
     def traffic(trial):
         trial.ask()
-        usual_s = trial.ask(tokens=tokens).times[-1]
         with trial.crowded(loops):
-            return min(trial.ask(tokens=tokens).times[-1] for _ in range(2)) > 1.5 * usual_s
+            before_s = trial.cpu_s()
+            waited_s = sum(trial.ask(tokens=tokens).times[-1] for _ in range(2))
+            return waited_s > 1.5 * (trial.cpu_s() - before_s)
 
     return traffic
 
