@@ -69,7 +69,7 @@ void cure_set_number(struct cure *cure, const char *setting, int64_t value, int6
 void cure_raise_context(struct cure *cure, const char *setting, int64_t value, int64_t was)
 {
     cure_begin(cure, CURE_IN_ENGINE, "Raise the context size.",
-               "It takes more memory, and cannot exceed what the model was trained for.");
+               "It takes more memory, and one request's context cannot exceed what the model was trained for.");
     if (setting && value != UNKNOWN)
         cure_set_number(cure, setting, value, was);
 }
