@@ -205,7 +205,7 @@ class Period:
     seen: object
     since_s: float
     until_s: float
-    was_busy: bool  # the machine had no CPU to spare
+    was_busy: bool  # at some time, the machine had no CPU to spare
     noticed: set  # the causes that had got a notice by its end
 
 
@@ -213,11 +213,27 @@ def noticed_in(log):
     return set(re.findall(r"tracecar: trouble: .* \[(\w+)", log))
 
 
+def watch_for_busy_spell(ended):
+    """Whether the machine had no CPU to spare for any half second."""
+    readings = [cpu_ticks()]
+    while not ended.wait(0.25):
+        readings.append(cpu_ticks())
+    readings.append(cpu_ticks())
+    spells = zip(readings, readings[2:] or readings[1:], strict=False)
+    return any(
+        10 * (idle - idle_0) < total - total_0 for (idle_0, total_0), (idle, total) in spells
+    )
+
+
 def send(trial, traffic):
-    since_s, (idle_before, all_before) = time.time(), cpu_ticks()
-    seen = traffic(trial)
-    until_s, (idle_after, all_after) = time.time(), cpu_ticks()
-    was_busy = idle_after - idle_before < (all_after - all_before) / 10
+    since_s, ended = time.time(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        watch = pool.submit(watch_for_busy_spell, ended)
+        try:
+            seen = traffic(trial)
+        finally:
+            ended.set()
+    until_s, was_busy = time.time(), watch.result()
     return Period(seen, since_s, until_s, was_busy, noticed_in(trial.sidecar.log))
 
 
