@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/avx2.h"
+#include "hash_avx2.h"
 #include "observe/prompt.h"
 
 enum {
@@ -28,6 +30,8 @@ void fingerprinter_fini(struct fingerprinter *fingerprinter)
 
 uint64_t fingerprint_bytes(const struct fingerprint_key *key, struct text bytes)
 {
+    if (avx2_is_usable())
+        return hash_avx2(key, bytes);
     return XXH3_64bits_withSecret(bytes.data, bytes.len, key->secret, sizeof(key->secret));
 }
 

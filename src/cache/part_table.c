@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/prefetch.h"
+
 enum {
     BYTES_PER_BUCKET = 128,
     BYTES_PER_LOST_CHUNK = 32,
@@ -34,6 +36,11 @@ static struct part_key *find_key(const struct part_table *table, uint64_t hash)
     while (key && key->hash != hash)
         key = LIST_NEXT(key, bucket);
     return key;
+}
+
+void part_table_prefetch(const struct part_table *table, uint64_t hash)
+{
+    prefetch(&table->buckets[hash % table->bucket_count], 1);
 }
 
 static void remove_key(struct part_key *key)
@@ -92,6 +99,25 @@ static uint64_t extend_start(uint64_t start, const struct text_chunk *chunk)
     return (start ^ chunk->hash) * UINT64_C(0x9e3779b97f4a7c15) + 1;
 }
 
+/* The table is far larger than the processor's cache. This has the buckets of all of a part's keys
+ * loaded together, and then the first key in each, instead of one after another as they are used.
+ */
+static void prefetch_chunk_keys(const struct part_table *table,
+                                const struct part_fingerprint *fingerprint, uint64_t model)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        uint64_t start = model;
+        for (uint32_t i = 0; i < fingerprint->chunk_count; i++) {
+            start = extend_start(start, &fingerprint->chunks[i]);
+            uint64_t hashes[] = {start, fingerprint->chunks[i].hash};
+            for (size_t j = i % 2; j < ARRAY_COUNT(hashes); j++) {
+                const struct part_bucket *bucket = &table->buckets[hashes[j] % table->bucket_count];
+                prefetch(pass ? (const void *)LIST_FIRST(bucket) : bucket, 1);
+            }
+        }
+    }
+}
+
 /* Odd chunks are keyed by their own hash, and even ones by the running hash of the part's start. A
  * key leads only to the newest part, so without the latter, edited copies would hide the original.
  */
@@ -100,6 +126,7 @@ void part_table_index(struct part_table *table, struct part *part, uint64_t mode
     if (part->is_searchable)
         return;
     uint64_t start = model;
+    prefetch_chunk_keys(table, &part->fingerprint, model);
     for (uint32_t i = 0; i < part->fingerprint.chunk_count; i++) {
         const struct text_chunk *chunk = &part->fingerprint.chunks[i];
         start = extend_start(start, chunk);
@@ -116,6 +143,7 @@ struct part *part_table_find_by_start(const struct part_table *table,
     struct part *found = NULL;
     uint64_t start = model;
     size_t bytes_so_far = 0;
+    prefetch_chunk_keys(table, fingerprint, model);
     for (uint32_t i = 0; i < fingerprint->chunk_count; i++) {
         start = extend_start(start, &fingerprint->chunks[i]);
         bytes_so_far += fingerprint->chunks[i].bytes;

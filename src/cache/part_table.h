@@ -12,12 +12,19 @@ struct part_key {
     LIST_ENTRY(part_key) bucket;
 };
 
+/* What stood at some place in the last request, and may well stand there in the next. */
+struct part_guess {
+    size_t raw_len;
+    uint64_t raw_hash;
+    const void *address; /* only to be prefetched, since the part may be gone */
+};
+
 struct part {
     struct part_fingerprint fingerprint;
     size_t references;
     LIST_HEAD(, holding) holdings; /* by remembered prompts, the newest first */
     size_t holding_count;
-    size_t next_len; /* the raw length of the part that last followed this one */
+    struct part_guess next;
     bool is_searchable;
     bool lost_a_holder; /* a prompt that had it was evicted */
     struct part_key by_hash, by_raw_hash;
@@ -39,6 +46,8 @@ void part_table_fini(struct part_table *table);
 
 /* Finds a part by any of its keys. If several parts have a chunk, it finds the newest. */
 struct part *part_table_find(const struct part_table *table, uint64_t hash);
+/* Starts to load what a search for that hash will read first. */
+void part_table_prefetch(const struct part_table *table, uint64_t hash);
 /* Of the parts indexed for `model`, finds the newest of those that share the longest start with
  * `fingerprint`, and sets `bytes` to the length of that start. */
 struct part *part_table_find_by_start(const struct part_table *table,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/prefetch.h"
 #include "io/random.h"
 #include "predecessor.h"
 
@@ -14,8 +15,8 @@ struct prompts {
     size_t max_bytes;
     struct part_table parts;
     size_t prompt_bytes;
-    size_t first_lens[PROMPT_SECTION_COUNT]; /* raw length of the last first part of each section */
-    struct prompt_queue latest;              /* of each conversation, oldest first */
+    struct part_guess firsts[PROMPT_SECTION_COUNT]; /* of each section */
+    struct prompt_queue latest;                     /* of each conversation, oldest first */
     /* Those that a later prompt appends to, oldest first. A few are kept, since a client may branch
      * from them. */
     struct prompt_queue superseded;
@@ -118,8 +119,8 @@ struct part_reader {
     struct text reply, last_reply; /* the assistant items since any other, and the last of those
                                       that another followed */
     uint32_t firsts[PROMPT_SECTION_COUNT], counts[PROMPT_SECTION_COUNT];
-    size_t guessed_len;    /* of the next part */
-    size_t bytes_to_guess; /* a budget that bounds the hashing spent on wrong guesses */
+    struct part_guess guess; /* of the next part */
+    size_t bytes_to_guess;   /* a budget that bounds the hashing spent on wrong guesses */
 };
 
 static uint64_t raw_hash_of(const struct prompts *prompts, const struct part_reader *reader,
@@ -128,12 +129,12 @@ static uint64_t raw_hash_of(const struct prompts *prompts, const struct part_rea
     return fingerprint_bytes(&prompts->key, bytes) + 1 + reader->walk.section;
 }
 
-/* Where the next part's length is remembered from one request to the next. */
-static size_t *place_of_guess(struct prompts *prompts, struct part_reader *reader)
+/* Where the next part is remembered from one request to the next. */
+static struct part_guess *place_of_guess(struct prompts *prompts, struct part_reader *reader)
 {
     enum prompt_section section = reader->walk.section;
-    return reader->counts[section] ? &reader->parts[reader->count - 1]->next_len
-                                   : &prompts->first_lens[section];
+    return reader->counts[section] ? &reader->parts[reader->count - 1]->next
+                                   : &prompts->firsts[section];
 }
 
 /* Returns the part with these raw bytes, with a new reference. NULL if there is none. */
@@ -150,10 +151,12 @@ static struct part *find_part(struct prompts *prompts, uint64_t raw_hash)
  * wrong. */
 static struct part *guess_part(struct prompts *prompts, struct part_reader *reader)
 {
-    struct text bytes = prompt_walk_peek(&reader->walk, reader->guessed_len);
+    struct text bytes = prompt_walk_peek(&reader->walk, reader->guess.raw_len);
     if (!bytes.data || bytes.len > reader->bytes_to_guess)
         return NULL;
     reader->bytes_to_guess -= bytes.len;
+    part_table_prefetch(&prompts->parts, reader->guess.raw_hash);
+    prefetch(reader->guess.address, sizeof(struct part));
     struct part *part = find_part(prompts, raw_hash_of(prompts, reader, bytes));
     if (part)
         prompt_walk_pass(&reader->walk, bytes.len);
@@ -194,15 +197,15 @@ static struct part *next_part(struct prompts *prompts, struct part_reader *reade
     enum prompt_section section = reader->walk.section;
     if (!reader->counts[section]) {
         reader->firsts[section] = reader->count;
-        reader->guessed_len = *place_of_guess(prompts, reader);
+        reader->guess = *place_of_guess(prompts, reader);
     }
-    size_t len = reader->guessed_len;
+    size_t len = reader->guess.raw_len;
     struct part *part = guess_part(prompts, reader);
     if (!part)
         part = parse_part(prompts, reader, &len);
     if (part) {
-        *place_of_guess(prompts, reader) = len;
-        reader->guessed_len = part->next_len;
+        *place_of_guess(prompts, reader) = (struct part_guess){len, part->by_raw_hash.hash, part};
+        reader->guess = part->next;
         note_reply(reader, part, (struct text){reader->walk.cursor->at - len, len});
     }
     return part;
