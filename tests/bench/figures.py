@@ -9,6 +9,7 @@ MEMORY = "Resident memory"
 HARNESS = "Checks on the harness"
 WORKERS = "Workers"
 LLAMA = "A real llama-server"
+START = "Starting a real vLLM"
 SUMMARY = "Questions about a log of 1,000,000 rows"
 EXPLAIN = "tracecar explain --json"
 DIAGNOSIS = "The cache diagnosis"
@@ -17,7 +18,7 @@ HISTORY = "Asking a data directory"
 QUESTIONS = "Questions about all of a data directory"
 SPOOL = "The spool, at 2,000 small requests a second"
 
-TABLES = [CPU, LATENCY, HOLD_UP, MEMORY, DIAGNOSIS, WORKERS, LLAMA, SUMMARY, EXPLAIN]
+TABLES = [CPU, LATENCY, HOLD_UP, MEMORY, DIAGNOSIS, WORKERS, LLAMA, START, SUMMARY, EXPLAIN]
 TABLES += [KEEPING, HISTORY, QUESTIONS, SPOOL, HARNESS]
 
 EVENT_CPU = {n: Figure(CPU, f"streamed event, {n:,} streams (µs)") for n in (100, 1000, 9000)}
@@ -56,6 +57,8 @@ WORKERS_CPU = Figure(WORKERS, "CPU for each (µs)")
 EXPLAIN_TIME = Figure(EXPLAIN, "time (s)")
 EXPLAIN_MEMORY = Figure(EXPLAIN, "peak RSS (MB)")
 TOKEN_RATE = Figure(LLAMA, "tokens a second, one stream")
+UNTIL_RUN = Figure(START, "until tracecar runs it (s)")
+UNTIL_READY = Figure(START, "until it is ready (s)")
 SUMMARY_TIME = Figure(SUMMARY, "time (s)")
 SUMMARY_MEMORY = Figure(SUMMARY, "peak RSS (MB)")
 

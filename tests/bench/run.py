@@ -23,6 +23,7 @@ import proxy_rows
 import question_rows
 import report
 import spool_rows
+import start_rows
 import summary_rows
 import tracecar_rows
 from proxies import PROXIES
@@ -36,6 +37,7 @@ TRACECAR_ROWS: dict[str, Row] = {
     "lookup": tracecar_rows.lookup,
     "workers": tracecar_rows.workers,
     "llama": tracecar_rows.llama,
+    "vllm-start": start_rows.vllm_start,
     "explain": explain_rows.explain,
     "history-cost": history_rows.cost,
     "history-trickle": history_rows.trickle,
@@ -103,10 +105,11 @@ def skip_what_is_unavailable(settings: Settings, only: list[str] | None) -> list
         if name in settings.proxies and not settings.released.is_file():
             print(f"{name}: skipped; `make bench` builds it only in a clone that has its commit\n")
             settings.proxies.remove(name)
+    rows = [name for name in ROWS if name != "vllm-start"]  # which needs `make engine-tools`
     if not only and not settings.llama_server.exists():
         print("llama: skipped; `make bench BENCH_FLAGS='--only llama'` installs llama.cpp\n")
-        return [name for name in ROWS if name != "llama"]
-    return only or list(ROWS)
+        rows.remove("llama")
+    return only or rows
 
 
 def check_installed(settings: Settings) -> None:

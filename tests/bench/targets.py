@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import explain_rows
 import figures
 import question_rows
+import start_rows
 import summary_rows
 from history_rows import KEPT, NOT_KEPT, SIZES, size_name
 from results import Figure, Results
@@ -148,6 +149,16 @@ def evaluate(results: Results) -> list[Target]:
             100,
             " MB",
             results.median(figures.EXPLAIN_MEMORY, explain_rows.SUBJECT),
+        ),
+        *(
+            Target(
+                f"until vLLM is run: {name}",
+                limit,
+                " s",
+                results.median(figures.UNTIL_RUN, name),
+                1,
+            )
+            for name, limit in ((start_rows.LATER, 1), (start_rows.FIRST, None))
         ),
         Target("idle memory", 20, " MB", own(figures.IDLE_MEMORY)),
         Target("idle memory, wrapping", 20, " MB", results.median(figures.IDLE_MEMORY, "wrapping")),
