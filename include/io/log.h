@@ -4,9 +4,9 @@
 #include "io/screen.h"
 
 /* Any thread. Control characters become '?', so quoted text cannot forge a line. A line is cut at
- * the size that a pipe takes in one piece. */
+ * the size that a pipe takes in one piece, and on a terminal it is wrapped. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* The same for "LABEL: TEXT". On a terminal the label has the style, and the text is wrapped. */
+/* The same for "LABEL: TEXT". On a terminal the label has the style. */
 void log_notice(enum style style, const char *label, struct text text);
 /* On a terminal the command gets a line of its own. It is never broken, so that it can be pasted.
  */

@@ -1,6 +1,6 @@
 #include "io/log.h"
 
-#include <ctype.h>
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -12,7 +12,7 @@
 
 enum {
     QUEUE_BYTES = 64 * KIB,
-    NOTICE_INDENT = 4,
+    WRAP_INDENT = 4,
 };
 
 static struct {
@@ -45,6 +45,26 @@ static void submit(struct text lines)
         write_all(STDERR_FILENO, lines);
 }
 
+static void add_message(struct buf *lines, struct text text, int column)
+{
+    if (isatty(STDERR_FILENO))
+        screen_add_wrapped(lines, text, column, WRAP_INDENT);
+    else
+        screen_add_text(lines, text, INT_MAX);
+}
+
+/* Needs no memory. The line ends with a NUL, which becomes its line feed. */
+static void submit_as_ascii(char *line)
+{
+    size_t len = 0;
+    for (; line[len]; len++) {
+        if (line[len] < ' ' || line[len] > '~')
+            line[len] = '?';
+    }
+    line[len++] = '\n';
+    submit((struct text){line, len});
+}
+
 void log_line(const char *format, ...)
 {
     char line[PIPE_BUF] = "tracecar: ";
@@ -54,12 +74,16 @@ void log_line(const char *format, ...)
     vsnprintf(line + len, sizeof(line) - len, format, arguments);
     va_end(arguments);
 
-    for (; line[len]; len++) {
-        if (iscntrl((unsigned char)line[len]))
-            line[len] = '?';
-    }
-    line[len++] = '\n';
-    submit((struct text){line, len});
+    int saved_errno = errno;
+    struct buf lines = BUF(QUEUE_BYTES);
+    add_message(&lines, text_of(line), 0);
+    buf_putc(&lines, '\n');
+    if (lines.error)
+        submit_as_ascii(line);
+    else
+        submit(buf_text(&lines));
+    buf_fini(&lines);
+    errno = saved_errno;
 }
 
 /* Returns the columns that it took. */
@@ -83,10 +107,7 @@ void log_notice(enum style style, const char *label, struct text text)
     struct buf lines = BUF(QUEUE_BYTES);
     int column = add_label(&lines, style, label) + 1;
     buf_putc(&lines, ' ');
-    if (isatty(STDERR_FILENO))
-        screen_add_wrapped(&lines, text, column, NOTICE_INDENT);
-    else
-        screen_add_text(&lines, text, INT_MAX);
+    add_message(&lines, text, column);
     submit_and_free(&lines);
 }
 
@@ -95,7 +116,7 @@ void log_command(const char *label, struct text command)
     struct buf lines = BUF(QUEUE_BYTES);
     add_label(&lines, STYLE_BOLD, label);
     if (isatty(STDERR_FILENO))
-        buf_printf(&lines, "\n%*s", NOTICE_INDENT, "");
+        buf_printf(&lines, "\n%*s", WRAP_INDENT, "");
     else
         buf_putc(&lines, ' ');
     screen_add_text(&lines, command, INT_MAX);

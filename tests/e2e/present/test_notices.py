@@ -193,3 +193,11 @@ def test_on_a_terminal_they_fit_and_the_command_stays_whole(tmp_path, env, is_co
     lines = "\n".join(shown).splitlines()
     assert len(lines) > len(shown) == 3 and max(map(columns, lines)) <= 80
     assert "[engine_down]" in paste(terminal.text.splitlines()[-1])
+
+
+def test_on_a_terminal_any_message_is_wrapped_and_stays_text():
+    with Terminal([BINARY, "a\x1b[2Jb\x9b2Jc\u202ed"]) as terminal:
+        assert terminal.wait() == 2
+    lines = terminal.output.splitlines()
+    assert '"a?[2Jb?2Jc?d"' in lines[0]
+    assert len(lines) > 1 and max(map(columns, lines)) <= 80
