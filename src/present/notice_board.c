@@ -46,10 +46,20 @@ bool notice_board_note(struct notice_board *board, enum cause cause, uint64_t ki
     if (trouble->is_said || (now_ns < trouble->quiet_until_ns && !is_lasting))
         return false;
     trouble->is_said = true;
+    board->open_causes |= 1u << cause;
     return true;
 }
 
-const struct tracked_trouble *notice_board_take_ended(struct notice_board *board, int64_t now_ns)
+static bool any_holds(const struct notice_board *board, enum cause cause)
+{
+    for (size_t i = 0; i < MAX_TRACKED_TROUBLES; i++) {
+        if (board->troubles[i].cause == cause && board->troubles[i].start_ns)
+            return true;
+    }
+    return false;
+}
+
+enum cause notice_board_take_ended(struct notice_board *board, int64_t now_ns)
 {
     for (size_t i = 0; i < MAX_TRACKED_TROUBLES; i++) {
         struct tracked_trouble *trouble = &board->troubles[i];
@@ -60,10 +70,13 @@ const struct tracked_trouble *notice_board_take_ended(struct notice_board *board
         if (trouble->is_said) {
             trouble->is_said = false;
             trouble->quiet_until_ns = now_ns + quiet_ns;
-            return trouble;
+        }
+        if (board->open_causes & 1u << trouble->cause && !any_holds(board, trouble->cause)) {
+            board->open_causes &= ~(1u << trouble->cause);
+            return trouble->cause;
         }
     }
-    return NULL;
+    return CAUSE_NONE;
 }
 
 bool notice_board_is_waiting(const struct notice_board *board)

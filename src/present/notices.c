@@ -129,9 +129,8 @@ static void say_news(struct notices *notices, const struct present *present, int
     /* An engine that does not serve hides its other troubles, and has not got over them. */
     if (present->state != ENGINE_SERVING)
         return;
-    for (const struct tracked_trouble *ended;
-         (ended = notice_board_take_ended(&notices->board, now_ns));)
-        notice_say_end(ended->cause);
+    for (enum cause ended; (ended = notice_board_take_ended(&notices->board, now_ns));)
+        notice_say_end(ended);
 }
 
 static bool may_have_news(struct notices *notices, enum engine_state state, int64_t now_ns)

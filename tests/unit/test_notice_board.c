@@ -71,6 +71,16 @@ TEST(many_types_of_error_leave_room_for_other_causes)
     assert_true(notice_board_note(&board, CAUSE_KV_FULL, 0, SECOND_NS));
 }
 
+TEST(a_cause_ends_once_with_the_last_of_its_kinds)
+{
+    struct notice_board board = {0};
+    int64_t second = 1;
+    for (uint64_t kind = 1; kind <= 2; kind++)
+        assert_true(notice_board_note(&board, CAUSE_ERRORS, kind, SECOND_NS));
+    assert_heard(60, CAUSE_ERRORS, 1, 0);
+    assert_heard(60, CAUSE_NONE, 0, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -78,6 +88,7 @@ int main(void)
         cmocka_unit_test(a_repeat_is_quiet_for_ten_minutes_and_is_said_if_it_holds_then),
         cmocka_unit_test(an_outage_ends_at_once_and_one_that_lasts_is_said_again),
         cmocka_unit_test(many_types_of_error_leave_room_for_other_causes),
+        cmocka_unit_test(a_cause_ends_once_with_the_last_of_its_kinds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
