@@ -75,7 +75,8 @@ const struct option_spec option_specs[] = {
     {TEXT_OPTION("service-name", "NAME", service_name, "tracecar"),
      .help = "the service.name of the spans"},
     {TEXT_OPTION("instance-name", "NAME", instance_name, NULL),
-     .help = "this replica, in records, spans and the build metric; the default is the host name"},
+     .help = "this replica, in records, spans and the build metric; the default is the host name, "
+             "or HOST:PORT with a command"},
     {TEXT_OPTION("resource-attributes", "PAIRS", resource_attributes, NULL), .type = OPTION_PAIRS,
      .help = "more resource attributes, as key=value,key=value"},
     {TEXT_OPTION("sampler", "NAME", sampler, "parentbased_traceidratio"), .type = OPTION_CHOICE,

@@ -246,17 +246,27 @@ static bool is_overridden(const struct settings *settings, struct text key)
                          option_origin(settings, "resource-attributes")->layer;
 }
 
+static int listen_port(const struct settings *settings)
+{
+    return ntohs(settings->proxy.listen.v4.sin_port);
+}
+
 static bool resolve_resource(struct settings *settings)
 {
     struct resource *resource = &settings->pipeline.resource;
     resource->attributes = settings->resource_storage;
     char host[256] = "";
     gethostname(host, sizeof(host) - 1);
+    /* The commands read the default histories of a host's engines together, and tell the engines
+     * apart by this name. */
+    char host_and_port[sizeof(host) + sizeof(":65535")];
+    snprintf(host_and_port, sizeof(host_and_port), "%s:%d", host, listen_port(settings));
+    const char *default_name = settings->launch ? host_and_port : host;
     set_attribute(resource, TEXT("service.name"), settings->service_name);
     set_attribute(resource, TEXT("service.version"), TRACECAR_VERSION);
     const struct attribute *instance = &resource->attributes[resource->attribute_count];
     set_attribute(resource, TEXT(INSTANCE_ATTRIBUTE),
-                  settings->instance_name ? settings->instance_name : host);
+                  settings->instance_name ? settings->instance_name : default_name);
     set_attribute(resource, TEXT("host.name"), host);
 
     struct text list = text_of(settings->resource_attributes), key;
@@ -356,8 +366,7 @@ static void choose_default_data_dir(struct settings *settings)
                  problem);
         return;
     }
-    data->path = default_dirs_path(root, engine ? engine->name : "engine",
-                                   ntohs(settings->proxy.listen.v4.sin_port));
+    data->path = default_dirs_path(root, engine ? engine->name : "engine", listen_port(settings));
     data->is_default = true;
 }
 
