@@ -16,7 +16,7 @@ struct default_dir {
 };
 
 struct default_dirs {
-    struct default_dir *items; /* the last used first */
+    struct default_dir *items; /* in the order of their paths */
     size_t count;
 };
 

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -79,24 +80,22 @@ static bool read_notes(struct default_dir *dir)
     return true;
 }
 
-/* False if it is no default directory. */
+/* False if it is no default directory. One that the user has renamed or copied is the user's. */
 static bool describe(struct default_dir *dir, const char *root, const char *name)
 {
     *dir = (struct default_dir){0};
-    if (name[0] == '.' || snprintf(dir->path, PATH_MAX, "%s/%s", root, name) >= PATH_MAX)
+    if (fnmatch("+([[:alpha:]])?(.+([[:alpha:]]))-+([0-9])", name, FNM_EXTMATCH) != 0)
+        return false;
+    if (snprintf(dir->path, PATH_MAX, "%s/%s", root, name) >= PATH_MAX)
         return false;
     if (!data_dir_find_use(dir->path, &dir->is_in_use, &dir->used_unix_ns))
         return false;
     return read_notes(dir);
 }
 
-static int last_used_first(const void *a, const void *b)
+static int by_path(const void *a, const void *b)
 {
     const struct default_dir *first = a, *second = b;
-    if (first->is_in_use != second->is_in_use)
-        return first->is_in_use ? -1 : 1;
-    if (first->used_unix_ns != second->used_unix_ns)
-        return first->used_unix_ns > second->used_unix_ns ? -1 : 1;
     return strcmp(first->path, second->path);
 }
 
@@ -127,7 +126,7 @@ bool default_dirs_list(struct default_dirs *dirs)
     }
     closedir(folder);
     if (dirs->count)
-        qsort(dirs->items, dirs->count, sizeof(*dirs->items), last_used_first);
+        qsort(dirs->items, dirs->count, sizeof(*dirs->items), by_path);
     return ok;
 }
 

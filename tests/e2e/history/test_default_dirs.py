@@ -1,6 +1,7 @@
 """With an engine's command, history is kept in the user's state directory."""
 
 import os
+import shutil
 
 import pytest
 from harness.engine_spans import export, span
@@ -134,11 +135,15 @@ def test_idle_directories_go_each_by_its_own_retention(at_home, root):
     at_home("--retention", "1s", "--data-dir", root / "named").stop()
     for wrapper in wrappers[:0:-1]:
         wrapper.stop()
+    copies = [root / f"{expired.name}{suffix}" for suffix in (".kept", "-20270101")]
+    for copy in copies:
+        shutil.copytree(expired, copy)
 
-    at_home("--retention", "0")
+    cleaner = at_home("--retention", "0")
     wait_until(lambda: not expired.exists(), "the removal")
     wait_until(lambda: os.listdir(with_notes) == ["notes.db"], "the other removal")
-    for folder in running, young, unlimited, root / "named":
+    cleaner.stop()
+    for folder in running, young, unlimited, root / "named", *copies:
         assert (folder / "history.db").exists()
 
 
