@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "commands/text/cells.h"
+#include "files.h"
+#include "history/disk/archive.h"
 #include "history/disk/archive_source.h"
 #include "io/clock.h"
 #include "settings/usage.h"
@@ -117,6 +119,41 @@ static void say_nothing_is_kept(const char *command)
             command, strcmp(command, "explain") == 0 ? " slowest" : "");
 }
 
+/* The request that the user means may have ended just now, and so not be written yet. */
+static void wait_for_writers(const struct default_dirs *dirs)
+{
+    bool has_writer = false;
+    for (size_t i = 0; i < dirs->count; i++)
+        has_writer |= dirs->items[i].is_in_use;
+    struct timespec pause = clock_timespec(ARCHIVE_WRITE_INTERVAL_NS * 3 / 2);
+    if (has_writer)
+        nanosleep(&pause, NULL);
+}
+
+/* 0 if it has no run in that time. */
+static int64_t last_start_unix_ns(char *path, const struct filter *filter)
+{
+    struct queue runs = {0};
+    int64_t start_unix_ns = 0;
+    if (files_read_runs(&path, 1, filter, 1, &runs) && runs.count)
+        start_unix_ns = ((const struct kept_run *)queue_at(&runs, 0))->run.start_unix_ns;
+    kept_runs_free(&runs);
+    return start_unix_ns;
+}
+
+static void keep_last_started(struct arguments *arguments)
+{
+    int64_t latest_unix_ns = 0;
+    for (size_t i = 0; i < arguments->count; i++) {
+        int64_t start_unix_ns = last_start_unix_ns(arguments->paths[i], &arguments->filter);
+        if (start_unix_ns > latest_unix_ns) {
+            latest_unix_ns = start_unix_ns;
+            arguments->paths[0] = arguments->paths[i];
+        }
+    }
+    arguments->count = 1;
+}
+
 bool arguments_default_paths(struct arguments *arguments, bool wants_latest)
 {
     struct default_dirs *dirs = &arguments->defaults;
@@ -132,12 +169,15 @@ bool arguments_default_paths(struct arguments *arguments, bool wants_latest)
         log_line("out of memory");
         return false;
     }
-    for (size_t i = 0; i < dirs->count && !(wants_latest && arguments->count); i++) {
-        if (!is_worth_reading(dirs->items[i].path, wants_latest))
-            continue;
-        arguments->paths[arguments->count++] = dirs->items[i].path;
-        log_line("reading %s", dirs->items[i].path);
+    wait_for_writers(dirs);
+    for (size_t i = 0; i < dirs->count; i++) {
+        if (is_worth_reading(dirs->items[i].path, wants_latest))
+            arguments->paths[arguments->count++] = dirs->items[i].path;
     }
+    if (wants_latest && arguments->count > 1)
+        keep_last_started(arguments);
+    for (size_t i = 0; i < arguments->count; i++)
+        log_line("reading %s", arguments->paths[i]);
     if (!arguments->count)
         say_nothing_is_kept(arguments->command);
     return arguments->count > 0;

@@ -52,5 +52,5 @@ void arguments_fini(struct arguments *arguments);
 
 MUST_CHECK bool arguments_read_time(double *unix_s, const char *flag, const char *value);
 /* If there are no paths, they become the default data directories that can be read, which it names.
- * With `wants_latest`, that is only the last used of those that have requests. */
+ * With `wants_latest`, that is only one: of those with requests, the last to start its engine. */
 MUST_CHECK bool arguments_default_paths(struct arguments *arguments, bool wants_latest);

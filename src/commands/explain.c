@@ -13,9 +13,7 @@
 #include "commands/text/cells.h"
 #include "commands/text/terminal.h"
 #include "files.h"
-#include "history/disk/archive.h"
 #include "history/explaining.h"
-#include "io/clock.h"
 #include "io/log.h"
 #include "record/record_json.h"
 
@@ -303,11 +301,6 @@ static int explain(struct history *history, const struct arguments *arguments, s
 
 static int run(const struct arguments *arguments, struct text subject)
 {
-    /* The request that the user means may have ended just now, and so not be written yet. */
-    if (arguments->defaults.count && arguments->defaults.items[0].is_in_use) {
-        struct timespec pause = clock_timespec(ARCHIVE_WRITE_INTERVAL_NS * 3 / 2);
-        nanosleep(&pause, NULL);
-    }
     struct history *history = files_open(arguments->paths, arguments->count, FILES_READ_AGAIN);
     int status = history ? explain(history, arguments, subject) : EXIT_FAILURE;
     history_free(history);

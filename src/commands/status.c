@@ -106,10 +106,13 @@ static void ask_default_address(struct screen *screen)
         say_problem(screen, "no sidecar was found; start one, or give the URL of its viewer");
 }
 
-static int by_path(const void *left, const void *right)
+static void say_admin_port_is_off(struct screen *screen, const char *path)
 {
-    const struct default_dir *a = left, *b = right;
-    return strcmp(a->path, b->path);
+    char problem[PATH_MAX + 128];
+    snprintf(problem, sizeof(problem),
+             "the sidecar that uses %s cannot be asked, since its admin port is not open", path);
+    say_problem(screen, problem);
+    screen->is_all_serving = false;
 }
 
 static void ask_all(struct screen *screen)
@@ -121,14 +124,16 @@ static void ask_all(struct screen *screen)
     }
     size_t left = 0;
     for (size_t i = 0; i < dirs.count; i++)
-        left += dirs.items[i].admin_url[0] != '\0';
-    if (left) /* so that they keep their places from one screen to the next */
-        qsort(dirs.items, dirs.count, sizeof(*dirs.items), by_path);
-    else
+        left += dirs.items[i].is_in_use;
+    if (!left)
         ask_default_address(screen);
     for (size_t i = 0; i < dirs.count; i++) {
-        if (dirs.items[i].admin_url[0])
-            ask(screen, dirs.items[i].admin_url, --left);
+        const struct default_dir *dir = &dirs.items[i];
+        left -= dir->is_in_use;
+        if (dir->admin_url[0])
+            ask(screen, dir->admin_url, left);
+        else if (dir->is_in_use)
+            say_admin_port_is_off(screen, dir->path);
     }
     default_dirs_fini(&dirs);
 }
@@ -141,6 +146,8 @@ static void redraw(const struct screen *screen)
     struct text rest = buf_text(&screen->text);
     for (int i = 0; rest.len && i < screen->max_lines; i++) {
         struct text line = text_split(&rest, '\n');
+        if (rest.len && i == screen->max_lines - 1)
+            line = TEXT("The rest does not fit; `tracecar status | less` shows it all.");
         printf("\033[K%.*s\n", (int)line.len, line.data);
     }
     fputs("\033[J", stdout);

@@ -121,7 +121,8 @@ static enum settings_result parse_flags(struct flags *flags, int argc, char **ar
                  last_flag);
     else
         log_line("unexpected argument \"%.*s\": the engine's command goes after --, its URL after "
-                 "--upstream, and the commands are report, summary, compare, explain and view",
+                 "--upstream, and the commands are status, report, explain, compare, summary and "
+                 "view",
                  (int)strcspn(argv[optind], "=:"), argv[optind]);
     return SETTINGS_WRONG;
 }

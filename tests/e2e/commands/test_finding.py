@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -71,6 +72,35 @@ def test_every_default_directory_is_read_and_named(wrap, backend, home, tmp_path
     assert "Request failed " in paste_example(report, env=clean_environment(home))
     with View(env=home) as view:
         assert len(view.api("/api/requests")["requests"]) == 2
+
+
+def test_two_engines_of_one_kind_are_told_apart(wrap, backend, home):
+    failing = wrap(command="llama-server --port PORT -np 1", env=home).wait_until_ready()
+    send(failing, backend, "failed", 500)
+    healthy = wrap(command="llama-server --port PORT -np 2", env=home).wait_until_ready()
+    send(healthy, backend, "fine")
+    failing.stop()
+    healthy.stop()
+
+    report = json_of("report", env=home)
+    names = [f"{socket.gethostname()}:{each.asked_port}" for each in (failing, healthy)]
+    assert sorted(engine["instance"] for engine in report["engines"]) == sorted(names)
+    (cause,) = report["causes"]
+    assert cause["text"].endswith(f" on {names[0]}.")
+    assert "restarted" not in str(cause["evidence"])
+
+
+def test_compare_takes_the_engine_that_was_started_last(wrap, backend, home):
+    steady = wrap(env=home).wait_until_ready()
+    send(steady, backend, "elsewhere")
+    command = VLLM.replace("PORT", str(reserve_port()))
+    for slots in 1, 2:
+        restarted = wrap(command=f"{command} --max-num-seqs {slots}", env=home).wait_until_ready()
+        send(restarted, backend, f"with {slots}")
+        restarted.stop()
+    assert json_of("compare", env=home)["engine"]["changes"]["--max-num-seqs"] == ["1", "2"]
+    steady.stop()
+    assert json_of("compare", env=home)["engine"]["changes"]["--max-num-seqs"] == ["1", "2"]
 
 
 def test_compare_by_itself_says_whether_the_restart_helped(wrap, backend, home):

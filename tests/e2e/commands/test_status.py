@@ -96,6 +96,15 @@ def test_without_a_url_it_finds_each_sidecar_and_all_must_serve(wrap, tmp_path):
     assert set(answers[0]) == {"engine", "requests", "causes"}
 
 
+def test_a_sidecar_without_an_admin_port_is_not_passed_over(wrap, tmp_path):
+    env = {"XDG_STATE_HOME": str(tmp_path / "state")}
+    ready = wrap(env=env).wait_until_ready()
+    closed = wrap("--admin-listen", "off", env=env).wait_until_ready()
+    code, screen, problem = status(env=env)
+    assert code == 1 and ready.admin_url in screen
+    assert f"llama.cpp-{closed.asked_port} cannot be asked" in problem
+
+
 def test_what_is_no_sidecar_is_named(engine):
     silent = f"http://127.0.0.1:{reserve_port()}"
     code, screen, complaint = status(silent)
@@ -146,3 +155,8 @@ def test_watch_redraws_in_place_and_outlasts_the_sidecar(sidecar, engine):
         terminal.interrupt()
         assert terminal.wait() == -signal.SIGINT
     assert terminal.output.count("\x1b[H") >= 3
+
+
+def test_watch_says_when_the_window_is_too_short(sidecar):
+    with Terminal([BINARY, "status", "--watch", sidecar.admin_url], rows=4) as terminal:
+        terminal.wait_for(r"\x1b\[H.*Engine.*\n.*State.*\n.*The rest does not fit.*\n\x1b\[J")
