@@ -7,6 +7,7 @@ import { createBrush } from "./brush.js";
 import { byId, element, patchChildren, setText, titled, withFlags } from "./dom.js";
 import { counted, DASH, duration } from "./format.js";
 import { createChart } from "./plot.js";
+import { letReportGoFirst } from "./report.js";
 import { between, matchingInFlight } from "./scope.js";
 import { cachedTokensAdvice, TILES, whyEmpty } from "./tiles.js";
 import { intervalText, lengthOf, periodFor } from "./time.js";
@@ -143,7 +144,9 @@ export const figuresPart = {
   root: byId("figures"),
   dependents: [byId("cache")],
   question: ({ key }) => [key],
-  async load({ key, query }) {
+  async load(scope) {
+    const { key, query } = scope;
+    await letReportGoFirst(scope);
     const summary = await get("summary", query);
     return () => {
       figures = { key, summary };
