@@ -14,7 +14,7 @@ from harness.sidecar import BUILD, Sidecar, Simulator, View
 from interop.viewer import chromium
 from playwright.sync_api import Browser, CDPSession, Page
 
-ROUNDS = 9
+ROUNDS = 5
 # Chromium is still starting processes for a new window, on the cores that the page needs.
 SETTLE_S = 1
 WARM_UP_SHARE = 0.1
