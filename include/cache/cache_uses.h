@@ -16,7 +16,8 @@ struct cache_uses {
         uint32_t model;
         int32_t tokens; /* of its prompt and its reply */
         int32_t cached_tokens;
-        float cold_ns_per_token; /* of its prefill, if its prompt was all new; otherwise 0 */
+        int32_t asked_context_tokens; /* or 0 */
+        float cold_ns_per_token;      /* of its prefill, if its prompt was all new; otherwise 0 */
         bool loaded_model;
         bool missed_by_itself; /* it missed, though nothing was seen to happen to the engine */
         uint8_t id_len;

@@ -8,7 +8,9 @@
 #include "record/record.h"
 
 enum {
-    TEMPLATE_TOKENS = 16 /* a template ends a prompt with a few tokens of its own */
+    TEMPLATE_TOKENS = 16, /* a template ends a prompt with a few tokens of its own */
+    /* Any two prompts may share this much of a template, and no checkpoint is made so early. */
+    OPENING_TOKENS = 48,
 };
 
 /* The earlier request that a prompt continues, and how the two differ. Zeroed, there is none. */

@@ -112,6 +112,7 @@ void cache_uses_add(struct cache_uses *uses, const struct record *record)
         .model = model_of(record),
         .tokens = clamp_count(input + clamp_count(tokens->output)),
         .cached_tokens = clamp_count(tokens->cached),
+        .asked_context_tokens = clamp_count(record->demand.context_tokens),
         .cold_ns_per_token = find_cold_ns_per_token(record),
         .loaded_model =
             record->conditions && record->conditions->model_was_loaded == TRISTATE_FALSE,
@@ -173,6 +174,14 @@ static void add_conversation(struct cache_traffic *traffic, const struct cache_u
         rank_by_size(traffic->largest, use);
 }
 
+/* A model is loaded again for a request that asks for another context size. A larger one may have
+ * been cut down to the model's own, so only a smaller one is sure to differ. */
+static bool had_to_load(const struct cache_use *use, const struct record *record)
+{
+    return use->loaded_model ||
+           (use->asked_context_tokens && use->asked_context_tokens < record->context_tokens);
+}
+
 struct cache_traffic cache_uses_since(const struct cache_uses *uses, const struct record *record,
                                       int64_t since_ns, int64_t block_tokens, bool is_by_model)
 {
@@ -189,7 +198,8 @@ struct cache_traffic cache_uses_since(const struct cache_uses *uses, const struc
         running -= use->dispatch_ns < record->arrival_ns && use->end_ns > record->arrival_ns;
         if (use->dispatch_ns > record->dispatch_ns && use->end_ns > until_ns)
             continue;
-        traffic.has_loaded_model |= use->loaded_model && use->model == model;
+        if (is_by_model && use->model == model)
+            traffic.has_loaded_model |= had_to_load(use, record);
         if ((is_by_model && use->model != model) || use->lineage.conversation == own->conversation)
             continue;
         traffic.requests++;

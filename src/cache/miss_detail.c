@@ -8,8 +8,6 @@ enum {
     /* vLLM sizes a hybrid model's blocks to fit its state: 528 tokens, say, or 8,320. */
     HYBRID_STEP_TOKENS = 16,
     MAX_HYBRID_BLOCK_TOKENS = 16 * 1024,
-    /* Any two prompts share this much of a template, and no checkpoint is made so early. */
-    OPENING_TOKENS = 48,
 };
 
 static const double default_slot_similarity = 0.1, highest_slot_similarity = 0.95;
@@ -157,9 +155,11 @@ static bool may_be_evicted(const struct miss_case *miss_case)
         return false;
     if (!unit || !traffic->is_whole || !miss_case->clues->previous_has_ended)
         return true;
-    /* Reuse that ended just where a template would end it is no work of unseen requests. */
-    if (!miss_case->watched.is_private && !miss_case->clues->rewrite &&
-        had_time_to_change(miss_case))
+    /* Reuse that ended just where a template would end it is no work of unseen requests. One of
+     * those takes next to no time, and leaves the start that it shares with this prompt. */
+    bool may_be_shared =
+        miss_case->cached ? !traffic->is_recurrence : had_time_to_change(miss_case);
+    if (!miss_case->watched.is_private && !miss_case->clues->rewrite && may_be_shared)
         return true;
     if (unit == CACHE_BY_BLOCK) /* an emptied cache, or another rank's, has nothing at all */
         return !miss_case->cached || (traffic->requests && miss_case->limits.kv_tokens == UNKNOWN);

@@ -3,7 +3,8 @@
 #include <math.h>
 
 enum {
-    TEMPLATE_PREAMBLE_TOKENS = 128 /* that a template may add before anything of the request */
+    SPARSEST_BYTES_PER_TOKEN = 10,
+    TEMPLATE_PREAMBLE_TOKENS = 128, /* that a template may add before anything of the request */
 };
 
 /* Code, JSON and prose differ in their tokens for each byte, but seldom by more than this. */
@@ -25,7 +26,10 @@ int64_t token_scale_fewest(const struct token_scale *scale, size_t bytes)
 {
     if (scale->has_media || (int64_t)scale->bytes > MAX_BYTES_PER_TOKEN * scale->tokens)
         return 0;
-    return tokens_in(scale, bytes, 1 / max_density);
+    /* The rest may be as dense as a token for each byte, as numbers nearly are. */
+    double least = fmax((double)scale->tokens - ((double)scale->bytes - (double)bytes),
+                        (double)bytes / SPARSEST_BYTES_PER_TOKEN);
+    return (int64_t)fmin(least, (double)tokens_in(scale, bytes, 1 / max_density));
 }
 
 int64_t token_scale_most(const struct token_scale *scale, size_t bytes)

@@ -233,7 +233,7 @@ static void blame_engine(struct weighing *weighing)
         return;
     }
     weighing->record->cache_miss.reason = MISS_NOT_REUSED;
-    if (weighing->cached)
+    if (weighing->cached > OPENING_TOKENS)
         find_rewrite(weighing);
 }
 

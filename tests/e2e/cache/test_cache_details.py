@@ -209,6 +209,14 @@ def test_a_prompt_that_grew_much_may_have_gone_to_another_slot(stage, text):
         assert may_be(chat.say(text(2000), 0)) >= {"evicted", "no_checkpoint"}
 
 
+def test_a_slot_that_kept_only_its_first_token_may_have_had_another_client(stage, text):
+    stage.be_llama_cpp(slots=1)
+    tool = {"type": "function", "function": {"name": "look", "description": text(2000)}}
+    chat = stage.chat(text(4000), tools=[tool])
+    chat.say("Hello.", 1)
+    assert may_be(chat.say("Go on.", 1)) == {"evicted", "rewritten"}
+
+
 def test_an_unknown_engine_gets_a_list_and_no_advice(stage, text, tmp_path):
     chat = stage.chat(text(4000))
     chat.say("Hello.", 0)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness.events import DONE, STOP, delta, event, usage
+from harness.events import DONE, STOP, answer, delta, event, usage
 from harness.sidecar import run, summary_of
 from interop.chats import evidence, verdict
 
@@ -143,6 +143,14 @@ def test_reuse_that_another_conversation_provided_rules_nothing_out(stage, text)
     stage.chat(f"It is 10:00. {rules}").say(text(500), 0)
     chat.messages[0]["content"] = f"It is 10:00. {rules}"
     assert verdict(chat.say("Go on.", chat.tokens(1))) == ("system_changed", None)
+
+
+def test_a_new_task_that_is_dense_in_tokens_is_no_miss(stage, text):
+    system = text(40_000)
+    for cached in 0, 6000:
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": text(6000)}]
+        record = stage.ask({"messages": messages}, answer(usage=usage(9450, 1, cached)))
+    assert verdict(record) == NO_MISS
 
 
 def test_an_image_leaves_no_telling_where_reuse_ended(stage, text):
