@@ -38,9 +38,11 @@ struct cache_traffic {
     int64_t conversations;
     int64_t tokens;         /* that they held in the cache; what they share is counted once */
     int64_t largest_tokens; /* of one request */
-    bool is_whole;          /* none is too old to be remembered, or is still running */
-    bool shares_opening;    /* one of them starts as this one does */
-    bool has_same_reuse;    /* one of them reused just as much as this one did */
+    /* The most of its preamble that one of them can have had too, from 0 to 1. */
+    double preamble_share;
+    bool is_whole;       /* none is too old to be remembered, or is still running */
+    bool shares_opening; /* one of them starts as this one does */
+    bool has_same_reuse; /* one of them reused just as much as this one did */
     bool has_loaded_model;
     bool is_recurrence; /* the previous request had `missed_by_itself` too */
     /* Of different conversations, the largest first; then NULL. */

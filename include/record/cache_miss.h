@@ -78,6 +78,7 @@ struct prompt_lineage {
     /* Hashes of its model, tools and system prompt, and of only the start of those. Both are 0 if
      * it has no tools and no system prompt. */
     uint32_t preamble, opening;
+    uint32_t preamble_bytes;
     int32_t preamble_tokens; /* by estimate */
     bool is_all_new;         /* it is a first turn, and no remembered prompt starts as it does */
 };

@@ -1,5 +1,6 @@
 #include "cache/cache_uses.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #define XXH_INLINE_ALL
@@ -203,7 +204,11 @@ struct cache_traffic cache_uses_since(const struct cache_uses *uses, const struc
         if ((is_by_model && use->model != model) || use->lineage.conversation == own->conversation)
             continue;
         traffic.requests++;
-        traffic.shares_opening |= own->opening && use->lineage.opening == own->opening;
+        if (own->opening && use->lineage.opening == own->opening) {
+            double share = fmin((double)use->lineage.preamble_bytes / own->preamble_bytes, 1);
+            traffic.shares_opening = true;
+            traffic.preamble_share = fmax(traffic.preamble_share, share);
+        }
         traffic.has_same_reuse |=
             llabs(use->cached_tokens - record->tokens.cached) < SAME_REUSE_TOKENS;
         if (set_add(&conversations, use->lineage.conversation))

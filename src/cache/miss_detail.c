@@ -238,7 +238,7 @@ static bool lost_its_slot(const struct miss_case *miss_case)
     if (!miss_case->traffic.requests || !overwrites_slots(miss_case))
         return false;
     int64_t kept =
-        miss_case->traffic.shares_opening ? record->cache_miss.lineage.preamble_tokens : 0;
+        (int64_t)(miss_case->traffic.preamble_share * record->cache_miss.lineage.preamble_tokens);
     int64_t least_lost = miss_case->clues->reusable_tokens - kept, input = record->tokens.input;
     bool is_large = cache_loss_is_large(least_lost, input);
     if (is_large && miss_case->limits.slots == 1)

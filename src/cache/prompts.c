@@ -409,6 +409,7 @@ static struct prompt_lineage lineage_of(const struct prompt *prompt, int64_t inp
     lineage.opening =
         (fingerprint->tools_bytes ? (uint32_t)first->hash : first->opening) | 1u << 31;
     double tokens = (double)input_tokens * (double)bytes / (double)fingerprint->bytes;
+    lineage.preamble_bytes = (uint32_t)bytes;
     lineage.preamble_tokens = tokens < INT32_MAX ? (int32_t)tokens : INT32_MAX;
     return lineage;
 }
