@@ -80,7 +80,6 @@ void cure_raise_context(struct cure *cure, const char *setting, int64_t value, i
  * False if it is known to be at that default, so that nothing can be raised. */
 bool cure_raise_context_limit(struct cure *cure, const struct cure_need *need, const char *flag);
 void cure_raise_slots(struct cure *cure, const char *setting, int64_t value, int64_t was);
-void cure_keep_conversations(struct cure *cure, const char *setting, int64_t slots, int64_t was);
 void cure_enlarge_kv(struct cure *cure, const char *setting, int64_t value, int64_t was);
 /* These two do nothing if the setting is that low already. */
 void cure_quantize_kv(struct cure *cure, const struct cure_need *need, const char *type);

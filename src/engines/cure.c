@@ -69,7 +69,8 @@ void cure_set_number(struct cure *cure, const char *setting, int64_t value, int6
 void cure_raise_context(struct cure *cure, const char *setting, int64_t value, int64_t was)
 {
     cure_begin(cure, CURE_IN_ENGINE, "Raise the context size.",
-               "It takes more memory, and one request's context cannot exceed what the model was trained for.");
+               "It takes more memory, and one request's context cannot exceed what the model was "
+               "trained for.");
     if (setting && value != UNKNOWN)
         cure_set_number(cure, setting, value, was);
 }
@@ -94,14 +95,6 @@ void cure_raise_slots(struct cure *cure, const char *setting, int64_t value, int
                "It takes more memory, and each request decodes more slowly.");
     if (setting)
         cure_set_number(cure, setting, value, was);
-}
-
-void cure_keep_conversations(struct cure *cure, const char *setting, int64_t slots, int64_t was)
-{
-    cure_begin(cure, CURE_IN_ENGINE, "Give each conversation a slot of its own.",
-               "It takes more memory.");
-    if (slots != UNKNOWN)
-        cure_set_number(cure, setting, slots, was);
 }
 
 void cure_enlarge_kv(struct cure *cure, const char *setting, int64_t value, int64_t was)

@@ -169,7 +169,9 @@ static void cure_eviction(const struct cure_need *need, struct cure *cure)
                    "Keep a conversation in the host's memory when another takes its slot.",
                    "It takes memory, and a copy at each switch.");
     } else if (need->wanted != UNKNOWN && need->lacked_slots) {
-        cure_keep_conversations(cure, "--parallel", need->wanted, need->limits.slots);
+        cure_begin(cure, CURE_IN_ENGINE, "Give each conversation a slot of its own.",
+                   "It takes more memory.");
+        cure_set_number(cure, "--parallel", need->wanted, need->limits.slots);
         set_context(need, cure);
     } else if (need->wanted != UNKNOWN) {
         cure_enlarge_kv(cure, NULL, UNKNOWN, UNKNOWN);

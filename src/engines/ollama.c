@@ -212,16 +212,14 @@ static void cure_reload(const struct cure_need *need, struct cure *cure)
     }
 }
 
-/* Up to 0.29, without the second variable, a request overwrites the slot that it shares most with,
- * even if others are free. */
-static void cure_eviction(const struct cure_need *need, struct cure *cure)
+/* No setting is safe: OLLAMA_MULTIUSER_CACHE, which would spare the slot, crashes the runner of
+ * 0.24.0 when it copies one. */
+static void cure_eviction(struct cure *cure)
 {
-    const char *for_many = "OLLAMA_MULTIUSER_CACHE";
-    int64_t slots = need->lacked_slots ? need->wanted : need->plan.slots;
-    if (slots == UNKNOWN && need->limits.slots == UNKNOWN)
-        slots = 2;
-    cure_keep_conversations(cure, "OLLAMA_NUM_PARALLEL", slots, need->limits.slots);
-    cure_set_text(cure, for_many, "1", cure_setting(need->settings, for_many));
+    cure_begin(cure, CURE_IN_ENGINE,
+               "Give each conversation an engine of its own. Up to Ollama 0.29 more slots do not "
+               "help, since a request overwrites the one that it shares most with.",
+               "Each engine holds a copy of the model.");
 }
 
 static void find_cure(const struct cure_need *need, struct cure *cure)
@@ -237,7 +235,7 @@ static void find_cure(const struct cure_need *need, struct cure *cure)
         break;
     case CAUSE_CACHE_MISS:
         if (need->miss_detail == DETAIL_EVICTED)
-            cure_eviction(need, cure);
+            cure_eviction(cure);
         break;
     case CAUSE_MODEL_LOAD:
         cure_reload(need, cure);

@@ -119,8 +119,8 @@ def find_faults(turn, earlier, sees_all):
     if sees_all and not turn.is_miss and again > len(turn.prefill.tokens) / 10:
         yield f"{again} tokens were computed again"
     missed = record["missed_tokens"]
-    # What an expected miss shares is scattered among many changes, so its estimate is rougher.
-    allowed = max(again / (10 if turn.is_avoidable else 5), BLOCK_TOKENS)
+    # What an expected miss shares is a small part of its prompt, and is estimated from its bytes.
+    allowed = max(again * (0.1 if turn.is_avoidable else 0.4), BLOCK_TOKENS)
     if turn.is_miss and missed is not None and abs(missed - again) > allowed:
         yield f"it was {again} tokens"
 

@@ -111,13 +111,13 @@ def starve(tokens, loops):
     return traffic
 
 
-def take_turns(histories, reused, **more):
+def take_turns(histories, reused, tokens=1, stream=False, **more):
     """Each conversation has a turn, and then the first has another, which should be cached."""
 
     def traffic(trial):
         for history in histories:
-            trial.ask(history, 1, False, **more)
-        reply = trial.ask(histories[0] + " and so on", 1, False, **more)
+            trial.ask(history, tokens, stream, **more)
+        reply = trial.ask(histories[0] + " and so on", tokens, stream, **more)
         return reused(trial, reply) < 0.9 * reply.prompt_tokens
 
     return traffic

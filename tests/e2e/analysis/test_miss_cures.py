@@ -82,11 +82,7 @@ CLOCK = missed("clock", "system_changed")
             "engine",
             {"--slot-prompt-similarity": "0"},
         ),
-        (
-            evicted(engine="Ollama"),
-            "engine",
-            {"OLLAMA_NUM_PARALLEL": "3", "OLLAMA_MULTIUSER_CACHE": "1"},
-        ),
+        (evicted(engine="Ollama"), "engine", {}),
     ],
 )
 def test_report_and_explain_give_the_same_cure(row, where, expected):
