@@ -54,10 +54,11 @@ void monitor_publish(struct monitor *monitor, struct record *record, struct cont
 void monitor_await_records(struct monitor *monitor);
 
 /* Shows `visit` each request that has been in flight for a few seconds, as a record of what is
- * known so far, which lasts only for the call. False if memory ran out. */
+ * known so far, which lasts only for the call. `peak_concurrency` is the highest of any request in
+ * flight, however young. False if memory ran out. */
 typedef void ongoing_visitor(void *context, const struct record *record);
 MUST_CHECK bool monitor_visit_ongoing(struct monitor *monitor, ongoing_visitor *visit,
-                                      void *context);
+                                      void *context, int64_t *peak_concurrency);
 
 /* Nothing else shows that an idle engine which tracecar did not start has gone. So this connects to
  * it, and waits a moment for the result. */

@@ -86,8 +86,11 @@ bool present_diagnose_now(struct present *present, const struct present_sources 
 {
     if (!add_ended_since(present, sources, clock_now_ns() - PRESENT_WINDOW_S * SECOND_NS))
         return false;
-    if (!monitor_visit_ongoing(sources->monitor, add_record, present->report))
+    int64_t peak_concurrency;
+    if (!monitor_visit_ongoing(sources->monitor, add_record, present->report, &peak_concurrency))
         return false;
+    /* A cure must also make room for the requests that are too young to be judged. */
+    report_raise_concurrency(present->report, (double)peak_concurrency);
     /* The engine's state knows better whether these two still hold. */
     if (present->state == ENGINE_HUNG)
         add_state(present, CAUSE_ENGINE_HUNG);

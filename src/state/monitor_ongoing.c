@@ -206,12 +206,24 @@ static void visit_all(struct monitor *monitor, const struct attempt_view *views,
     }
 }
 
-bool monitor_visit_ongoing(struct monitor *monitor, ongoing_visitor *visit, void *context)
+static int64_t find_peak_concurrency(const struct attempt_view *views, size_t count)
+{
+    int64_t peak = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (views[i].phase != PHASE_UPLOAD && views[i].record->concurrency > peak)
+            peak = views[i].record->concurrency;
+    }
+    return peak;
+}
+
+bool monitor_visit_ongoing(struct monitor *monitor, ongoing_visitor *visit, void *context,
+                           int64_t *peak_concurrency)
 {
     size_t count;
     struct attempt_view *views = stash_list(monitor->stash, &count);
     if (!views)
         return false;
+    *peak_concurrency = find_peak_concurrency(views, count);
     struct record *blank = record_new_unpooled();
     bool ok = blank != NULL;
     if (ok && count)

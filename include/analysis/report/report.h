@@ -87,6 +87,8 @@ void report_add_engine_trouble(struct report *report, const struct engine_run *r
                                enum cause cause, double start_s, double end_s);
 /* The same for the run's end, if the engine exited by itself with a failure. */
 void report_add_exit(struct report *report, const struct engine_run *run);
+/* Notes a load that no row shows, for every engine that has a row. */
+void report_raise_concurrency(struct report *report, double concurrency);
 /* Removes the entries of a cause. */
 void report_forget(struct report *report, enum cause cause);
 /* Drops what did too little harm, and puts the worst first. */

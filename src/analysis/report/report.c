@@ -264,6 +264,14 @@ void report_add_exit(struct report *report, const struct engine_run *run)
         report_add_engine_trouble(report, run, CAUSE_ENGINE_EXITED, end_s, end_s);
 }
 
+void report_raise_concurrency(struct report *report, double concurrency)
+{
+    for (size_t i = 0; i < report->engine_count; i++) {
+        struct report_engine *engine = &report->engines[i];
+        engine->peak_concurrency = fmax(engine->peak_concurrency, concurrency);
+    }
+}
+
 void report_forget(struct report *report, enum cause cause)
 {
     size_t kept = 0;

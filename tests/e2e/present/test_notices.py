@@ -106,6 +106,24 @@ def test_a_wait_for_tracecars_own_slot_is_said_and_is_in_the_status(engine):
         assert sidecar.api("/api/requests")["requests"] == []
 
 
+def test_a_cure_makes_room_for_requests_that_have_only_just_come(engine):
+    with Sidecar(engine.url, "--engine-slots", "1") as sidecar:
+        for _ in range(2):
+            sidecar.request("POST", CHAT, ASK)
+        sidecar.wait_for_log(r"\[slots_full\]")
+        for _ in range(2):
+            sidecar.request("POST", CHAT, ASK)
+
+        def count_queued():
+            return [each["phase"] for each in sidecar.api("/api/inflight")["requests"]].count(
+                "queue"
+            )
+
+        sidecar.wait_until(lambda: count_queued() == 3, "queue them")
+        (cause,) = sidecar.api("/api/status")["causes"]
+        assert [change["value"] for change in cause["cure"]["changes"]] == ["4"]
+
+
 def test_a_freeze_is_said_once_as_it_starts_and_ends_and_is_no_queue(wrap, backend):
     wrapper = wrap(command="llama-server --port PORT -np 1").wait_until_ready()
     pid = started(wrapper).pid
