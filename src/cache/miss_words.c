@@ -241,8 +241,8 @@ static const char *advise_on_unused(const struct cache_miss *miss)
     if (miss->subject == SUBJECT_SETTING)
         return "Leave cache_prompt out of the request.";
     if (miss->subject == SUBJECT_SHARED_START)
-        return "Have a slot for each conversation, and stop the engine from choosing one by how a "
-               "prompt starts.";
+        return "Keep the engine from giving a slot to a prompt that only starts alike. More slots "
+               "alone do not.";
     return advice[miss->detail];
 }
 
