@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "admin_client.h"
+#include "history/disk/archive.h"
 #include "history/disk/archive_source.h"
 #include "history/disk/data_dir.h"
 #include "history/log/log_source.h"
@@ -99,12 +101,26 @@ static bool fail_for_memory(void)
     return false;
 }
 
+/* A running sidecar writes its requests a moment after they end. Without this wait, a script that
+ * sends a request and then runs `explain last` would be told about the one before. */
+static void wait_for_writer(const char *path)
+{
+    static bool has_waited;
+    bool is_in_use;
+    int64_t used_unix_ns;
+    if (has_waited || !data_dir_find_use(path, &is_in_use, &used_unix_ns) || !is_in_use)
+        return;
+    has_waited = true;
+    usleep((ARCHIVE_WRITE_INTERVAL_NS + 100 * MILLISECOND_NS) / 1000);
+}
+
 static bool open_directories(struct file_set *set)
 {
     for (size_t i = 0; i < set->count; i++) {
         char problem[512];
         if (!is_directory(set->paths[i]))
             continue;
+        wait_for_writer(set->paths[i]);
         set->sources[i] = archive_source_open(set->paths[i], problem, sizeof(problem));
         if (!set->sources[i]) {
             log_line("%s", problem);
