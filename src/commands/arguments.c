@@ -5,7 +5,6 @@
 
 #include "commands/text/cells.h"
 #include "files.h"
-#include "history/disk/archive.h"
 #include "history/disk/archive_source.h"
 #include "io/clock.h"
 #include "settings/usage.h"
@@ -119,17 +118,6 @@ static void say_nothing_is_kept(const char *command)
             command, strcmp(command, "explain") == 0 ? " slowest" : "");
 }
 
-/* The request that the user means may have ended just now, and so not be written yet. */
-static void wait_for_writers(const struct default_dirs *dirs)
-{
-    bool has_writer = false;
-    for (size_t i = 0; i < dirs->count; i++)
-        has_writer |= dirs->items[i].is_in_use;
-    struct timespec pause = clock_timespec(ARCHIVE_WRITE_INTERVAL_NS * 3 / 2);
-    if (has_writer)
-        nanosleep(&pause, NULL);
-}
-
 /* 0 if it has no run in that time. */
 static int64_t last_start_unix_ns(char *path, const struct filter *filter)
 {
@@ -169,7 +157,6 @@ bool arguments_default_paths(struct arguments *arguments, bool wants_latest)
         log_line("out of memory");
         return false;
     }
-    wait_for_writers(dirs);
     for (size_t i = 0; i < dirs->count; i++) {
         if (is_worth_reading(dirs->items[i].path, wants_latest))
             arguments->paths[arguments->count++] = dirs->items[i].path;

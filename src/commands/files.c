@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "admin_client.h"
 #include "history/disk/archive.h"
@@ -12,6 +11,7 @@
 #include "history/disk/data_dir.h"
 #include "history/log/log_source.h"
 #include "history/log/unique_source.h"
+#include "io/clock.h"
 #include "io/log.h"
 #include "sidecar_source.h"
 
@@ -111,7 +111,8 @@ static void wait_for_writer(const char *path)
     if (has_waited || !data_dir_find_use(path, &is_in_use, &used_unix_ns) || !is_in_use)
         return;
     has_waited = true;
-    usleep((ARCHIVE_WRITE_INTERVAL_NS + 100 * MILLISECOND_NS) / 1000);
+    struct timespec pause = clock_timespec(ARCHIVE_WRITE_INTERVAL_NS * 3 / 2);
+    nanosleep(&pause, NULL);
 }
 
 static bool open_directories(struct file_set *set)
