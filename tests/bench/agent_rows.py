@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import agents
 import figures
 from pinned import Pinned, call
-from proxy_rows import cost_of, cpu_contenders, start_rigs
+from proxy_rows import cost_of, cpu_contenders, start_rigs, with_retries
 from results import BenchError, Results, Sample
 from rig import EVENTS_AROUND_TOKENS, LoadResult, Rig
 from settings import Settings
@@ -38,17 +38,16 @@ def mix(settings: Settings, results: Results) -> None:
             raise BenchError(f"only {load['events']} of {sent} events arrived")
         return load
 
+    measure = with_retries(lambda rig: cost_of(rig, figures.AGENT_CPU, lambda: converse(rig)))
     with ExitStack() as stack:
         rigs = {}
         for name in cpu_contenders(settings):
             with results.noting_failure(name):
                 rig = Rig(settings, stack, name)
                 call(rig.engine_port, "POST", f"/stream/{REPLY_TOKENS}")
-                converse(rig)
+                measure(rig)  # warms it up
                 rigs[name] = rig
-        results.interleave(
-            rigs, settings.rounds, lambda r: cost_of(r, figures.AGENT_CPU, lambda: converse(r))
-        )
+        results.interleave(rigs, settings.rounds, measure)
 
 
 def hold_up(settings: Settings, results: Results, request: str) -> None:

@@ -2,9 +2,10 @@
 
 import resource
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import figures
+from harness.process import ProcessError
 from proxies import PROXIES, Tracecar
 from results import BenchError, Figure, Results, Sample
 from rig import DIRECT, LoadResult, Rig
@@ -18,6 +19,7 @@ WARM_UP_MS = 500
 MEMORY_STREAMS = 1000
 LITELLM_MEMORY_STREAMS = 200  # a thousand take it minutes
 MEMORY_ROUNDS = 3
+TRAEFIK_RETRIES = 5
 
 
 def start_rigs(
@@ -38,6 +40,19 @@ def start_rigs(
             rig.repeat(warm_up, LARGE_CONNECTIONS, WARM_UP_MS)
             rigs[name] = rig
     return rigs
+
+
+def with_retries(measure: Callable[[Rig], Sample]) -> Callable[[Rig], Sample]:
+    """Traefik now and then breaks a stream that begins the moment that its request has been sent.
+    Its round is then run again. For any other proxy, a broken stream is a failure."""
+
+    def retrying(rig: Rig) -> Sample:
+        for _ in range(TRAEFIK_RETRIES if rig.name == "traefik" else 0):
+            with suppress(ProcessError):
+                return measure(rig)
+        return measure(rig)
+
+    return retrying
 
 
 def cpu_contenders(settings: Settings) -> list[str]:
@@ -168,7 +183,7 @@ def latency(settings: Settings, results: Results) -> None:
 
     with ExitStack() as stack:
         rigs = start_rigs(settings, results, stack, [DIRECT, *settings.proxies], "small")
-        results.interleave(rigs, settings.rounds, measure)
+        results.interleave(rigs, settings.rounds, with_retries(measure))
 
 
 def memory(settings: Settings, results: Results) -> None:
