@@ -16,7 +16,8 @@ struct prompt_settings {
 /* The weakest first. */
 enum setting_effect {
     SETTING_UNCHANGED,
-    SETTING_MAY_MATTER, /* that is up to the engine and its chat template */
+    SETTING_SELDOM_MATTERS, /* it steers sampling, and few templates write it into the prompt */
+    SETTING_MAY_MATTER,     /* that is up to the engine and its chat template */
     SETTING_MATTERS,
     SETTING_IS_CONTENT, /* a part of the prompt whose place in it is not known */
 };

@@ -44,6 +44,7 @@ struct miss_clues {
     int64_t previous_used_ns;
     bool previous_has_ended;
     bool refuses_caching;
+    enum setting_effect setting_effect;
     bool lost_its_start;       /* its count grew by less than what was appended to it */
     bool ended_in_reply;       /* the previous prompt was reused, and the reply to it was not */
     enum miss_subject rewrite; /* one that would end reuse where it did end */

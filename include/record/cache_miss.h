@@ -75,6 +75,9 @@ struct eviction {
 /* Tells which requests share room in the cache. Zeroed, the prompt was not fingerprinted. */
 struct prompt_lineage {
     uint32_t conversation;
+    /* Prompts that have one history, such as a set of examples, and then part are branches of one
+     * conversation. `previous_branch` is that of the previous request. */
+    uint32_t branch, previous_branch;
     /* Hashes of its model, tools and system prompt, and of only the start of those. Both are 0 if
      * it has no tools and no system prompt. */
     uint32_t preamble, opening;

@@ -158,11 +158,11 @@ static void rank_by_size(const struct cache_use *largest[MAX_EVICTORS], const st
 }
 
 /* `use` is the latest of its conversation, and so the longest. A prompt that was too short to be
- * fingerprinted shows by its cached count whether it continued another. */
+ * fingerprinted, and a further branch of a conversation, are not `is_known`: they show by their
+ * cached count how much they share with another. */
 static void add_conversation(struct cache_traffic *traffic, const struct cache_use *use,
-                             bool has_new_preamble, int64_t block_tokens)
+                             bool is_known, bool has_new_preamble, int64_t block_tokens)
 {
-    bool is_known = use->lineage.conversation;
     int64_t shared =
         is_known ? (has_new_preamble ? 0 : use->lineage.preamble_tokens) : use->cached_tokens;
     int64_t tokens = use->tokens > shared ? use->tokens - shared : 0;
@@ -183,12 +183,21 @@ static bool had_to_load(const struct cache_use *use, const struct record *record
            (use->asked_context_tokens && use->asked_context_tokens < record->context_tokens);
 }
 
+/* Without cached counts there is no telling how much another branch left of the prompt. */
+static bool is_own(const struct cache_use *use, const struct record *record)
+{
+    const struct prompt_lineage *own = &record->cache_miss.lineage;
+    return use->lineage.conversation == own->conversation &&
+           (use->lineage.branch == own->previous_branch || record->tokens.cached == UNKNOWN);
+}
+
 struct cache_traffic cache_uses_since(const struct cache_uses *uses, const struct record *record,
                                       int64_t since_ns, int64_t block_tokens, bool is_by_model)
 {
     const struct prompt_lineage *own = &record->cache_miss.lineage;
     struct cache_traffic traffic = {0};
-    struct value_set conversations = {0}, preambles = {0};
+    struct value_set conversations = {0}, branches = {0}, preambles = {0};
+    set_add(&conversations, own->conversation);
     set_add(&preambles, own->preamble);
     uint32_t model = model_of(record);
     int64_t running = record->concurrency - 1;
@@ -201,7 +210,7 @@ struct cache_traffic cache_uses_since(const struct cache_uses *uses, const struc
             continue;
         if (is_by_model && use->model == model)
             traffic.has_loaded_model |= had_to_load(use, record);
-        if ((is_by_model && use->model != model) || use->lineage.conversation == own->conversation)
+        if ((is_by_model && use->model != model) || is_own(use, record))
             continue;
         traffic.requests++;
         if (own->opening && use->lineage.opening == own->opening) {
@@ -211,9 +220,11 @@ struct cache_traffic cache_uses_since(const struct cache_uses *uses, const struc
         }
         traffic.has_same_reuse |=
             llabs(use->cached_tokens - record->tokens.cached) < SAME_REUSE_TOKENS;
-        if (set_add(&conversations, use->lineage.conversation))
-            add_conversation(&traffic, use, set_add(&preambles, use->lineage.preamble),
-                             block_tokens);
+        bool is_new = set_add(&conversations, use->lineage.conversation);
+        bool is_new_branch = set_add(&branches, use->lineage.branch);
+        if (is_new || (is_new_branch && record->tokens.cached != UNKNOWN))
+            add_conversation(&traffic, use, is_new && use->lineage.conversation,
+                             set_add(&preambles, use->lineage.preamble), block_tokens);
     }
     traffic.is_whole = running <= 0 && (use || uses->added <= REMEMBERED_CACHE_USES);
     traffic.is_recurrence = use && use->end_ns == since_ns && use->missed_by_itself;

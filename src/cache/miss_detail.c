@@ -309,6 +309,9 @@ static void settle_with_count(const struct miss_case *miss_case)
         return;
     }
     unsigned possible = find_possible(miss_case);
+    bool has_rival = miss_case->traffic.requests && possible & bit(DETAIL_EVICTED);
+    if (miss_case->clues->setting_effect == SETTING_SELDOM_MATTERS && has_rival)
+        set_detail(miss_case, DETAIL_UNKNOWN);
     if (miss->reason == MISS_SETTING_CHANGED && !was_evicted(miss_case))
         return;
     if (possible && !(possible & (possible - 1)))

@@ -40,6 +40,17 @@ static void describe_reply(struct returned_reply *reply, struct prompt_query *qu
     };
 }
 
+/* Two callers may send the same question, or the same examples before their own. Where a setting
+ * such as `cache_salt` keeps them apart, that is as they meant it. */
+static bool is_kept_apart(const struct predecessor *predecessor,
+                          const struct prompt_fingerprint *prompt,
+                          const struct prompt_fingerprint *earlier)
+{
+    return predecessor->setting.effect == SETTING_MATTERS && !prompt->is_bare &&
+           predecessor->relation == RELATION_SAME_HISTORY &&
+           prompt_part_count(earlier) > prompt->reply_start;
+}
+
 void predecessor_describe(struct predecessor *predecessor, struct prompt_query *query,
                           const struct prompt_match *match)
 {
@@ -70,6 +81,7 @@ void predecessor_describe(struct predecessor *predecessor, struct prompt_query *
                                     !prompt->tools_bytes && earlier->fingerprint.tools_bytes;
     predecessor->is_new_conversation = predecessor->relation < RELATION_CHANGED_HISTORY &&
                                        !relation_is_one_template(prompt, &predecessor->overlap);
+    predecessor->is_new_conversation |= is_kept_apart(predecessor, prompt, &earlier->fingerprint);
     if (predecessor->is_new_conversation)
         predecessor->start = name_start(query->prompt, match);
 }

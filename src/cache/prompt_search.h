@@ -29,9 +29,10 @@ struct prompt {
     int64_t end_ns;      /* 0 while it is running */
     int64_t input_tokens, output_tokens;
     struct reply_digest reply;
-    uint32_t conversation;
+    uint32_t conversation, branch, previous_branch;
     uint32_t session, agent; /* hashes; 0 for none */
     bool was_compacted;
+    bool has_next_turn; /* another prompt has taken its branch further */
 };
 
 static inline struct part *prompt_part(const struct prompt *prompt, uint32_t position)

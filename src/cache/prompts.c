@@ -280,6 +280,20 @@ static uint32_t hash_label(const struct prompts *prompts, struct text label)
     return label.len ? (uint32_t)fingerprint_bytes(&prompts->key, label) | 1 : 0;
 }
 
+/* The first prompt to follow another stays on its branch. Any other begins a branch. */
+static void follow(struct prompt *prompt, struct prompt *earlier,
+                   const struct predecessor *predecessor)
+{
+    const struct prompt_overlap *overlap = &predecessor->overlap;
+    bool is_next_turn = predecessor->relation == RELATION_CHANGED_HISTORY ||
+                        (overlap->extends && prompt->fingerprint.bytes > overlap->earlier_bytes);
+    prompt->previous_branch = earlier->branch;
+    if (!is_next_turn || earlier->has_next_turn)
+        return;
+    prompt->branch = earlier->branch;
+    earlier->has_next_turn = true;
+}
+
 static void match(struct prompts *prompts, struct tracked_prompt *tracked,
                   const struct record *record, struct text last_reply)
 {
@@ -287,6 +301,7 @@ static void match(struct prompts *prompts, struct tracked_prompt *tracked,
     prompt->session = hash_label(prompts, record->session_id);
     prompt->agent = hash_label(prompts, record->agent_id);
     prompt->conversation = prompts->conversations_begun++ % UINT32_MAX + 1;
+    prompt->branch = prompt->conversation;
     struct prompt_query query = {
         .prompt = prompt,
         .comparer.prompt = &prompt->fingerprint,
@@ -305,6 +320,7 @@ static void match(struct prompts *prompts, struct tracked_prompt *tracked,
     if (!found.prompt || predecessor->is_new_conversation)
         return;
     tracked->previous_conversation = found.prompt->conversation;
+    follow(prompt, found.prompt, predecessor);
     prompt->was_compacted = predecessor->changes.is_compaction;
     if (predecessor->relation == RELATION_SAME_HISTORY || predecessor->overlap.extends)
         prompt->conversation = found.prompt->conversation;
@@ -399,7 +415,9 @@ void prompts_remember(struct prompts *prompts, struct tracked_prompt *tracked, i
 static struct prompt_lineage lineage_of(const struct prompt *prompt, int64_t input_tokens)
 {
     const struct prompt_fingerprint *fingerprint = &prompt->fingerprint;
-    struct prompt_lineage lineage = {.conversation = prompt->conversation};
+    struct prompt_lineage lineage = {.conversation = prompt->conversation,
+                                     .branch = prompt->branch,
+                                     .previous_branch = prompt->previous_branch};
     size_t bytes = prompt_preamble_bytes(fingerprint);
     if (!bytes || input_tokens == UNKNOWN)
         return lineage;

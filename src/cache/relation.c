@@ -102,16 +102,26 @@ static bool has_most_of(struct prompt_comparer *comparer, const struct part_fing
     return bytes && 2 * bytes >= part->bytes;
 }
 
+/* A stock phrase such as "Please paste the text" may be the last reply of any conversation. It
+ * shows something only beside the message that it answered, or if it called a tool. */
+static bool last_reply_counts(const struct relatedness *found,
+                              const struct prompt_fingerprint *prompt)
+{
+    return found->has_question || prompt->parts[prompt->reply_end]->speaker == SPEAKER_OTHER;
+}
+
 /* Adds up the earlier prompt's messages that were kept, and returns the bytes of its replies among
  * them. */
 static size_t weigh_kept_messages(struct relatedness *found, struct prompt_comparer *comparer,
                                   const struct prompt_fingerprint *earlier)
 {
+    const struct prompt_fingerprint *prompt = comparer->prompt;
+    uint32_t end = last_reply_counts(found, prompt) ? prompt->reply_end : prompt->reply_start;
     size_t reply_bytes = 0;
     for (uint32_t i = earlier->dialogue_start; i < prompt_part_count(earlier); i++) {
         const struct part_fingerprint *part = earlier->parts[i];
         if (part->speaker == SPEAKER_SYSTEM ||
-            prompt_comparer_position(comparer, part->hash) >= comparer->prompt->reply_end)
+            prompt_comparer_position(comparer, part->hash) >= end)
             continue;
         found->kept_weight += MESSAGE_WEIGHT + part->bytes;
         if (part->speaker == SPEAKER_ASSISTANT && i > earlier->dialogue_start)
@@ -172,7 +182,7 @@ static bool is_earlier_turn(struct relatedness *found, struct prompt_comparer *c
     size_t reply_bytes = weigh_kept_messages(found, comparer, earlier);
     if (reply_bytes >= MIN_DISTINCT_REPLY_BYTES || found->overlap.extends)
         return true;
-    if (is_same_turn(prompt, earlier))
+    if (last_reply_counts(found, prompt) && is_same_turn(prompt, earlier))
         return true;
     /* With no reply in common, it must end in the question, and have as many messages as the
      * history. */

@@ -302,10 +302,21 @@ static int64_t lost_before(const struct weighing *weighing, size_t bytes)
     return likely_tokens(weighing, bytes) - weighing->cached;
 }
 
+/* Many templates put the tools after the system prompt, so that a change to it costs them too. Only
+ * the count can show that. */
+static bool lost_tools_behind(const struct weighing *weighing, const struct prompt_change *change)
+{
+    const struct prompt_place *place = &change->place;
+    return change->reason == MISS_SYSTEM_CHANGED &&
+           place->max_bytes - place->min_bytes >= MIN_SHARED_BYTES &&
+           cache_loss_is_large(lost_before(weighing, place->max_bytes), weighing->input);
+}
+
 static void weigh_change(struct weighing *weighing, const struct prompt_change *change)
 {
     const struct predecessor *predecessor = weighing->predecessor;
-    const struct prompt_change *costly = find_costly_change(predecessor, change);
+    const struct prompt_change *costly =
+        lost_tools_behind(weighing, change) ? change : find_costly_change(predecessor, change);
     int64_t shared = likely_tokens(weighing, prompt_overlap_bytes(&predecessor->overlap));
     if (returned_reply_is_intact(&predecessor->reply))
         shared += reply_tokens(weighing);
@@ -389,6 +400,7 @@ static void keep_clues(struct weighing *weighing)
     clues->previous_used_ns = predecessor->used_ns;
     clues->previous_has_ended = predecessor->has_ended;
     clues->refuses_caching = predecessor->refuses_caching;
+    clues->setting_effect = predecessor->setting.effect;
     if (predecessor->input_tokens != UNKNOWN) {
         int64_t appended_bytes =
             (int64_t)predecessor->bytes - (int64_t)predecessor->overlap.earlier_bytes;

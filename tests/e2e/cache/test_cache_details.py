@@ -233,3 +233,40 @@ def test_an_unknown_engine_gets_a_list_and_no_advice(stage, text, tmp_path):
     stage.sidecar.stop()
     printed = unwrapped(run("summary", tmp_path / "log").stdout.decode())
     assert "It may be that the prompt was evicted" in printed
+
+
+@pytest.mark.parametrize("opening", ["examples", "greeting"])
+def test_conversations_that_open_alike_evict_each_other(stage, text, opening):
+    stage.be_llama_cpp(slots=1)
+    system, shown = text(2000), [{"role": x, "content": text(100)} for x in ("user", "assistant")]
+    mine, other = stage.chat(system), stage.chat(system)
+    for chat in mine, other:
+        if opening == "examples":
+            chat.messages += shown
+        else:
+            chat.say("Hello.", 3 if chat is mine else chat.tokens(), reply=text(100))
+    for chat in mine, other:
+        chat.say(text(6000), chat.tokens())
+    last = mine.say("Go on.", mine.tokens(3))
+    assert verdict(last) == EVICTED and evictors(last) == [other.records[-1]["request_id"]]
+
+
+def test_questions_after_the_same_examples_each_take_room_in_a_pool(stage, text):
+    stage.be_vllm(kv_tokens=4096)
+    mine, system = stage.chat(text(4000)), text(1000)
+    shown = [{"role": x, "content": text(500)} for x in ("user", "assistant")]
+    mine.say("Hello.", 0)
+    for number in range(4):
+        other = stage.chat(system)
+        other.messages += shown
+        other.say(text(4000), 480 if number else 0)
+    assert verdict(mine.say("Go on.", 0)) == EVICTED
+
+
+def test_a_setting_that_seldom_matters_is_not_blamed_where_others_ran_between(stage, text):
+    chat = stage.chat(text(4000))
+    chat.say("Hello.", 0)
+    assert chat.say("Go on.", 0, tool_choice="none")["cache_miss_reason"] == "setting_changed"
+    stage.chat().say(text(3000), 0)
+    last = chat.say("Go on.", 0, response_format={"type": "json_object"})
+    assert {"evicted", "rewritten"} <= may_be(last) and last["cache_miss_at"] is None

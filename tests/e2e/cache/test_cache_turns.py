@@ -263,3 +263,38 @@ def test_a_setting_that_changed_is_named(stage, text, key, without_count):
     assert chat.say("Go on.", **{key: "low"})["cache_miss_reason"] == without_count
     fresh = stage.chat(chat.messages[0]["content"]).say("Another task.", 0, **{key: "other"})
     assert verdict(fresh) == ("setting_changed", "expected")
+
+
+@pytest.mark.parametrize("are_tools_first", [False, True])
+def test_a_clock_in_a_short_system_prompt_costs_the_tools_that_follow_it(
+    stage, text, are_tools_first
+):
+    rules, tools = text(300), tools_of(text, 12)
+    earlier, chat = (stage.chat(f"It is 9:5{n}. {rules}", tools=tools) for n in range(2))
+    earlier.say("Hello.", 0)
+    for minute in range(2):
+        record = chat.say("What is on?", chat.tokens(0) if are_tools_first else 3)
+        assert verdict(record) == (NO_MISS if are_tools_first else ("system_changed", None))
+        assert record["missed_tokens"] == pytest.approx(
+            0 if are_tools_first else chat.tokens(1), rel=0.1
+        )
+        chat.messages[0]["content"] = f"It is 10:0{minute}. {rules}"
+
+
+@pytest.mark.parametrize("examples", [0, 2])
+def test_callers_with_their_own_salts_are_not_one_conversation(stage, text, examples):
+    system = text(4000)
+    shown = [{"role": role, "content": text(300)} for role in ("user", "assistant") * examples]
+    for salt in "ab":
+        chat = stage.chat(system, cache_salt=salt)
+        chat.messages += shown
+        record = chat.say(text(300) if examples else "Hello.", 0)
+    assert verdict(record) == ("setting_changed", "expected") and not stage.told(record)["advice"]
+
+
+def test_a_stock_reply_before_one_document_links_nothing(stage, text):
+    document = text(6000)
+    for _ in range(2):
+        chat = stage.chat(text(100))
+        chat.say(text(50), 0, reply="Please paste the text, and I will have a look at it.")
+        assert chat.say(document, "all")["cache_miss_reason"] is None
