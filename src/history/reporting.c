@@ -94,7 +94,7 @@ const char *history_report(struct history *history, const struct filter *filter,
 
 void reported_fini(struct reported *reported)
 {
-    free(reported->report);
+    report_free(reported->report);
     surveyed_fini(&reported->surveyed);
 }
 
@@ -112,7 +112,10 @@ const char *history_filter_by_cause(struct history *history, struct filter *filt
     struct filter surveyed = *filter;
     if (filter->since_s == -INFINITY)
         surveyed.since_s = filter->ended_since_s;
-    const char *problem = begin_report(history, &surveyed, slo, &storage->reported);
+    /* A slow spell or replica shows only once all the requests have been compared. */
+    const char *problem = cause == CAUSE_UNEXPLAINED
+                              ? history_report(history, &surveyed, slo, &storage->reported)
+                              : begin_report(history, &surveyed, slo, &storage->reported);
     if (problem)
         return problem;
     filter->wants_symptoms = true;

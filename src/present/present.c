@@ -17,10 +17,11 @@ void present_init(struct present *present, const struct present_sources *sources
 
 void present_fini(struct present *present)
 {
-    free(present->report);
+    report_free(present->report);
     survey_free(present->survey);
 }
 
+/* Without the memory for it, the request is only left out of the search for slowdowns. */
 static void add_record(void *report, const struct record *record)
 {
     struct summary_row row;

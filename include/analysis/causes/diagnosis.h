@@ -19,7 +19,9 @@ enum harmed {
 enum {
     VARIANT_OWN_SLOTS = 1,  /* of slots_full: the limit was --engine-slots */
     VARIANT_CPU_QUOTA = 1,  /* of cpu_starved: its cgroup was throttled */
-    VARIANT_MISSED_SLO = 1, /* of unexplained */
+    VARIANT_MISSED_SLO = 1, /* of unexplained, as are the next two, which only a report finds */
+    VARIANT_SLOW_SPELL = 2,
+    VARIANT_SLOW_REPLICA = 3,
 };
 
 struct trouble {

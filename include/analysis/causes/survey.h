@@ -31,6 +31,9 @@ void survey_finish(struct survey *survey);
 
 /* NAN if too few are like it. */
 double survey_usual(const struct survey *survey, const struct summary_row *row, enum usual what);
+/* The highest load that it may have met while it ran: 1 for one request, 2 for up to three, 3 for
+ * up to seven, and so on. */
+unsigned survey_peak_band(const struct survey *survey, const struct summary_row *row);
 /* Whether the load may have grown, while it ran, beyond that by which its usual pace is chosen. */
 bool survey_load_rose(const struct survey *survey, const struct summary_row *row);
 /* A rough size of the work that comes before the request's first output, or its whole reply. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/causes/diagnosis.h"
+#include "analysis/report/slowdowns.h"
 #include "analysis/summary/slo.h"
 
 enum {
@@ -9,7 +10,7 @@ enum {
     MAX_REPORT_ENGINES = 64,
     /* Once there are this many, a cause's troubles on further engines join its first entry. */
     USUAL_REPORT_ENTRIES = 64,
-    MAX_REPORT_ENTRIES = USUAL_REPORT_ENTRIES + CAUSE_COUNT,
+    MAX_REPORT_ENTRIES = USUAL_REPORT_ENTRIES + CAUSE_COUNT + MAX_SLOWDOWNS,
     MAX_REPORT_NAME_BYTES = 96,
 };
 
@@ -50,6 +51,7 @@ struct report_entry {
     struct report_case latest; /* gives the settings that the cure must fit */
     struct report_example examples[MAX_REPORT_EXAMPLES]; /* the worst first */
     size_t example_count;
+    struct slowdown slowdown; /* the evidence instead, if it has any requests */
 };
 
 /* The requests for which some evidence is lacking. */
@@ -65,6 +67,7 @@ struct report_gaps {
 struct report {
     const struct survey *survey;
     struct slo slo;
+    struct slowdowns *slowdowns;
     int64_t requests;
     double total_s;
     struct report_gaps gaps;
@@ -75,11 +78,14 @@ struct report {
 };
 
 /* Borrows the survey, which must be finished before a row is added. With an SLO, a request that met
- * it lost no time. NULL if memory ran out; give it to free(). */
+ * it lost no time. NULL if memory ran out. */
 struct report *report_new(const struct survey *survey, const struct slo *slo);
-/* A row_visitor that never fails. */
+/* Accepts NULL. */
+void report_free(struct report *report);
+/* A row_visitor. False if memory ran out. */
 bool report_add_row(void *report, const struct summary_row *row);
-/* Whether adding the row would count it under that cause. */
+/* Whether adding the row would count it under that cause. Only a finished report knows the requests
+ * of a slow spell or replica. */
 bool report_would_count(const struct report *report, const struct summary_row *row,
                         enum cause cause);
 /* Adds a trouble that the engine itself showed, to any entry that requests have made for it. */

@@ -31,6 +31,10 @@ const char *trouble_statement(const struct trouble *trouble)
     };
     if (trouble->cause == CAUSE_UNEXPLAINED && trouble->variant == VARIANT_MISSED_SLO)
         return "The SLO was missed, and nothing shows why.";
+    if (trouble->cause == CAUSE_UNEXPLAINED && trouble->variant == VARIANT_SLOW_SPELL)
+        return "The engine was slower for a time, and nothing shows why.";
+    if (trouble->cause == CAUSE_UNEXPLAINED && trouble->variant == VARIANT_SLOW_REPLICA)
+        return "One replica was slower than another, and nothing shows why.";
     if (trouble->cause == CAUSE_CPU_STARVED && trouble->variant == VARIANT_CPU_QUOTA)
         return "The engine was held back by its CPU quota.";
     return trouble->cause == CAUSE_MODEL_LOAD ? reloads[trouble->variant]

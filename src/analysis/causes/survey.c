@@ -73,6 +73,9 @@ static uint64_t usual_key(uint64_t model, const struct summary_row *row, enum us
     if (what == USUAL_TPOT)
         kind = band_of(row->concurrency) << 16 |
                band_of((row->input_tokens + row->values[MEASURE_OUTPUT_TOKENS]) / 256);
+    /* How many of those in flight run at once depends on the limits of that start of the engine. */
+    if (what == USUAL_TPOT && row->concurrency > 1)
+        model = mix(mix(model, engine_hash(row)), band_of(row->symptoms.of[SYMPTOM_SLOTS]));
     return mix(model, kind << 8 | what);
 }
 
@@ -238,15 +241,20 @@ double survey_usual(const struct survey *survey, const struct summary_row *row, 
     return sample && sample->count >= (what == USUAL_TPOT ? 20 : 3) ? sample->median : NAN;
 }
 
-bool survey_load_rose(const struct survey *survey, const struct summary_row *row)
+unsigned survey_peak_band(const struct survey *survey, const struct summary_row *row)
 {
     const int most_seconds = 3600;
     uint64_t engine = engine_hash(row), band = band_of(row->concurrency);
     for (int second = 0; second < row->duration_s + 1 && second < most_seconds; second++) {
         if (survey->peak_bands[peak_slot(engine, row->arrival_s + second)] > band)
-            return true;
+            band = survey->peak_bands[peak_slot(engine, row->arrival_s + second)];
     }
-    return false;
+    return (unsigned)band;
+}
+
+bool survey_load_rose(const struct survey *survey, const struct summary_row *row)
+{
+    return survey_peak_band(survey, row) > band_of(row->concurrency);
 }
 
 double survey_overrun_s(const struct survey *survey, const struct summary_row *row)

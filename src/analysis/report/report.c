@@ -16,7 +16,19 @@ struct report *report_new(const struct survey *survey, const struct slo *slo)
         return NULL;
     report->survey = survey;
     report->slo = *slo;
+    report->slowdowns = slowdowns_new();
+    if (!report->slowdowns) {
+        free(report);
+        return NULL;
+    }
     return report;
+}
+
+void report_free(struct report *report)
+{
+    if (report)
+        slowdowns_free(report->slowdowns);
+    free(report);
 }
 
 static void copy_name(char *name, size_t room, struct text text)
@@ -198,6 +210,22 @@ static void find_troubles(struct troubles *troubles, const struct report *report
                                                             .variant = VARIANT_MISSED_SLO};
 }
 
+static bool is_slow_decode(const struct trouble *trouble)
+{
+    return trouble->cause == CAUSE_UNEXPLAINED && trouble->harmed == HARMED_DECODE;
+}
+
+/* Whether its times show the engine's own pace. With an SLO, that alone says what is too slow. */
+static bool shows_pace(const struct report *report, const struct summary_row *row,
+                       const struct troubles *troubles)
+{
+    if (slo_is_set(&report->slo) || !row->symptoms.flags || row->failed || survey_had_load(row))
+        return false;
+    if (row->concurrency > row->symptoms.of[SYMPTOM_SLOTS] && isnan(row->values[MEASURE_QUEUE]))
+        return false;
+    return !troubles->count || (troubles->count == 1 && is_slow_decode(troubles->all));
+}
+
 bool report_would_count(const struct report *report, const struct summary_row *row,
                         enum cause cause)
 {
@@ -206,6 +234,12 @@ bool report_would_count(const struct report *report, const struct summary_row *r
     for (size_t i = 0; i < troubles.count; i++) {
         if (troubles.all[i].cause == cause)
             return true;
+    }
+    if (cause != CAUSE_UNEXPLAINED || !shows_pace(report, row, &troubles))
+        return false;
+    for (size_t i = 0; i < report->engine_count; i++) {
+        if (is_engine_of(&report->engines[i], row))
+            return slowdowns_include(report->slowdowns, row, i);
     }
     return false;
 }
@@ -232,7 +266,13 @@ bool report_add_row(void *context, const struct summary_row *row)
         report->gaps.queued++;
         report->gaps.queued_s += troubles.unexplained_wait_s;
     }
-    return true;
+    if (!shows_pace(report, row, &troubles))
+        return true;
+    struct slowdown_sample sample = {.row = row,
+                                     .engine = (size_t)(engine - report->engines),
+                                     .load_band = survey_peak_band(report->survey, row),
+                                     .blamed_s = troubles.count ? troubles.all[0].seconds : 0};
+    return slowdowns_add(report->slowdowns, &sample);
 }
 
 void report_add_engine_trouble(struct report *report, const struct engine_run *run,
@@ -306,13 +346,53 @@ static int worst_first(const void *left, const void *right)
     return (int)a->worst.trouble.cause - (int)b->worst.trouble.cause;
 }
 
+/* Its requests that were slow enough to be noticed alone are not counted twice. */
+static void add_slowdown(struct report *report, const struct slowdown *slowdown)
+{
+    const struct report_engine *engine = &report->engines[slowdown->engine];
+    for (size_t i = 0; i < report->entry_count; i++) {
+        struct report_entry *other = &report->entries[i];
+        if (other->engine != engine || !is_slow_decode(&other->worst.trouble))
+            continue;
+        double left = 1 - (double)slowdown->blamed / fmax((double)other->requests, 1);
+        other->requests -= slowdown->blamed;
+        other->seconds -= slowdown->blamed_s;
+        other->touched_s *= left;
+    }
+    struct trouble trouble = {.cause = CAUSE_UNEXPLAINED,
+                              .harmed = HARMED_ANY,
+                              .seconds = slowdown->seconds,
+                              .is_inferred = true,
+                              .variant =
+                                  slowdown->is_replica ? VARIANT_SLOW_REPLICA : VARIANT_SLOW_SPELL};
+    struct summary_row row = {.arrival_s = slowdown->end_s, .symptoms.run_id = engine->run_id};
+    struct report_entry *entry = &report->entries[report->entry_count++];
+    *entry = (struct report_entry){.engine = engine,
+                                   .requests = slowdown->requests,
+                                   .seconds = slowdown->seconds,
+                                   .touched_s = slowdown->touched_s,
+                                   .start_s = slowdown->start_s,
+                                   .end_s = slowdown->end_s,
+                                   .is_inferred = true,
+                                   .wanted = UNKNOWN,
+                                   .examples = {{.span_id = slowdown->example}},
+                                   .example_count = 1,
+                                   .slowdown = *slowdown};
+    keep_case(&entry->worst, engine, &trouble, &row);
+    entry->latest = entry->worst;
+}
+
 void report_finish(struct report *report)
 {
+    struct slowdown slowdowns[MAX_SLOWDOWNS];
+    size_t slowdown_count = slowdowns_find(report->slowdowns, slowdowns);
+    for (size_t i = 0; i < slowdown_count; i++)
+        add_slowdown(report, &slowdowns[i]);
     size_t kept = 0;
     for (size_t i = 0; i < report->entry_count; i++) {
         const struct report_entry *entry = &report->entries[i];
         if (harms_answers(entry) || entry->worst.trouble.cause == CAUSE_ENGINE_HUNG ||
-            report_is_notable(report, entry->requests, entry->seconds))
+            entry->slowdown.requests || report_is_notable(report, entry->requests, entry->seconds))
             report->entries[kept++] = *entry;
     }
     report->entry_count = kept;

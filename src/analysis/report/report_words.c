@@ -61,12 +61,29 @@ static const struct engine_run *run_of(const struct report *report, const struct
     return survey_run(report->survey, kept->row.symptoms.run_id);
 }
 
+static void write_slowdown(struct buf *out, const struct report *report,
+                           const struct slowdown *slowdown)
+{
+    const char *faster = report->engines[slowdown->faster_engine].instance;
+    buf_printf(out, "For the same model, route and load, the typical %s was %s, against %s ",
+               slo_figure_titles[slowdown->figure], phrase_duration(slowdown->typical_s).text,
+               phrase_duration(slowdown->usual_s).text);
+    if (slowdown->is_replica)
+        buf_printf(out, "on %s.", faster[0] ? faster : "the other");
+    else
+        buf_puts(out, "at other times.");
+    buf_puts(out, " Longer prompts or answers do not account for that.");
+}
+
 void report_list_evidence(struct buf *out, const struct report *report,
                           const struct report_entry *entry)
 {
     const struct report_case *worst = &entry->worst;
     size_t start = out->len;
-    trouble_write_evidence(out, &worst->trouble, &worst->row, run_of(report, worst));
+    if (entry->slowdown.requests)
+        write_slowdown(out, report, &entry->slowdown);
+    else
+        trouble_write_evidence(out, &worst->trouble, &worst->row, run_of(report, worst));
     if (out->len > start)
         buf_putc(out, '\n');
     if (worst->trouble.cause == CAUSE_RUNAWAY && entry->queued &&

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -395,6 +396,72 @@ def test_slowness_is_judged_against_the_same_model_and_load():
     assert causes(*usual(), slow | {"model": "larger"}) == []
     assert causes(*usual(), slow | {"concurrency": 16}) == []
     assert causes(*usual(), slow, row("burst", 1, *WORK, concurrency=16)) == []
+
+
+def traffic(slowness, instance="a", minutes=60, load=lambda at_s: 2, length=lambda at_s: 1):
+    """A request every five seconds, with lengths and a pace that vary by chance."""
+    chance = random.Random(instance)
+    rows = []
+    for at_s in range(0, 60 * minutes, 5):
+        tokens = 2 + int(40 * length(at_s) * chance.lognormvariate(0, 0.5))
+        tpot_s = 0.02 * slowness(at_s) * chance.lognormvariate(0, 0.15)
+        phases = ("prefill", 5 * tpot_s), ("decode", tpot_s * (tokens - 1))
+        more = {"instance": instance, "concurrency": load(at_s), "actual_output_tokens": tokens}
+        rows.append(row(f"{instance}{at_s}", at_s, *phases, tpot_s=tpot_s, **more))
+    return rows
+
+
+def steady(at_s):
+    return 1
+
+
+def spell(factor):
+    return lambda at_s: factor if 1200 <= at_s < 2400 else 1
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4])
+def test_slow_replica_is_named_as_the_summary_names_it(factor):
+    rows = [*traffic(steady, "a"), *traffic(lambda at_s: factor, "b"), *traffic(steady, "c")]
+    assert "The slowest instance is b" in output_of("summary", "--by", "instance", rows=rows)
+    (found,) = report(*rows)["causes"]
+    assert (found["cause"], found["instance"], found["requests"]) == ("unexplained", "b", 720)
+    took_s = sum(each["latency_s"] for each in rows if each["instance"] == "b")
+    assert found["seconds"] == pytest.approx(took_s * (1 - 1 / factor), rel=0.1)
+
+
+@pytest.mark.parametrize(("factor", "minutes"), [(2, 60), (3, 60), (5, 60), (2, 40), (2, 600)])
+def test_slow_spell_is_named_once_and_in_any_order_of_the_records(factor, minutes):
+    rows = traffic(spell(factor), minutes=minutes)
+    assert output_of("summary", "--every", "5m", rows=rows).startswith("Slower from")
+    random.Random(1).shuffle(rows)
+    (found,) = report(*rows)["causes"]
+    assert found["cause"] == "unexplained"
+    when = [found["start_s"] - EPOCH_S, found["end_s"] - EPOCH_S]
+    assert when == pytest.approx([1200, 2400], abs=60)
+    assert causes(*rows, flags=["--slo", "latency=1h"]) == []
+
+
+def test_more_load_longer_answers_or_another_model_are_no_slowdown():
+    def twice(at_s):
+        return 2
+
+    assert causes(*traffic(steady, "a"), *traffic(steady, "b")) == []
+    assert causes(*traffic(spell(2.5), load=spell(4))) == []
+    assert causes(*traffic(spell(1.7), load=lambda at_s: 1 + 3 * spell(2)(at_s))) == []
+    assert causes(*traffic(steady, length=spell(3))) == []
+    assert causes(*traffic(steady), *traffic(twice, "b", load=lambda at_s: 5)) == []
+    assert causes(*traffic(steady), *[each | {"model": "n"} for each in traffic(twice, "b")]) == []
+
+
+@pytest.mark.parametrize(("before", "after"), [({"slots": 1}, {"slots": 3}), ({}, {})])
+def test_usual_pace_does_not_come_from_a_run_that_ran_fewer_at_once(before, after):
+    first = usual(concurrency=3, state=before, detail={"engine_run_id": "1" * 16}, queue_s=0)
+    slow = ("prefill", 0.02), ("decode", 4.9)
+    more = {"tpot_s": 0.1, "concurrency": 3}
+    same_run = row("it", 0, *slow, state=before, detail=first[0]["detail"], queue_s=0, **more)
+    next_run = row("it", 0, *slow, state=after, detail={"engine_run_id": "2" * 16}, **more)
+    assert causes(*first, same_run) == ["unexplained"]
+    assert causes(*first, next_run) == []
 
 
 def test_slow_client_is_not_the_engines_fault():

@@ -1,0 +1,43 @@
+/* Finds a spell or a replica whose requests were slower as a whole, though too slightly for any one
+ * of them to show it. Requests are compared only with those of the same kind at the same load, and
+ * by the thresholds of trend.h. Its memory is bounded, and the rows may come in any order. */
+#pragma once
+
+#include "analysis/summary/slo.h"
+
+enum {
+    MAX_SLOWDOWNS = 8
+};
+
+struct slowdown {
+    size_t engine; /* as it was given with the rows */
+    bool is_replica;
+    size_t faster_engine; /* that a replica is compared with */
+    enum slo_figure figure;
+    double typical_s, usual_s; /* geometric means of the figure, at the same loads */
+    double start_s, end_s;
+    int64_t requests;
+    double seconds, touched_s; /* that its requests lost, and that they took */
+    int64_t blamed;            /* those of them that came with a `blamed_s` */
+    double blamed_s;
+    struct span_id example;
+};
+
+struct slowdown_sample {
+    const struct summary_row *row;
+    size_t engine;
+    unsigned load_band; /* from survey_peak_band */
+    double blamed_s;    /* what the request, judged alone, lost for no known reason */
+};
+
+/* NULL if memory ran out. */
+struct slowdowns *slowdowns_new(void);
+/* Accepts NULL. */
+void slowdowns_free(struct slowdowns *slowdowns);
+/* Takes a successful request that no known cause delayed. False if memory ran out. */
+MUST_CHECK bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sample);
+/* Gives those that cost the most, and returns how many. Nothing can be added afterwards. */
+size_t slowdowns_find(struct slowdowns *slowdowns, struct slowdown found[MAX_SLOWDOWNS]);
+/* Whether a request of that engine is among those that were found. */
+bool slowdowns_include(const struct slowdowns *slowdowns, const struct summary_row *row,
+                       size_t engine);

@@ -1,0 +1,416 @@
+#include "analysis/report/slowdowns.h"
+
+#include <stdlib.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "analysis/summary/periods.h"
+#include "pace.h"
+
+enum {
+    MAX_SERIES = 256, /* requests of further ones are left out */
+    MIN_CELLS = 16,
+    MAX_CELLS = 32768, /* periods are doubled to stay within it */
+    FIRST_PERIOD_S = 30,
+    MIN_SPELL_S = 180,
+};
+
+/* The requests of one kind to one run of an engine. Another run may have had other limits. */
+struct series {
+    uint64_t kind; /* a hash of what replicas must have in common */
+    size_t engine;
+    struct span_id run_id;
+    unsigned figures;
+    uint32_t latest[PACE_LOAD_BANDS]; /* the cell that each load was last added to */
+    struct cell *begin, *end;         /* once all are added */
+};
+
+/* The requests of a series that arrived in one period and met one load. */
+struct cell {
+    uint16_t series;
+    uint8_t band;
+    bool is_slow;
+    int64_t period;
+    double first_s, last_s; /* arrivals */
+    struct pace pace;
+    int64_t blamed;
+    double blamed_s;
+    struct span_id longest;
+    double longest_s;
+};
+
+struct slowdowns {
+    struct series series[MAX_SERIES];
+    size_t series_count;
+    struct cell *cells;
+    size_t count, capacity;
+    double period_s;
+    struct slowdown found[MAX_SLOWDOWNS];
+    size_t found_count;
+};
+
+struct slowdowns *slowdowns_new(void)
+{
+    struct slowdowns *slowdowns = calloc(1, sizeof(*slowdowns));
+    if (slowdowns)
+        slowdowns->period_s = FIRST_PERIOD_S;
+    return slowdowns;
+}
+
+void slowdowns_free(struct slowdowns *slowdowns)
+{
+    if (slowdowns)
+        free(slowdowns->cells);
+    free(slowdowns);
+}
+
+static uint64_t kind_of(const struct summary_row *row, unsigned figures)
+{
+    const struct text names[] = {row->labels[LABEL_MODEL], row->labels[LABEL_ROUTE],
+                                 row->symptoms.engine};
+    uint64_t hash = figures << 8 | (row->symptoms.flags & SYMPTOM_STREAM);
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+        hash = XXH3_64bits_withSeed(names[i].data ? names[i].data : "", names[i].len, hash);
+    return hash;
+}
+
+/* The count of series if it has none yet. */
+static size_t find_series(const struct slowdowns *slowdowns, uint64_t kind, size_t engine,
+                          struct span_id run_id)
+{
+    for (size_t i = 0; i < slowdowns->series_count; i++) {
+        const struct series *series = &slowdowns->series[i];
+        if (series->kind == kind && series->engine == engine &&
+            memcmp(&series->run_id, &run_id, sizeof(run_id)) == 0)
+            return i;
+    }
+    return slowdowns->series_count;
+}
+
+static int cell_order(const void *left, const void *right)
+{
+    const struct cell *a = left, *b = right;
+    if (a->series != b->series)
+        return a->series - b->series;
+    if (a->period != b->period)
+        return a->period < b->period ? -1 : 1;
+    return a->band - b->band;
+}
+
+static void merge_cell(struct cell *sum, const struct cell *cell)
+{
+    sum->first_s = fmin(sum->first_s, cell->first_s);
+    sum->last_s = fmax(sum->last_s, cell->last_s);
+    pace_add(&sum->pace, &cell->pace, 1);
+    sum->blamed += cell->blamed;
+    sum->blamed_s += cell->blamed_s;
+    if (cell->longest_s > sum->longest_s) {
+        sum->longest = cell->longest;
+        sum->longest_s = cell->longest_s;
+    }
+}
+
+static int64_t period_of(const struct slowdowns *slowdowns, double time_s)
+{
+    return (int64_t)floor(time_s / slowdowns->period_s);
+}
+
+static void sort_and_merge(struct slowdowns *slowdowns)
+{
+    struct cell *cells = slowdowns->cells;
+    if (!slowdowns->count)
+        return;
+    for (size_t i = 0; i < slowdowns->count; i++)
+        cells[i].period = period_of(slowdowns, cells[i].first_s);
+    qsort(cells, slowdowns->count, sizeof(*cells), cell_order);
+    size_t last = 0;
+    for (size_t i = 1; i < slowdowns->count; i++) {
+        if (cell_order(&cells[last], &cells[i]) == 0)
+            merge_cell(&cells[last], &cells[i]);
+        else
+            cells[++last] = cells[i];
+    }
+    slowdowns->count = last + 1;
+}
+
+static bool make_room(struct slowdowns *slowdowns)
+{
+    if (slowdowns->count < slowdowns->capacity)
+        return true;
+    if (slowdowns->capacity == MAX_CELLS) {
+        sort_and_merge(slowdowns);
+        while (slowdowns->count > MAX_CELLS * 3 / 4) {
+            slowdowns->period_s *= 2;
+            sort_and_merge(slowdowns);
+        }
+        return true;
+    }
+    size_t capacity = slowdowns->capacity ? 2 * slowdowns->capacity : MIN_CELLS;
+    struct cell *cells = realloc(slowdowns->cells, capacity * sizeof(*cells));
+    if (!cells)
+        return false;
+    slowdowns->cells = cells;
+    slowdowns->capacity = capacity;
+    return true;
+}
+
+bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sample)
+{
+    const struct summary_row *row = sample->row;
+    if (!(row->concurrency >= 1) || !period_can_hold(row->arrival_s) ||
+        sample->load_band >= PACE_LOAD_BANDS)
+        return true;
+    struct cell cell = {.band = (uint8_t)sample->load_band,
+                        .period = period_of(slowdowns, row->arrival_s),
+                        .first_s = row->arrival_s,
+                        .last_s = row->arrival_s,
+                        .blamed = sample->blamed_s > 0,
+                        .blamed_s = sample->blamed_s,
+                        .longest = row->symptoms.span_id,
+                        .longest_s = row->duration_s};
+    unsigned figures = pace_of_row(&cell.pace, row);
+    uint64_t kind = kind_of(row, figures);
+    size_t index = find_series(slowdowns, kind, sample->engine, row->symptoms.run_id);
+    if (!figures || index == MAX_SERIES)
+        return true;
+    if (index == slowdowns->series_count)
+        slowdowns->series[slowdowns->series_count++] =
+            (struct series){.kind = kind,
+                            .engine = sample->engine,
+                            .run_id = row->symptoms.run_id,
+                            .figures = figures};
+    cell.series = (uint16_t)index;
+    uint32_t *latest = &slowdowns->series[index].latest[cell.band];
+    if (*latest < slowdowns->count && cell_order(&slowdowns->cells[*latest], &cell) == 0) {
+        merge_cell(&slowdowns->cells[*latest], &cell);
+        return true;
+    }
+    if (!make_room(slowdowns))
+        return false;
+    *latest = (uint32_t)slowdowns->count;
+    slowdowns->cells[slowdowns->count++] = cell;
+    return true;
+}
+
+/* Several kinds of request that were slow together are one slowdown. Past the limit, the one that
+ * cost the least gives way. */
+static void keep(struct slowdowns *slowdowns, struct slowdown slowdown)
+{
+    struct slowdown *least = slowdowns->found;
+    for (size_t i = 0; i < slowdowns->found_count; i++) {
+        struct slowdown *other = &slowdowns->found[i];
+        bool is_together = other->start_s <= slowdown.end_s && slowdown.start_s <= other->end_s;
+        if (other->engine == slowdown.engine && other->is_replica == slowdown.is_replica &&
+            (is_together || slowdown.is_replica)) {
+            struct slowdown both = other->seconds > slowdown.seconds ? *other : slowdown;
+            both.start_s = fmin(other->start_s, slowdown.start_s);
+            both.end_s = fmax(other->end_s, slowdown.end_s);
+            both.requests = other->requests + slowdown.requests;
+            both.seconds = other->seconds + slowdown.seconds;
+            both.touched_s = other->touched_s + slowdown.touched_s;
+            both.blamed = other->blamed + slowdown.blamed;
+            both.blamed_s = other->blamed_s + slowdown.blamed_s;
+            *other = both;
+            return;
+        }
+        if (other->seconds < least->seconds)
+            least = other;
+    }
+    if (slowdowns->found_count < MAX_SLOWDOWNS)
+        slowdowns->found[slowdowns->found_count++] = slowdown;
+    else if (slowdown.seconds > least->seconds)
+        *least = slowdown;
+}
+
+/* Consecutive cells of one series. */
+struct cells {
+    struct cell *begin, *end;
+};
+
+/* Sums them by load and all together. `with_slow` includes those that are already in a slowdown. */
+static struct cell sum_cells(struct pace_by_load *by_load, struct cells cells, bool with_slow)
+{
+    struct cell sum = {.first_s = NAN, .last_s = NAN};
+    *by_load = (struct pace_by_load){0};
+    for (const struct cell *cell = cells.begin; cell < cells.end; cell++) {
+        if (cell->is_slow && !with_slow)
+            continue;
+        pace_add(&by_load->bands[cell->band], &cell->pace, 1);
+        merge_cell(&sum, cell);
+    }
+    return sum;
+}
+
+/* By the figure that accounts for the most time. Its `seconds` are 0 if none was slower. */
+static struct slowdown judge(const struct series *series, const struct cell *sum,
+                             const struct pace_by_load *judged, const struct pace_by_load *usual)
+{
+    struct slowdown slowdown = {.engine = series->engine,
+                                .start_s = sum->first_s,
+                                .end_s = sum->last_s,
+                                .requests = (int64_t)sum->pace.requests,
+                                .touched_s = sum->pace.duration_s,
+                                .blamed = sum->blamed,
+                                .blamed_s = sum->blamed_s,
+                                .example = sum->longest};
+    for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
+        if (!(series->figures & 1u << figure))
+            continue;
+        struct pace_change change = pace_compare(judged, usual, figure);
+        if (!change.is_slower || change.lost_s <= slowdown.seconds)
+            continue;
+        slowdown.figure = figure;
+        slowdown.typical_s = change.typical_s;
+        slowdown.usual_s = change.usual_s;
+        slowdown.seconds = change.lost_s;
+    }
+    return slowdown;
+}
+
+static void mark_slow(struct cells cells)
+{
+    for (struct cell *cell = cells.begin; cell < cells.end; cell++)
+        cell->is_slow = true;
+}
+
+/* The stretch from `begin` over which the figure's excess, over the mean for each load and a
+ * margin, adds up to the most before it is used up. At least one cell. */
+static struct cells find_stretch(struct cells cells, const struct pace_by_load *all,
+                                 enum slo_figure figure, double margin)
+{
+    struct cells stretch = {cells.begin, cells.begin + 1};
+    double excess = 0, most = 0;
+    for (struct cell *cell = cells.begin; cell < cells.end && !cell->is_slow; cell++) {
+        const struct pace *band = &all->bands[cell->band];
+        double mean = band->times[figure].logs / band->requests;
+        excess += cell->pace.times[figure].logs - cell->pace.requests * (mean + margin);
+        if (!(excess > 0))
+            break;
+        if (excess > most) {
+            most = excess;
+            stretch.end = cell + 1;
+        }
+    }
+    return stretch;
+}
+
+static void find_spells_by(struct slowdowns *slowdowns, const struct series *series,
+                           enum slo_figure figure, double margin)
+{
+    struct pace_by_load all, judged, rest;
+    struct cells left = {series->begin, series->end};
+    sum_cells(&all, left, false);
+    while (left.begin < left.end) {
+        struct cells stretch = find_stretch(left, &all, figure, margin);
+        left.begin = stretch.end;
+        if (!(stretch.end[-1].last_s - stretch.begin->first_s >= MIN_SPELL_S))
+            continue;
+        struct cell sum = sum_cells(&judged, stretch, false);
+        rest = all;
+        for (size_t band = 0; band < PACE_LOAD_BANDS; band++)
+            pace_add(&rest.bands[band], &judged.bands[band], -1);
+        struct slowdown spell = judge(series, &sum, &judged, &rest);
+        if (spell.seconds > 0) {
+            keep(slowdowns, spell);
+            mark_slow(stretch);
+            all = rest;
+        }
+    }
+}
+
+/* A wide margin finds the edges of a short spell. A long one has raised the mean itself, so that it
+ * stands out only by a narrow margin. */
+static void find_spells(struct slowdowns *slowdowns, const struct series *series)
+{
+    static const double margins[] = {0.2, 0.05};
+    static const enum slo_figure steadiest_first[] = {SLO_TPOT, SLO_LATENCY, SLO_TTFT};
+    for (size_t i = 0; i < ARRAY_COUNT(steadiest_first); i++) {
+        for (size_t m = 0; m < ARRAY_COUNT(margins); m++) {
+            if (series->figures & 1u << steadiest_first[i])
+                find_spells_by(slowdowns, series, steadiest_first[i], margins[m]);
+        }
+    }
+}
+
+static struct cells cells_during(const struct series *series, const struct series *other)
+{
+    struct cells cells = {series->begin, series->end};
+    while (cells.begin < cells.end && cells.begin->period < other->begin->period)
+        cells.begin++;
+    while (cells.begin < cells.end && cells.end[-1].period > other->end[-1].period)
+        cells.end--;
+    return cells;
+}
+
+/* Engines that did not serve at the same time are no replicas of each other. */
+static void compare_with_replicas(struct slowdowns *slowdowns, const struct series *series)
+{
+    struct slowdown worst = {0};
+    struct cells slow = {0};
+    for (size_t i = 0; i < slowdowns->series_count; i++) {
+        const struct series *other = &slowdowns->series[i];
+        if (other->kind != series->kind || other->engine == series->engine)
+            continue;
+        struct pace_by_load judged, usual;
+        struct cells own = cells_during(series, other);
+        struct cell sum = sum_cells(&judged, own, false);
+        struct cell others = sum_cells(&usual, cells_during(other, series), true);
+        if (!(sum.first_s <= others.last_s && others.first_s <= sum.last_s))
+            continue;
+        struct slowdown replica = judge(series, &sum, &judged, &usual);
+        replica.is_replica = true;
+        replica.faster_engine = other->engine;
+        if (replica.seconds > worst.seconds) {
+            worst = replica;
+            slow = own;
+        }
+    }
+    if (worst.seconds > 0) {
+        keep(slowdowns, worst);
+        mark_slow(slow);
+    }
+}
+
+size_t slowdowns_find(struct slowdowns *slowdowns, struct slowdown found[MAX_SLOWDOWNS])
+{
+    sort_and_merge(slowdowns);
+    for (size_t i = 0; i < slowdowns->count; i++) {
+        struct cell *cell = &slowdowns->cells[i];
+        struct series *series = &slowdowns->series[cell->series];
+        if (!series->begin)
+            series->begin = cell;
+        series->end = cell + 1;
+    }
+    for (size_t i = 0; i < slowdowns->series_count; i++) {
+        find_spells(slowdowns, &slowdowns->series[i]);
+        compare_with_replicas(slowdowns, &slowdowns->series[i]);
+    }
+    memcpy(found, slowdowns->found, sizeof(slowdowns->found));
+    return slowdowns->found_count;
+}
+
+bool slowdowns_include(const struct slowdowns *slowdowns, const struct summary_row *row,
+                       size_t engine)
+{
+    struct pace pace;
+    uint64_t kind = kind_of(row, pace_of_row(&pace, row));
+    size_t index = find_series(slowdowns, kind, engine, row->symptoms.run_id);
+    if (index == slowdowns->series_count || !period_can_hold(row->arrival_s))
+        return false;
+    const struct series *series = &slowdowns->series[index];
+    int64_t period = period_of(slowdowns, row->arrival_s);
+    const struct cell *low = series->begin, *high = series->end;
+    while (low < high) {
+        const struct cell *middle = low + (high - low) / 2;
+        if (middle->period < period)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < series->end && low->period == period; low++) {
+        if (low->is_slow)
+            return true;
+    }
+    return false;
+}
