@@ -19,6 +19,7 @@ struct reported {
 struct cause_filter {
     struct symptom_test test;
     enum cause cause;
+    struct text variant;      /* absent for any */
     struct reported reported; /* with no rows added */
 };
 
@@ -37,8 +38,9 @@ MUST_CHECK const char *history_report(struct history *history, const struct filt
                                       const struct slo *slo, struct reported *reported);
 void reported_fini(struct reported *reported);
 
-/* Narrows `filter` to the requests that a report on it would count under `cause`. The filter then
- * borrows `storage`. Give its `reported` to reported_fini, whatever the result. */
+/* Narrows `filter` to the requests that a report on it would count under `cause` and `variant`. The
+ * filter then borrows `storage` and `variant`. Give its `reported` to reported_fini, whatever the
+ * result. */
 MUST_CHECK const char *history_filter_by_cause(struct history *history, struct filter *filter,
                                                const struct slo *slo, enum cause cause,
-                                               struct cause_filter *storage);
+                                               struct text variant, struct cause_filter *storage);

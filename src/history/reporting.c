@@ -101,14 +101,14 @@ void reported_fini(struct reported *reported)
 static bool has_cause(const struct symptom_test *test, const struct summary_row *row)
 {
     const struct cause_filter *filter = (const struct cause_filter *)test;
-    return report_would_count(filter->reported.report, row, filter->cause);
+    return report_would_count(filter->reported.report, row, filter->cause, filter->variant);
 }
 
 const char *history_filter_by_cause(struct history *history, struct filter *filter,
-                                    const struct slo *slo, enum cause cause,
+                                    const struct slo *slo, enum cause cause, struct text variant,
                                     struct cause_filter *storage)
 {
-    *storage = (struct cause_filter){.test.passes = has_cause, .cause = cause};
+    *storage = (struct cause_filter){.test.passes = has_cause, .cause = cause, .variant = variant};
     struct filter surveyed = *filter;
     if (filter->since_s == -INFINITY)
         surveyed.since_s = filter->ended_since_s;

@@ -50,10 +50,8 @@ function commandWord({ setting, value }) {
 }
 
 /** @param {Wire.Cure} cure */
-function changesNode({ where, changes }) {
-  // A client, too, may be cured by one of its flags or variables.
-  const isInRequest = where === "client" && changes.every(({ setting }) => /^[a-z]/.test(setting));
-  const text = isInRequest
+function changesNode({ in_request, changes }) {
+  const text = in_request
     ? changes.map(requestMember).join(", ")
     : changes.map(commandWord).join(" ");
   const before = changes
@@ -84,7 +82,8 @@ export const cureNode = (cure) =>
   );
 
 /**
- * It has no listeners of its own, so it can be given to patchChildren.
+ * It has no listeners of its own, so it can be given to patchChildren. The text and the evidence
+ * quote users' names, so nothing in them is taken for markup.
  * @param {{cause: string, text: Child | Child[], evidence?: string[], inferred?: boolean, cure?: Wire.Cure | null}} cause
  * @param {...Child} asides stand beside the title, such as its time or a link to its requests
  */
@@ -99,8 +98,8 @@ export function causeCard({ cause, text, evidence = [], inferred, cure }, ...asi
     ),
     element(
       "div.diagnosis",
-      element("p", typeof text === "string" ? withFlags(text) : text),
-      evidence.map((sentence) => element("p.muted", withFlags(sentence))),
+      element("p", text),
+      evidence.map((sentence) => element("p.muted", sentence)),
     ),
     cureNode(cure),
   );

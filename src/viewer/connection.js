@@ -4,10 +4,11 @@ import { inFlight } from "./activity.js";
 import { ApiError, get, hasLongToken, hasToken, setToken } from "./api.js";
 import { byId, inputById, setNotice, setText } from "./dom.js";
 import { clock } from "./format.js";
+import { lastEndOf } from "./last_end.js";
 
 /** @import { InFlight } from "./activity.js" */
 /** @typedef {{about: Wire.About, at: number}} Dated */
-/** @typedef {{about: Wire.About, inFlight: InFlight[], engine?: Wire.Engine, causes: Wire.Trouble[]}} Status */
+/** @typedef {{about: Wire.About, inFlight: InFlight[], engine?: Wire.Engine, causes: Wire.Trouble[], lastEnd?: number}} Status */
 
 const POLL_MS = 1000;
 const OVERDUE_MS = 4000;
@@ -104,6 +105,13 @@ async function currentAbout() {
   return { ...about, now_s: about.now_s + (performance.now() - at) / 1000 };
 }
 
+/** This, too, can queue. If it is late, the next poll has it. @param {Wire.About} about */
+function currentLastEnd(about) {
+  /** @type {Promise<number | undefined>} */
+  const fallback = new Promise((resolve) => setTimeout(resolve, POLL_MS, latest?.lastEnd));
+  return Promise.race([lastEndOf(about), fallback]);
+}
+
 async function poll() {
   clearTimeout(timer);
   if (isAsking || isPaused || isLocked() || document.hidden) return;
@@ -112,7 +120,8 @@ async function poll() {
   try {
     const about = await currentAbout();
     const { engine, requests = [], causes = [] } = about.live ? await get("status") : {};
-    if (!isPaused) latest = { about, engine, causes, inFlight: requests.map(inFlight) };
+    const lastEnd = await currentLastEnd(about);
+    if (!isPaused) latest = { about, engine, causes, lastEnd, inFlight: requests.map(inFlight) };
     problem = "";
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;

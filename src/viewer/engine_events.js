@@ -86,7 +86,8 @@ function spellsOf({ engine, about, address }) {
       start,
       end,
       instance,
-      text: `${SPELLS[state]} for ${duration(end - start)}`,
+      // A spell with one sample has no known length.
+      text: SPELLS[state] + (end > start ? ` for ${duration(end - start)}` : ""),
     };
   });
 }

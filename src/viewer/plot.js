@@ -7,7 +7,7 @@ import { clockTicks } from "./time.js";
 /** @typedef {{x: number, y: number | null, isLowerBound?: boolean, span?: number[]}} Point */
 
 // Every chart has the same margins, which `.plot .brush` repeats, so that their clocks line up.
-const LEFT_PX = 44;
+const LEFT_PX = 48;
 const RIGHT_PX = 6;
 // A label that is centred nearer than this to the end would be cut off.
 const LAST_LABEL_PX = 20;

@@ -64,7 +64,9 @@ function check(given) {
   };
   for (const key of /** @type {(keyof Address)[]} */ (Object.keys(ALLOWED))) {
     const values = ALLOWED[key] ?? [];
-    if (address[key] && !values.includes(address[key])) ignore(key, `one of ${values.join(", ")}`);
+    // A cause may be followed by its variant.
+    const value = key === "cause" ? address.cause.split(":")[0] : address[key];
+    if (address[key] && !values.includes(value)) ignore(key, `one of ${values.join(", ")}`);
   }
   for (const key of /** @type {const} */ (["since", "until"]))
     if (address[key] && !(+address[key] >= 0 && +address[key] < LATEST_TIME_S))
@@ -77,12 +79,13 @@ function check(given) {
  * @param {Address} given @param {Status} status
  * @param {boolean} isFrozen the page claims to show an earlier moment, so nothing later is asked for
  */
-export function scopeOf(given, { about, inFlight, engine, causes }, isFrozen) {
+export function scopeOf(given, { about, inFlight, engine, causes, lastEnd }, isFrozen) {
   const { address, ignored } = check(given);
   // Files have no present: their last minutes are those before their last request.
   const now = about.live ? about.now_s : (about.last_s ?? 0) + 0.001;
+  const end = Math.max(now, lastEnd ?? now);
   const first = inFlight.reduce((least, { start }) => Math.min(least, start), about.first_s ?? now);
-  const kept = { start: Math.min(first, now - 1), end: now };
+  const kept = { start: Math.min(first, now - 1), end };
   const isLong = about.requests > LONG_HISTORY_REQUESTS;
   const lacksTimestamps = !about.live && about.first_s === null;
   let preset =
@@ -92,7 +95,7 @@ export function scopeOf(given, { about, inFlight, engine, causes }, isFrozen) {
   const until = address.until ? +address.until : undefined;
   // Requests that are dated in the future belong to no range that ends now.
   const endsByNow = isFrozen || (about.dated_ahead && until === undefined);
-  const askedUntil = endsByNow ? Math.max(Math.min(until ?? now, now), since) : until;
+  const askedUntil = endsByNow ? Math.max(Math.min(until ?? end, end), since) : until;
   const filters = Object.fromEntries(FILTERS.map((key) => [key, address[key]]));
   return {
     address,
@@ -110,9 +113,9 @@ export function scopeOf(given, { about, inFlight, engine, causes }, isFrozen) {
     /** One of PRESETS, or "" for a range between given times. */
     preset,
     /** As asked for. */
-    range: { start: since, end: until ?? now },
+    range: { start: since, end: until ?? end },
     /** The range, cut to what is kept. An axis that began earlier would suggest idleness. */
-    known: { start: Math.max(since, kept.start), end: Math.min(until ?? now, now) },
+    known: { start: Math.max(since, kept.start), end: Math.min(until ?? end, end) },
     reachesNow: about.live && (until ?? now) >= now,
     filters,
     isFiltered: FILTERS.some((key) => address[key]),

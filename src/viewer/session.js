@@ -286,7 +286,10 @@ const listOf = (id) => `#${new URLSearchParams({ session_id: id, last: "all" })}
 const totals = ({ id, summary, turns }) => [
   fact("Turns", link(listOf(id), "a.to-list", count(summary.request_count))),
   fact("Reused", percent(summary.prefix_cache_hit_ratio)),
-  fact("Recomputed, at most", count(summary.total_missed_tokens)),
+  fact(
+    turns.some(isExpectedMiss) ? "Recomputed unexpectedly, at most" : "Recomputed, at most",
+    count(summary.total_missed_tokens),
+  ),
   fact("Latest turn", clock(turns[turns.length - 1].trace_timestamp_s)),
 ];
 
@@ -314,6 +317,7 @@ export function showSession(session, settings) {
     "no-context",
     turns.every((turn) => turn.context_tokens == null),
   );
+  byId("expected-key").hidden = !turns.some(isExpectedMiss);
   byId("context-key").hidden = !turns.some((turn) => showsLimit(turn, scale));
   chooseTabStop();
   byId("turns-section").hidden = !rows.length;

@@ -102,7 +102,7 @@ export function slowdownRemarks(scope) {
       tone: "warn",
       text: `It was slower from ${intervalText(interval)}: ${comparison(spell)}`,
       action: "Look there",
-      href: addressWith({ ...between(interval), order: "slowest" }),
+      href: addressWith({ ...between(interval), cause: "", order: "slowest" }),
     });
   }
   if (replica?.name)
@@ -111,7 +111,7 @@ export function slowdownRemarks(scope) {
       tone: "warn",
       text: `${replica.name} is slower than the other instances: its ${comparison(replica.slower)}`,
       action: "Show its requests",
-      href: addressWith({ instance: replica.name, order: "slowest" }),
+      href: addressWith({ instance: replica.name, cause: "", order: "slowest" }),
     });
   return remarks;
 }

@@ -18,7 +18,14 @@ const MIN_MARGIN_S = 1;
 const isOfEngineState = ({ cause }) => cause === "engine_down" || cause === "engine_hung";
 
 /** Red for answers that were lost or wrong, and amber for lost time. @param {Wire.Trouble} trouble */
-export const toneOf = ({ cause }) => (/^(engine_|context_|errors$)/.test(cause) ? "bad" : "warn");
+export const toneOf = (trouble) =>
+  trouble.harmed_answers || isOfEngineState(trouble) ? "bad" : "warn";
+
+/** @param {Wire.Trouble} a @param {Wire.Trouble} b */
+const isSame = (a, b) =>
+  a.cause === b.cause &&
+  a.instance === b.instance &&
+  (a.variant === b.variant || a.variant === null || b.variant === null);
 
 /** Those that hold now, as far as they bear on this scope. @param {Scope} scope */
 const presentCauses = ({ causesNow, reachesNow, isFiltered }) =>
@@ -31,10 +38,9 @@ const presentCauses = ({ causesNow, reachesNow, isFiltered }) =>
  */
 export function causesToShow(scope, report) {
   const reported = report?.causes ?? [];
-  const isNew = (/** @type {Wire.Trouble} */ { cause }) => !reported.some((r) => r.cause === cause);
   // Their requests may still be in flight, and so cannot be listed.
   const unlisted = presentCauses(scope)
-    .filter(isNew)
+    .filter((trouble) => !reported.some((other) => isSame(trouble, other)))
     .map((trouble) => ({ ...trouble, requests: 0 }));
   return [...unlisted, ...reported];
 }
@@ -45,11 +51,17 @@ function timeLink({ start_s: start, end_s: end }) {
   const margin = Math.max(lengthOf({ start, end }) / 10, MIN_MARGIN_S);
   const range = between({ start: Math.max(start - margin, 0), end: end + margin });
   const text = intervalText({ start: Math.floor(start), end: Math.floor(end) });
-  return link(addressWith({ ...range, order: "slowest" }), "a.when", text);
+  return link(addressWith({ ...range, cause: "", order: "slowest" }), "a.when", text);
 }
 
-/** @param {Wire.Trouble} trouble @param {boolean} hasSeveralEngines */
-function requestsLink({ cause, instance, requests, seconds }, hasSeveralEngines) {
+/** The variant is left out unless it tells two causes apart. @param {Wire.Trouble} trouble @param {Wire.Trouble[]} causes */
+function filterOf({ cause, variant }, causes) {
+  const hasOthers = causes.some((other) => other.cause === cause && other.variant !== variant);
+  return hasOthers && variant !== null ? `${cause}:${variant}` : cause;
+}
+
+/** @param {Wire.Trouble} trouble @param {string} cause its filter @param {boolean} hasSeveralEngines */
+function requestsLink({ instance, requests, seconds }, cause, hasSeveralEngines) {
   if (!requests) return undefined;
   const address = addressWith({
     cause,
@@ -69,17 +81,18 @@ const withKeys = (causes) =>
 
 /** @param {Scope} scope @param {Wire.Trouble[]} causes @param {boolean} hasSeveralEngines */
 export function showTroubles(scope, causes, hasSeveralEngines) {
-  const holding = isFrozen() ? [] : presentCauses(scope).map(({ cause }) => cause);
+  const holding = isFrozen() ? [] : presentCauses(scope);
   /** @param {HTMLElement} item @param {{trouble: Wire.Trouble}} entry */
   function update(item, { trouble }) {
     item.dataset.tone = toneOf(trouble);
-    setCurrent(item, trouble.cause === scope.address.cause);
+    const filter = filterOf(trouble, causes);
+    setCurrent(item, [trouble.cause, filter].includes(scope.address.cause));
     patchChildren(item, [
       causeCard(
         trouble,
         timeLink(trouble),
-        requestsLink(trouble, hasSeveralEngines),
-        holding.includes(trouble.cause) && element("span.tag", "now"),
+        requestsLink(trouble, filter, hasSeveralEngines),
+        holding.some((other) => isSame(trouble, other)) && element("span.tag", "now"),
       ),
     ]);
   }

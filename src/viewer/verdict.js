@@ -59,15 +59,16 @@ function sloText({ slo, slo_verdict }) {
     : `${finePercent(slo.met_ratio)} met the SLO.`;
 }
 
-/** @param {Wire.Summary} summary @returns {Remark} */
-function tally(summary) {
+/** The title ignores a filter by cause, so this says that it does not. @param {Scope} scope @param {Wire.Summary} summary @returns {Remark} */
+function tally({ address }, summary) {
   const { request_count, cancelled_count, slo_verdict } = summary;
   const failed = failures(summary) ? count(failures(summary)) : "none";
   const cancelled = cancelled_count ? `, and clients gave up on ${count(cancelled_count)}` : "";
+  const requests = counted(request_count, "request") + (address.cause ? " with this cause" : "");
   return {
     key: "tally",
     tone: slo_verdict === "missed" ? "warn" : "plain",
-    text: `Of ${counted(request_count, "request")}, ${failed} failed${cancelled}. ${sloText(summary)}`,
+    text: `Of ${requests}, ${failed} failed${cancelled}. ${sloText(summary)}`,
   };
 }
 
@@ -158,7 +159,7 @@ export function showVerdict(scope, summary, worst) {
     engineRemark(scope),
     ...gaps.map(gap),
     ...(slowdowns ?? []),
-    summary && (summary.request_count ? tally(summary) : absence(scope)),
+    summary && (summary.request_count ? tally(scope, summary) : absence(scope)),
     worst && firstInOrder(worst),
   ].filter((remark) => remark !== undefined);
 

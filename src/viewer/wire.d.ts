@@ -39,9 +39,11 @@ declare namespace Wire {
 
   interface Trouble {
     cause: string;
+    variant: string | null;
     text: string;
     instance: string | null;
     requests: number;
+    harmed_answers: boolean;
     seconds: Figure;
     start_s: Figure;
     end_s: Figure;
@@ -101,6 +103,7 @@ declare namespace Wire {
     where: "engine" | "client" | "host" | "tracecar";
     text: string;
     cost: string | null;
+    in_request: boolean;
     changes: Change[];
   }
 

@@ -83,7 +83,8 @@ def test_a_cure_that_is_a_clients_flag_is_shown_as_a_flag(start):
         ("options.num_ctx", "8192", '"options": {"num_ctx": 8192}'),
     ]:
         changes = [{"setting": setting, "value": value, "was": None}]
-        assert viewer.page.evaluate(show, cure | {"changes": changes}) == expected
+        given = {"changes": changes, "in_request": "." in setting}
+        assert viewer.page.evaluate(show, cure | given) == expected
 
 
 def test_an_altered_reply_stands_beside_the_one_that_the_model_gave(start):
@@ -174,6 +175,8 @@ def test_a_session_has_a_line_for_each_subagent_and_shows_the_context(show_rows)
     expect(page.locator("#turns .limit")).to_have_count(5)
     expect(page.locator("#turns .expected-miss")).to_have_text(["expected miss: subagent"])
     expect(page.locator("#turns .broke")).to_have_count(0)
+    expect(page.locator("#session-facts")).to_contain_text("Recomputed unexpectedly, at most0")
+    expect(page.locator("#expected-key")).to_be_visible()
     expect(page.locator("#session-verdict .headline")).to_contain_text("The cache did not break")
     page.get_by_role("link", name="Turn 3").focus()
     for key in "ArrowDown", "ArrowDown", "Enter":

@@ -133,6 +133,70 @@ def test_a_cause_leads_to_the_requests_that_suffered_it(show_rows, cause, rows):
     assert viewer.page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+def failures(name, count, at_s, **more):
+    failure = REFUSAL | {"status": 500, "error_type": name} | more
+    return [row(f"{name}-{n}", at_s + n, **failure) for n in range(count)]
+
+
+def test_each_entry_of_a_cause_leads_to_its_own_requests_and_names_stay_text(show_rows):
+    rows = failures("<i>`a`", 3, START_S + 2001) + failures("b:c", 2, START_S + 3001)
+    viewer = show_rows(STEADY + QUEUED + rows)
+    assert_shows_causes(viewer, report_of(viewer.log))
+    first, second = viewer.cause("errors").all()
+    expect(first).to_contain_text("error type <i>`a`.")
+    first.get_by_text("Show the requests").click()
+    expect(viewer.ids).to_have_text([f"<i>`a`-{n}" for n in (2, 1, 0)])
+    second.get_by_text("Show the requests").click()
+    expect(viewer.ids).to_have_text(["b:c-1", "b:c-0"])
+    expect(viewer.page.locator("#concerns")).to_contain_text("Of 2 requests with this cause")
+    expect(viewer.page.locator("#troubles li[aria-current]")).to_have_count(1)
+    # Another cause's time has none of these requests.
+    viewer.cause("slots_full").locator("a.when").click()
+    expect(viewer.ids.first).to_have_text("queued-5")
+
+
+def test_only_the_entry_that_holds_now_is_tagged_so(start):
+    viewer = start()
+    viewer.complete("now", reply={"error": {"message": "no", "type": "today"}}, status=500)
+    [present] = viewer.sidecar.api("/api/status")["causes"]
+    earlier = present | {"variant": "yesterday", "text": "It failed yesterday."}
+    report = viewer.sidecar.api("/api/report") | {"causes": [earlier]}
+    viewer.page.route("**/api/report*", lambda route: route.fulfill(json=report))
+    viewer.open()
+    assert_shows_causes(viewer, {"causes": [present, earlier]})
+    expect(viewer.cause("errors").first.locator(".tag")).to_have_text("now")
+    expect(viewer.cause("errors").last.locator(".tag")).to_have_count(0)
+
+
+def test_a_cause_is_red_if_it_cost_answers_and_amber_if_only_time(show_rows):
+    full = failures("500", 3, START_S + 2001, engine="llama.cpp")
+    full = [each | {"error": "Context size has been exceeded."} for each in full]
+    viewer = show_rows(STEADY + QUEUED + full)
+    for cause, tone in ("kv_full", "bad"), ("slots_full", "warn"):
+        expect(viewer.cause(cause).locator("..")).to_have_attribute("data-tone", tone)
+
+
+def test_the_charts_of_a_log_reach_the_end_of_its_last_request(show_rows):
+    viewer = show_rows([row("first", START_S), row("last", START_S + 10, queue_s=100)])
+    viewer.settle()
+    end_s = viewer.page.locator("#tile-load canvas").evaluate(
+        "(canvas) => Chart.getChart(canvas).scales.x.max"
+    )
+    assert end_s == pytest.approx(START_S + 110.51, abs=0.01)
+
+
+def test_an_exit_after_the_last_request_is_on_the_charts(show, wrap, backend, tmp_path):  # noqa: F811
+    wrapper = wrap("--data-dir", tmp_path / "data").wait_until_ready()
+    serve_well(wrapper, backend, 1)
+    os.kill(started(wrapper).pid, signal.SIGKILL)
+    wrapper.wait()
+    with View(tmp_path / "data") as server:
+        viewer = show(server)
+        expect(viewer.cause("engine_exited")).to_be_visible()
+        expect(viewer.page.locator("#tile-load .event-mark.is-exit")).to_be_visible()
+        viewer.page.close()
+
+
 def test_a_slow_spell_that_the_summary_names_is_named_and_stays(show_rows):
     tpots = [0.04 if 600 <= n < 840 else 0.02 for n in range(1440)]
     viewer = show_rows([row(f"r{n}", START_S + 5 * n, tpot_s=s) for n, s in enumerate(tpots)])

@@ -46,6 +46,7 @@ struct report_entry {
     double touched_s; /* the whole time of its requests */
     double start_s, end_s;
     bool is_inferred;
+    bool is_mixed; /* the report was full, so it took in other variants of its cause */
     int64_t wanted;
     struct report_case worst;  /* gives the evidence */
     struct report_case latest; /* gives the settings that the cure must fit */
@@ -84,10 +85,15 @@ struct report *report_new(const struct survey *survey, const struct slo *slo);
 void report_free(struct report *report);
 /* A row_visitor. False if memory ran out. */
 bool report_add_row(void *report, const struct summary_row *row);
-/* Whether adding the row would count it under that cause. Only a finished report knows the requests
- * of a slow spell or replica. */
+/* Whether adding the row would count it under that cause, and under that variant unless it is
+ * absent. Only a finished report knows the requests of a slow spell or replica. */
 bool report_would_count(const struct report *report, const struct summary_row *row,
-                        enum cause cause);
+                        enum cause cause, struct text variant);
+/* What tells an engine's entries of one cause apart: the type of an error, and else a number. */
+void report_name_variant(char name[static MAX_REPORT_NAME_BYTES], const struct trouble *trouble,
+                         struct text error_type);
+/* Whether requests were lost or answered wrongly, and not only late. */
+bool report_harms_answers(const struct report_entry *entry);
 /* Adds a trouble that the engine itself showed, to any entry that requests have made for it. */
 void report_add_engine_trouble(struct report *report, const struct engine_run *run,
                                enum cause cause, double start_s, double end_s);

@@ -9,9 +9,15 @@ enum {
     MAX_SLOWDOWNS = 8
 };
 
+enum slowdown_kind {
+    SLOWDOWN_NONE,
+    SLOWDOWN_SPELL,
+    SLOWDOWN_REPLICA,
+};
+
 struct slowdown {
     size_t engine; /* as it was given with the rows */
-    bool is_replica;
+    enum slowdown_kind kind;
     size_t faster_engine; /* that a replica is compared with */
     enum slo_figure figure;
     double typical_s, usual_s; /* geometric means of the figure, at the same loads */
@@ -38,6 +44,6 @@ void slowdowns_free(struct slowdowns *slowdowns);
 MUST_CHECK bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sample);
 /* Gives those that cost the most, and returns how many. Nothing can be added afterwards. */
 size_t slowdowns_find(struct slowdowns *slowdowns, struct slowdown found[MAX_SLOWDOWNS]);
-/* Whether a request of that engine is among those that were found. */
-bool slowdowns_include(const struct slowdowns *slowdowns, const struct summary_row *row,
-                       size_t engine);
+/* The kind of slowdown, if any, in which a request of that engine was found. */
+enum slowdown_kind slowdowns_kind_of(const struct slowdowns *slowdowns,
+                                     const struct summary_row *row, size_t engine);

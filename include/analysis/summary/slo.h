@@ -30,6 +30,7 @@ enum slo_verdict {
 };
 
 extern const char *const slo_figure_names[SLO_FIGURE_COUNT];
+extern const char *const slo_figure_titles[SLO_FIGURE_COUNT]; /* for people */
 extern const enum measure slo_measures[SLO_FIGURE_COUNT];
 extern const char *const slo_verdict_names[SLO_VERDICT_COUNT];
 

@@ -51,10 +51,9 @@ static bool read_times(struct filter *filter, const struct query *query, struct 
 }
 
 /* `names` may have gaps. */
-static bool read_choice(unsigned *choice, const char *name, const char *const *names, size_t count,
-                        const struct query *query, struct answer *answer)
+static bool match_choice(unsigned *choice, const char *name, const char *const *names, size_t count,
+                         struct text value, struct answer *answer)
 {
-    struct text value = parameters_find(query, name);
     char list[sizeof(answer->message)] = "";
     if (!value.data)
         return true;
@@ -70,6 +69,12 @@ static bool read_choice(unsigned *choice, const char *name, const char *const *n
         snprintf(list + len, sizeof(list) - len, "%s%s", len ? separator : "", names[i]);
     }
     return refuse(answer, name, list);
+}
+
+static bool read_choice(unsigned *choice, const char *name, const char *const *names, size_t count,
+                        const struct query *query, struct answer *answer)
+{
+    return match_choice(choice, name, names, count, parameters_find(query, name), answer);
 }
 
 bool parameters_read_switch(bool *is_on, const char *name, const struct query *query,
@@ -112,14 +117,16 @@ static bool read_cause(struct filter *filter, const struct query *query, struct 
 {
     unsigned cause = CAUSE_NONE;
     struct slo slo;
-    if (!read_choice(&cause, "cause", cause_names, CAUSE_COUNT, query, answer))
+    struct text variant = parameters_find(query, "cause");
+    struct text name = variant.data ? text_split(&variant, ':') : NO_TEXT;
+    if (!match_choice(&cause, "cause", cause_names, CAUSE_COUNT, name, answer))
         return false;
     if (cause == CAUSE_NONE)
         return true;
     if (!parameters_read_slo(&slo, query, answer))
         return false;
     const char *problem = history_filter_by_cause(query->services->history, filter, &slo,
-                                                  (enum cause)cause, query->cause_filter);
+                                                  (enum cause)cause, variant, query->cause_filter);
     if (problem)
         answer_error(answer, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", problem);
     return !problem;

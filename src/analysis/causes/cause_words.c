@@ -182,6 +182,11 @@ void trouble_write_evidence(struct buf *out, const struct trouble *trouble,
     }
 }
 
+static bool is_in_request(const struct cure *cure)
+{
+    return cure->place == CURE_IN_CLIENT && cure->change_count && !cure->is_of_program;
+}
+
 void cure_describe(struct buf *out, const struct cure *cure)
 {
     buf_puts(out, cure->text);
@@ -194,8 +199,7 @@ void cure_describe(struct buf *out, const struct cure *cure)
             buf_printf(out, " (was %s)", change->was);
     }
     if (cure->change_count)
-        buf_puts(out,
-                 cure->place == CURE_IN_CLIENT && !cure->is_of_program ? " in the request." : ".");
+        buf_puts(out, is_in_request(cure) ? " in the request." : ".");
     if (cure->cost)
         buf_printf(out, " %s", cure->cost);
 }
@@ -210,6 +214,7 @@ void cure_write(struct buf *out, const struct cure *cure)
     emit_string(emit_key(out, "where"), text_of(cure_place_names[cure->place]));
     emit_string(emit_key(out, "text"), text_of(cure->text));
     emit_string(emit_key(out, "cost"), text_of(cure->cost));
+    emit_bool(emit_key(out, "in_request"), is_in_request(cure));
     buf_putc(emit_key(out, "changes"), '[');
     for (size_t i = 0; i < cure->change_count; i++) {
         const struct cure_change *change = &cure->changes[i];

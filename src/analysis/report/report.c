@@ -97,8 +97,10 @@ static struct report_entry *find_entry(struct report *report, const struct repor
         if (!same_cause && entry->worst.trouble.cause == trouble->cause)
             same_cause = entry;
     }
-    if (same_cause && report->entry_count >= USUAL_REPORT_ENTRIES)
+    if (same_cause && report->entry_count >= USUAL_REPORT_ENTRIES) {
+        same_cause->is_mixed = true;
         return same_cause;
+    }
     struct report_entry *entry = &report->entries[report->entry_count++];
     *entry = (struct report_entry){.engine = engine,
                                    .seconds = NAN,
@@ -226,20 +228,53 @@ static bool shows_pace(const struct report *report, const struct summary_row *ro
     return !troubles->count || (troubles->count == 1 && is_slow_decode(troubles->all));
 }
 
+void report_name_variant(char name[static MAX_REPORT_NAME_BYTES], const struct trouble *trouble,
+                         struct text error_type)
+{
+    if (trouble->cause == CAUSE_ERRORS)
+        copy_name(name, MAX_REPORT_NAME_BYTES, error_type);
+    else
+        snprintf(name, MAX_REPORT_NAME_BYTES, "%d", trouble->variant);
+}
+
+static struct trouble trouble_of_slowdown(enum slowdown_kind kind, double seconds)
+{
+    return (struct trouble){.cause = CAUSE_UNEXPLAINED,
+                            .harmed = HARMED_ANY,
+                            .seconds = seconds,
+                            .is_inferred = true,
+                            .variant = kind == SLOWDOWN_REPLICA ? VARIANT_SLOW_REPLICA
+                                                                : VARIANT_SLOW_SPELL};
+}
+
+static enum slowdown_kind find_slowdown(const struct report *report, const struct summary_row *row)
+{
+    for (size_t i = 0; i < report->engine_count; i++) {
+        if (is_engine_of(&report->engines[i], row))
+            return slowdowns_kind_of(report->slowdowns, row, i);
+    }
+    return SLOWDOWN_NONE;
+}
+
 bool report_would_count(const struct report *report, const struct summary_row *row,
-                        enum cause cause)
+                        enum cause cause, struct text variant)
 {
     struct troubles troubles;
     find_troubles(&troubles, report, row);
-    for (size_t i = 0; i < troubles.count; i++) {
-        if (troubles.all[i].cause == cause)
-            return true;
+    if (cause == CAUSE_UNEXPLAINED && shows_pace(report, row, &troubles)) {
+        enum slowdown_kind kind = find_slowdown(report, row);
+        if (kind != SLOWDOWN_NONE) {
+            troubles.all[0] = trouble_of_slowdown(kind, NAN);
+            troubles.count = 1;
+        }
     }
-    if (cause != CAUSE_UNEXPLAINED || !shows_pace(report, row, &troubles))
-        return false;
-    for (size_t i = 0; i < report->engine_count; i++) {
-        if (is_engine_of(&report->engines[i], row))
-            return slowdowns_include(report->slowdowns, row, i);
+    for (size_t i = 0; i < troubles.count; i++) {
+        if (troubles.all[i].cause != cause)
+            continue;
+        char name[MAX_REPORT_NAME_BYTES];
+        report_name_variant(name, &troubles.all[i], row->symptoms.error_type);
+        if (!variant.data || text_is(variant, name))
+            return true;
     }
     return false;
 }
@@ -328,7 +363,7 @@ bool report_is_notable(const struct report *report, int64_t requests, double sec
                             seconds >= min_traffic_share * report->total_s);
 }
 
-static bool harms_answers(const struct report_entry *entry)
+bool report_harms_answers(const struct report_entry *entry)
 {
     return entry->answers || entry->worst.trouble.harmed == HARMED_ANSWER;
 }
@@ -336,8 +371,8 @@ static bool harms_answers(const struct report_entry *entry)
 static int worst_first(const void *left, const void *right)
 {
     const struct report_entry *a = left, *b = right;
-    if (harms_answers(a) != harms_answers(b))
-        return harms_answers(a) ? -1 : 1;
+    if (report_harms_answers(a) != report_harms_answers(b))
+        return report_harms_answers(a) ? -1 : 1;
     if (a->answers != b->answers)
         return a->answers > b->answers ? -1 : 1;
     double a_s = fmax(a->seconds, 0), b_s = fmax(b->seconds, 0);
@@ -359,12 +394,7 @@ static void add_slowdown(struct report *report, const struct slowdown *slowdown)
         other->seconds -= slowdown->blamed_s;
         other->touched_s *= left;
     }
-    struct trouble trouble = {.cause = CAUSE_UNEXPLAINED,
-                              .harmed = HARMED_ANY,
-                              .seconds = slowdown->seconds,
-                              .is_inferred = true,
-                              .variant =
-                                  slowdown->is_replica ? VARIANT_SLOW_REPLICA : VARIANT_SLOW_SPELL};
+    struct trouble trouble = trouble_of_slowdown(slowdown->kind, slowdown->seconds);
     struct summary_row row = {.arrival_s = slowdown->end_s, .symptoms.run_id = engine->run_id};
     struct report_entry *entry = &report->entries[report->entry_count++];
     *entry = (struct report_entry){.engine = engine,
@@ -391,7 +421,7 @@ void report_finish(struct report *report)
     size_t kept = 0;
     for (size_t i = 0; i < report->entry_count; i++) {
         const struct report_entry *entry = &report->entries[i];
-        if (harms_answers(entry) || entry->worst.trouble.cause == CAUSE_ENGINE_HUNG ||
+        if (report_harms_answers(entry) || entry->worst.trouble.cause == CAUSE_ENGINE_HUNG ||
             entry->slowdown.requests || report_is_notable(report, entry->requests, entry->seconds))
             report->entries[kept++] = *entry;
     }

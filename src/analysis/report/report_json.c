@@ -39,11 +39,15 @@ static void write_entry(struct buf *out, const struct report *report,
     report_describe_entry(&words, report, entry);
     report_list_evidence(&lines, report, entry);
     report_find_cure(&cure, report, entry);
+    char variant[MAX_REPORT_NAME_BYTES];
+    report_name_variant(variant, &entry->worst.trouble, text_of(entry->error_type));
     buf_putc(out, '{');
     emit_string(emit_key(out, "cause"), text_of(cause_names[entry->worst.trouble.cause]));
+    emit_string(emit_key(out, "variant"), entry->is_mixed ? NO_TEXT : text_of(variant));
     write_words(emit_key(out, "text"), &words);
     emit_string(emit_key(out, "instance"), unless_empty(entry->engine->instance));
     emit_count(emit_key(out, "requests"), entry->requests);
+    emit_bool(emit_key(out, "harmed_answers"), report_harms_answers(entry));
     write_time(emit_key(out, "seconds"), entry->seconds);
     write_time(emit_key(out, "start_s"), entry->start_s);
     write_time(emit_key(out, "end_s"), entry->end_s);

@@ -68,7 +68,7 @@ static void write_slowdown(struct buf *out, const struct report *report,
     buf_printf(out, "For the same model, route and load, the typical %s was %s, against %s ",
                slo_figure_titles[slowdown->figure], phrase_duration(slowdown->typical_s).text,
                phrase_duration(slowdown->usual_s).text);
-    if (slowdown->is_replica)
+    if (slowdown->kind == SLOWDOWN_REPLICA)
         buf_printf(out, "on %s.", faster[0] ? faster : "the other");
     else
         buf_puts(out, "at other times.");

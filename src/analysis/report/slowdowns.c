@@ -30,7 +30,7 @@ struct series {
 struct cell {
     uint16_t series;
     uint8_t band;
-    bool is_slow;
+    enum slowdown_kind slowdown;
     int64_t period;
     double first_s, last_s; /* arrivals */
     struct pace pace;
@@ -201,8 +201,8 @@ static void keep(struct slowdowns *slowdowns, struct slowdown slowdown)
     for (size_t i = 0; i < slowdowns->found_count; i++) {
         struct slowdown *other = &slowdowns->found[i];
         bool is_together = other->start_s <= slowdown.end_s && slowdown.start_s <= other->end_s;
-        if (other->engine == slowdown.engine && other->is_replica == slowdown.is_replica &&
-            (is_together || slowdown.is_replica)) {
+        if (other->engine == slowdown.engine && other->kind == slowdown.kind &&
+            (is_together || slowdown.kind == SLOWDOWN_REPLICA)) {
             struct slowdown both = other->seconds > slowdown.seconds ? *other : slowdown;
             both.start_s = fmin(other->start_s, slowdown.start_s);
             both.end_s = fmax(other->end_s, slowdown.end_s);
@@ -234,7 +234,7 @@ static struct cell sum_cells(struct pace_by_load *by_load, struct cells cells, b
     struct cell sum = {.first_s = NAN, .last_s = NAN};
     *by_load = (struct pace_by_load){0};
     for (const struct cell *cell = cells.begin; cell < cells.end; cell++) {
-        if (cell->is_slow && !with_slow)
+        if (cell->slowdown != SLOWDOWN_NONE && !with_slow)
             continue;
         pace_add(&by_load->bands[cell->band], &cell->pace, 1);
         merge_cell(&sum, cell);
@@ -268,10 +268,12 @@ static struct slowdown judge(const struct series *series, const struct cell *sum
     return slowdown;
 }
 
-static void mark_slow(struct cells cells)
+static void mark_slow(struct cells cells, enum slowdown_kind kind)
 {
-    for (struct cell *cell = cells.begin; cell < cells.end; cell++)
-        cell->is_slow = true;
+    for (struct cell *cell = cells.begin; cell < cells.end; cell++) {
+        if (cell->slowdown == SLOWDOWN_NONE)
+            cell->slowdown = kind;
+    }
 }
 
 /* The stretch from `begin` over which the figure's excess, over the mean for each load and a
@@ -281,7 +283,8 @@ static struct cells find_stretch(struct cells cells, const struct pace_by_load *
 {
     struct cells stretch = {cells.begin, cells.begin + 1};
     double excess = 0, most = 0;
-    for (struct cell *cell = cells.begin; cell < cells.end && !cell->is_slow; cell++) {
+    for (struct cell *cell = cells.begin; cell < cells.end && cell->slowdown == SLOWDOWN_NONE;
+         cell++) {
         const struct pace *band = &all->bands[cell->band];
         double mean = band->times[figure].logs / band->requests;
         excess += cell->pace.times[figure].logs - cell->pace.requests * (mean + margin);
@@ -311,9 +314,10 @@ static void find_spells_by(struct slowdowns *slowdowns, const struct series *ser
         for (size_t band = 0; band < PACE_LOAD_BANDS; band++)
             pace_add(&rest.bands[band], &judged.bands[band], -1);
         struct slowdown spell = judge(series, &sum, &judged, &rest);
+        spell.kind = SLOWDOWN_SPELL;
         if (spell.seconds > 0) {
             keep(slowdowns, spell);
-            mark_slow(stretch);
+            mark_slow(stretch, SLOWDOWN_SPELL);
             all = rest;
         }
     }
@@ -359,7 +363,7 @@ static void compare_with_replicas(struct slowdowns *slowdowns, const struct seri
         if (!(sum.first_s <= others.last_s && others.first_s <= sum.last_s))
             continue;
         struct slowdown replica = judge(series, &sum, &judged, &usual);
-        replica.is_replica = true;
+        replica.kind = SLOWDOWN_REPLICA;
         replica.faster_engine = other->engine;
         if (replica.seconds > worst.seconds) {
             worst = replica;
@@ -368,7 +372,7 @@ static void compare_with_replicas(struct slowdowns *slowdowns, const struct seri
     }
     if (worst.seconds > 0) {
         keep(slowdowns, worst);
-        mark_slow(slow);
+        mark_slow(slow, SLOWDOWN_REPLICA);
     }
 }
 
@@ -390,14 +394,14 @@ size_t slowdowns_find(struct slowdowns *slowdowns, struct slowdown found[MAX_SLO
     return slowdowns->found_count;
 }
 
-bool slowdowns_include(const struct slowdowns *slowdowns, const struct summary_row *row,
-                       size_t engine)
+enum slowdown_kind slowdowns_kind_of(const struct slowdowns *slowdowns,
+                                     const struct summary_row *row, size_t engine)
 {
     struct pace pace;
     uint64_t kind = kind_of(row, pace_of_row(&pace, row));
     size_t index = find_series(slowdowns, kind, engine, row->symptoms.run_id);
     if (index == slowdowns->series_count || !period_can_hold(row->arrival_s))
-        return false;
+        return SLOWDOWN_NONE;
     const struct series *series = &slowdowns->series[index];
     int64_t period = period_of(slowdowns, row->arrival_s);
     const struct cell *low = series->begin, *high = series->end;
@@ -409,8 +413,8 @@ bool slowdowns_include(const struct slowdowns *slowdowns, const struct summary_r
             high = middle;
     }
     for (; low < series->end && low->period == period; low++) {
-        if (low->is_slow)
-            return true;
+        if (low->slowdown != SLOWDOWN_NONE)
+            return low->slowdown;
     }
-    return false;
+    return SLOWDOWN_NONE;
 }

@@ -6,6 +6,7 @@
 #include "base/quantity.h"
 
 const char *const slo_figure_names[] = {"ttft", "tpot", "latency"};
+const char *const slo_figure_titles[] = {"TTFT", "TPOT", "latency"};
 const char *const slo_verdict_names[] = {"met", "missed", "unknown"};
 const enum measure slo_measures[] = {MEASURE_TTFT, MEASURE_TPOT, MEASURE_LATENCY};
 

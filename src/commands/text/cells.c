@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-const char *const slo_figure_titles[] = {"TTFT", "TPOT", "latency"};
-
 struct cell cell_seconds(double seconds)
 {
     struct cell cell = {"-"};

@@ -11,8 +11,6 @@ struct cell {
     char text[LOCAL_TIME_TEXT_BYTES];
 };
 
-extern const char *const slo_figure_titles[SLO_FIGURE_COUNT];
-
 /* Each gives a dash for NAN. */
 struct cell cell_seconds(double seconds);
 struct cell cell_long_duration(double seconds); /* also in minutes, hours or days */

@@ -21,6 +21,10 @@ def check_filter(server):
     assert ids(server, "cause=errors&q=-0") == ["failed-0"]
     assert sorted(ids(server, "cause=errors&order=slowest")) == ["failed-0", "failed-2"]
     assert ids(server, "cause=kv_full") == []
+    [entry] = server.api("/api/report?outcome=error")["causes"]
+    assert entry["harmed_answers"]
+    assert ids(server, f"cause=errors:{entry['variant']}") == ["failed-2", "failed-0"]
+    assert ids(server, "cause=errors:another") == []
     assert server.api("/api/summary?cause=errors")["request_count"] == 2
     assert sum(p["request_count"] for p in server.api("/api/series?cause=errors")["series"]) == 2
     refusal = server.admin("GET", "/api/requests?cause=gremlins")
