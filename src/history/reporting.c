@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "io/clock.h"
+
 enum {
     MAX_SURVEYED_RUNS = 1000
 };
@@ -77,6 +79,45 @@ static const char *begin_report(struct history *history, const struct filter *fi
     return reported->report ? NULL : "out of memory";
 }
 
+struct context_reader {
+    struct report *report;
+    const struct filter *asked;
+};
+
+static bool add_context_row(void *context, const struct summary_row *row)
+{
+    const struct context_reader *reader = context;
+    struct text file = reader->asked->labels[LABEL_FILE];
+    bool is_asked_about = filter_passes_row(reader->asked, row) &&
+                          (!file.data || text_equals(file, row->labels[LABEL_FILE]));
+    return is_asked_about || report_add_context_row(reader->report, row);
+}
+
+/* Adds the requests before and after the range, and those of the other replicas, so that a slow
+ * spell or replica is still named when the question is narrowed to it. */
+static bool add_context(struct history *history, const struct filter *asked, struct report *report)
+{
+    const double min_margin_s = 3600;
+    double length_s = fmin(asked->until_s, seconds_of(clock_unix_ns())) - asked->since_s;
+    double margin_s = fmin(fmax(length_s, min_margin_s), usual_margin_s);
+    const double edges[] = {asked->since_s - margin_s, asked->since_s, asked->until_s,
+                            asked->until_s + margin_s};
+    bool is_of_one_replica = asked->labels[LABEL_INSTANCE].data || asked->labels[LABEL_FILE].data;
+    struct context_reader reader = {report, asked};
+    struct filter around = *asked;
+    around.labels[LABEL_INSTANCE] = around.labels[LABEL_FILE] = NO_TEXT;
+    for (size_t i = 0; i + 1 < ARRAY_COUNT(edges); i++) {
+        around.since_s = edges[i];
+        around.until_s = edges[i + 1];
+        bool is_range_itself = i == 1;
+        if (around.since_s >= around.until_s || (is_range_itself && !is_of_one_replica))
+            continue;
+        if (!history_rows(history, &around, add_context_row, &reader))
+            return false;
+    }
+    return true;
+}
+
 const char *history_report(struct history *history, const struct filter *filter,
                            const struct slo *slo, struct reported *reported)
 {
@@ -85,6 +126,9 @@ const char *history_report(struct history *history, const struct filter *filter,
         return problem;
     struct filter chosen = *filter;
     chosen.wants_symptoms = true;
+    if (!slo_is_set(slo) && !add_context(history, &chosen, reported->report))
+        return history_problem(history);
+    /* This comes last, so that history_gap is about the range itself. */
     if (!history_rows(history, &chosen, report_add_row, reported->report))
         return history_problem(history);
     add_exits(reported, filter);

@@ -35,7 +35,7 @@ const PLACES = {
 export const CAUSE_NAMES = Object.keys(TITLES);
 
 /** @param {string} cause one of the API's names */
-export const causeTitle = (cause) => (Object.hasOwn(TITLES, cause) ? TITLES[cause] : cause);
+const causeTitle = (cause) => (Object.hasOwn(TITLES, cause) ? TITLES[cause] : cause);
 
 /** A key of a request may be nested, as in "options.num_ctx". @param {Wire.Change} change */
 function requestMember({ setting, value }) {

@@ -122,7 +122,7 @@ function sourceOf({ source }) {
 }
 
 /** @param {Finding} finding */
-export function findingCard(finding) {
+function findingCard(finding) {
   const { cause, inferred, cure, seconds } = finding;
   return causeCard(
     { cause: cause ?? "", text: wordsOf(finding), inferred, cure },

@@ -25,7 +25,6 @@ import { openRequest, refreshPanel, setUpPanel } from "./panel.js";
 import { refresher } from "./refresher.js";
 import { reportPart, shownReport } from "./report.js";
 import { scopeOf } from "./scope.js";
-import { slowdownsPart } from "./slowdowns.js";
 import { setUpTheme } from "./theme.js";
 import { setUpTimeline, showTimeline, timelinePart } from "./timeline.js";
 import { showVerdict } from "./verdict.js";
@@ -67,7 +66,6 @@ const refreshOverview = refresher(
   [
     figuresPart,
     seriesPart,
-    slowdownsPart,
     eventsPart(drawCharts),
     listPart,
     timelinePart,

@@ -6,7 +6,6 @@ import { byId, element, link, patchChildren, setText, syncList, withFlags } from
 import { clock, count, counted, duration, finePercent, shortId } from "./format.js";
 import { failureOf } from "./refresher.js";
 import { reportPart, shownReport } from "./report.js";
-import { slowdownRemarks } from "./slowdowns.js";
 import { failures, UNJUDGED } from "./tiles.js";
 import { causesToShow, showTroubles, toneOf } from "./troubles.js";
 
@@ -114,18 +113,16 @@ function presentHeading({ engine }) {
 
 /**
  * @param {Scope} scope @param {Wire.Report | undefined} report @param {Wire.Trouble[]} causes
- * @param {Remark[] | undefined} slowdowns @param {boolean} isIncomplete
+ * @param {boolean} isIncomplete
  * @returns {[Tone, string]}
  */
-function rangeHeading(scope, report, causes, slowdowns, isIncomplete) {
+function rangeHeading(scope, report, causes, isIncomplete) {
   const tone = causes.map(toneOf).includes("bad") ? "bad" : "warn";
   if (causes.length) return [tone, `${counted(causes.length, "thing")} to fix`];
   if (!report) return ["plain", failureOf(reportPart) ? "Not known" : "Looking…"];
   if (!report.requests) return ["plain", "No finished requests in this range"];
-  if (slowdowns?.length) return ["warn", "Slower, with no cause found"];
   if (report.verdict !== "ok") return ["plain", "Too little evidence to tell"];
   if (isIncomplete) return ["plain", "No trouble in what could be read"];
-  if (!slowdowns) return ["plain", "Looking…"];
   const well = scope.reachesNow && !isFrozen() ? "All is well" : "All was well";
   return ["good", scope.isFiltered ? `${well} within these filters` : well];
 }
@@ -149,16 +146,14 @@ export function showVerdict(scope, summary, worst) {
   const report = shownReport(scope);
   const present = presentHeading(scope);
   const causes = causesToShow(scope, report);
-  const slowdowns = slowdownRemarks(scope);
   // While a report is awaited the last one stays, faded, so that the page does not jump.
   if (isOfRange && !report && !failureOf(reportPart) && !present) return;
   isOfRange = Boolean(report) && !present;
   const gaps = [...scope.about.omitted, ...(report?.warnings ?? [])];
-  const [tone, title] = present ?? rangeHeading(scope, report, causes, slowdowns, gaps.length > 0);
+  const [tone, title] = present ?? rangeHeading(scope, report, causes, gaps.length > 0);
   const remarks = [
     engineRemark(scope),
     ...gaps.map(gap),
-    ...(slowdowns ?? []),
     summary && (summary.request_count ? tally(scope, summary) : absence(scope)),
     worst && firstInOrder(worst),
   ].filter((remark) => remark !== undefined);

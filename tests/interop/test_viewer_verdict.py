@@ -169,8 +169,7 @@ def test_only_the_entry_that_holds_now_is_tagged_so(start):
 
 
 def test_a_cause_is_red_if_it_cost_answers_and_amber_if_only_time(show_rows):
-    full = failures("500", 3, START_S + 2001, engine="llama.cpp")
-    full = [each | {"error": "Context size has been exceeded."} for each in full]
+    full = failures("500", 3, START_S + 2001, detail={"error_cause": "kv_full"})
     viewer = show_rows(STEADY + QUEUED + full)
     for cause, tone in ("kv_full", "bad"), ("slots_full", "warn"):
         expect(viewer.cause(cause).locator("..")).to_have_attribute("data-tone", tone)
@@ -205,9 +204,9 @@ def test_a_slow_spell_that_the_summary_names_is_named_and_stays(show_rows):
     for count in ("1,440", "240"):
         expect(viewer.figure("load")).to_have_text(count)
         viewer.settle()
-        expect(viewer.verdict).to_have_text("Slower, with no cause found")
-        remark = viewer.page.locator("#concerns li", has_text="TPOT was 40 ms, against 20 ms")
-        remark.locator("a").click()
+        expect(viewer.verdict).to_have_text("1 thing to fix")
+        expect(viewer.cause("unexplained")).to_contain_text("TPOT was 40 ms, against 20 ms")
+        viewer.cause("unexplained").get_by_text("Show the requests").click()
 
 
 def test_a_slow_replica_that_the_summary_names_is_named_and_stays(show_rows):
@@ -220,8 +219,9 @@ def test_a_slow_replica_that_the_summary_names_is_named_and_stays(show_rows):
     for count in ("300", "100"):
         expect(viewer.figure("load")).to_have_text(count)
         viewer.settle()
-        expect(viewer.verdict).to_have_text("Slower, with no cause found")
-        viewer.page.locator("#concerns li", has_text="gpu-0 is slower").locator("a").click()
+        expect(viewer.verdict).to_have_text("1 thing to fix")
+        expect(viewer.cause("unexplained")).to_contain_text("One replica was slower")
+        viewer.cause("unexplained").get_by_text("Show the requests").click()
 
 
 def test_the_timeline_of_a_spike_has_its_slow_lanes_in_view(show_rows):

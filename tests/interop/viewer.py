@@ -16,7 +16,7 @@ CHROMIUM_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PARTS = 10
+PARTS = 9
 DASH = "–"
 TIME = r"[\d.]+ m?s"
 

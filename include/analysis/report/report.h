@@ -85,6 +85,9 @@ struct report *report_new(const struct survey *survey, const struct slo *slo);
 void report_free(struct report *report);
 /* A row_visitor. False if memory ran out. */
 bool report_add_row(void *report, const struct summary_row *row);
+/* Takes a request that the report is not about, only to compare the pace of the others with it.
+ * False if memory ran out. */
+MUST_CHECK bool report_add_context_row(struct report *report, const struct summary_row *row);
 /* Whether adding the row would count it under that cause, and under that variant unless it is
  * absent. Only a finished report knows the requests of a slow spell or replica. */
 bool report_would_count(const struct report *report, const struct summary_row *row,

@@ -1,12 +1,13 @@
 /* Finds a spell or a replica whose requests were slower as a whole, though too slightly for any one
- * of them to show it. Requests are compared only with those of the same kind at the same load, and
- * by the thresholds of trend.h. Its memory is bounded, and the rows may come in any order. */
+ * of them to show it. Requests are compared only with those of the same kind at the same load. Its
+ * memory is bounded, and the rows may come in any order. */
 #pragma once
 
 #include "analysis/summary/slo.h"
 
 enum {
-    MAX_SLOWDOWNS = 8
+    MAX_SLOWDOWNS = 8,
+    MAX_SLOWDOWN_INSTANCE_BYTES = 96,
 };
 
 enum slowdown_kind {
@@ -18,7 +19,7 @@ enum slowdown_kind {
 struct slowdown {
     size_t engine; /* as it was given with the rows */
     enum slowdown_kind kind;
-    size_t faster_engine; /* that a replica is compared with */
+    const char *faster_instance; /* that a replica is compared with; the slowdowns own it */
     enum slo_figure figure;
     double typical_s, usual_s; /* geometric means of the figure, at the same loads */
     double start_s, end_s;
@@ -31,7 +32,8 @@ struct slowdown {
 
 struct slowdown_sample {
     const struct summary_row *row;
-    size_t engine;
+    bool is_context;    /* it is only compared with, and counts in no slowdown */
+    size_t engine;      /* unless it is context */
     unsigned load_band; /* from survey_peak_band */
     double blamed_s;    /* what the request, judged alone, lost for no known reason */
 };
@@ -44,6 +46,6 @@ void slowdowns_free(struct slowdowns *slowdowns);
 MUST_CHECK bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sample);
 /* Gives those that cost the most, and returns how many. Nothing can be added afterwards. */
 size_t slowdowns_find(struct slowdowns *slowdowns, struct slowdown found[MAX_SLOWDOWNS]);
-/* The kind of slowdown, if any, in which a request of that engine was found. */
+/* The kind of slowdown, if any, in which the request was found. */
 enum slowdown_kind slowdowns_kind_of(const struct slowdowns *slowdowns,
-                                     const struct summary_row *row, size_t engine);
+                                     const struct summary_row *row);

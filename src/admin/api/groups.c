@@ -39,7 +39,7 @@ static bool write_ranked(struct buf *out, struct breakdown *breakdown,
     return ok;
 }
 
-void api_write_rise(struct buf *out, const struct trend *trend, const struct kinds *kinds)
+static void write_rise(struct buf *out, const struct trend *trend, const struct kinds *kinds)
 {
     const struct rise *rise = &trend->rise;
     emit_string(emit_key(out, "figure"), text_of(slo_figure_names[rise->figure]));
@@ -68,7 +68,7 @@ static bool write_slowest(struct buf *out, struct breakdown *breakdown,
     if (ok)
         ok = begin_group(out, breakdown, &cursor.group, capacity);
     buf_putc(emit_key(out, "slower"), '{');
-    api_write_rise(out, &trend, &breakdown->kinds);
+    write_rise(out, &trend, &breakdown->kinds);
     buf_puts(out, "}}");
     return group_cursor_end(&cursor) && ok;
 }

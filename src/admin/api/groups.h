@@ -11,5 +11,3 @@ struct group_choice {
 /* Sorts the breakdown's groups. After a false, spill_problem says why. */
 MUST_CHECK bool api_write_groups(struct buf *out, struct breakdown *breakdown,
                                  struct group_choice choice);
-/* Adds the figures of a rise that was found to an open object. */
-void api_write_rise(struct buf *out, const struct trend *trend, const struct kinds *kinds);

@@ -77,16 +77,6 @@ static bool read_choice(unsigned *choice, const char *name, const char *const *n
     return match_choice(choice, name, names, count, parameters_find(query, name), answer);
 }
 
-bool parameters_read_switch(bool *is_on, const char *name, const struct query *query,
-                            struct answer *answer)
-{
-    static const char *const names[] = {"false", "true"};
-    unsigned choice = *is_on;
-    bool ok = read_choice(&choice, name, names, ARRAY_COUNT(names), query, answer);
-    *is_on = choice;
-    return ok;
-}
-
 /* No request has a malformed id, or one of zeros. */
 static bool is_possible_id(uint8_t *id, size_t bytes, struct text digits)
 {

@@ -13,8 +13,6 @@ MUST_CHECK bool parameters_read_filter(struct filter *filter, const struct query
 MUST_CHECK bool parameters_read_slo(struct slo *slo, const struct query *query,
                                     struct answer *answer);
 /* Leaves `limit` alone if there is none. */
-MUST_CHECK bool parameters_read_switch(bool *is_on, const char *name, const struct query *query,
-                                       struct answer *answer);
 MUST_CHECK bool parameters_read_limit(size_t *limit, const struct query *query,
                                       struct answer *answer);
 

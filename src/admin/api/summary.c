@@ -162,44 +162,16 @@ static struct engine_load *read_loads(const struct breakdown *breakdown,
     return NULL;
 }
 
-static bool write_slow_spell(struct buf *out, const struct period_series *series,
-                             struct points *points)
-{
-    struct trend trend;
-    if (!trend_find(&trend, points, TREND_PEAK))
-        return false;
-    if (!trend.rise.found) {
-        buf_puts(out, "null");
-        return true;
-    }
-    const struct breakdown *breakdown = series->breakdown;
-    int64_t next_period = breakdown->first_period + (int64_t)trend.rise.last + 1;
-    buf_putc(out, '{');
-    emit_double(emit_key(out, "start_s"), series->periods[trend.rise.first].start_s);
-    emit_double(emit_key(out, "end_s"), period_start_s(&breakdown->options.periods, next_period));
-    api_write_rise(out, &trend, &breakdown->kinds);
-    buf_putc(out, '}');
-    return true;
-}
-
 static bool write_series(struct buf *out, const struct breakdown *breakdown,
                          const struct engine_load *loads)
 {
     struct period_series series;
-    struct points points = {0};
-    bool has_trend = breakdown->options.numbers_kinds;
     bool ok = period_series_init(&series, breakdown, NULL);
-    if (ok && has_trend)
-        ok = points_init(&points, breakdown, series.count);
     emit_double(emit_key(out, "every_s"), (double)breakdown->options.periods.every_us / 1e6);
     buf_putc(emit_key(out, "series"), '[');
     for (size_t i = 0; ok && i < series.count && !out->error; i++)
-        ok = period_series_write_next(&series, emit_item(out), &loads[i],
-                                      has_trend ? &points : NULL);
+        ok = period_series_write_next(&series, emit_item(out), &loads[i], NULL);
     buf_putc(out, ']');
-    if (ok && has_trend)
-        ok = write_slow_spell(emit_key(out, "slower"), &series, &points);
-    points_fini(&points);
     period_series_fini(&series);
     return ok;
 }
@@ -291,7 +263,7 @@ static void answer_series(struct breakdown *breakdown, struct filter *filter,
     free(loads);
     const char *warnings[] = {history_gap(history), engines->gap,
                               warning ? warning : series_warning(breakdown, &extent)};
-    parameters_write_these_warnings(out, query, "every,slo,trend", warnings, ARRAY_COUNT(warnings));
+    parameters_write_these_warnings(out, query, "every,slo", warnings, ARRAY_COUNT(warnings));
     buf_puts(out, "}\n");
     if (!ok)
         answer_spill_problem(breakdown, answer);
@@ -310,8 +282,6 @@ void api_series(const struct query *query, struct answer *answer)
         answer_error(answer, MHD_HTTP_BAD_REQUEST, "every must be " EVERY_EXAMPLES);
         return;
     }
-    if (!parameters_read_switch(&options.numbers_kinds, "trend", query, answer))
-        return;
     options.horizon_s = breakdown_horizon_s(&filter, seconds_of(clock_unix_ns()));
     struct workspace space;
     workspace_init(&space, &options, query);

@@ -247,22 +247,13 @@ static struct trouble trouble_of_slowdown(enum slowdown_kind kind, double second
                                                                 : VARIANT_SLOW_SPELL};
 }
 
-static enum slowdown_kind find_slowdown(const struct report *report, const struct summary_row *row)
-{
-    for (size_t i = 0; i < report->engine_count; i++) {
-        if (is_engine_of(&report->engines[i], row))
-            return slowdowns_kind_of(report->slowdowns, row, i);
-    }
-    return SLOWDOWN_NONE;
-}
-
 bool report_would_count(const struct report *report, const struct summary_row *row,
                         enum cause cause, struct text variant)
 {
     struct troubles troubles;
     find_troubles(&troubles, report, row);
     if (cause == CAUSE_UNEXPLAINED && shows_pace(report, row, &troubles)) {
-        enum slowdown_kind kind = find_slowdown(report, row);
+        enum slowdown_kind kind = slowdowns_kind_of(report->slowdowns, row);
         if (kind != SLOWDOWN_NONE) {
             troubles.all[0] = trouble_of_slowdown(kind, NAN);
             troubles.count = 1;
@@ -307,6 +298,17 @@ bool report_add_row(void *context, const struct summary_row *row)
                                      .engine = (size_t)(engine - report->engines),
                                      .load_band = survey_peak_band(report->survey, row),
                                      .blamed_s = troubles.count ? troubles.all[0].seconds : 0};
+    return slowdowns_add(report->slowdowns, &sample);
+}
+
+bool report_add_context_row(struct report *report, const struct summary_row *row)
+{
+    struct troubles troubles;
+    find_troubles(&troubles, report, row);
+    if (!shows_pace(report, row, &troubles))
+        return true;
+    struct slowdown_sample sample = {
+        .row = row, .is_context = true, .load_band = survey_peak_band(report->survey, row)};
     return slowdowns_add(report->slowdowns, &sample);
 }
 

@@ -61,10 +61,9 @@ static const struct engine_run *run_of(const struct report *report, const struct
     return survey_run(report->survey, kept->row.symptoms.run_id);
 }
 
-static void write_slowdown(struct buf *out, const struct report *report,
-                           const struct slowdown *slowdown)
+static void write_slowdown(struct buf *out, const struct slowdown *slowdown)
 {
-    const char *faster = report->engines[slowdown->faster_engine].instance;
+    const char *faster = slowdown->faster_instance;
     buf_printf(out, "For the same model, route and load, the typical %s was %s, against %s ",
                slo_figure_titles[slowdown->figure], phrase_duration(slowdown->typical_s).text,
                phrase_duration(slowdown->usual_s).text);
@@ -81,7 +80,7 @@ void report_list_evidence(struct buf *out, const struct report *report,
     const struct report_case *worst = &entry->worst;
     size_t start = out->len;
     if (entry->slowdown.requests)
-        write_slowdown(out, report, &entry->slowdown);
+        write_slowdown(out, &entry->slowdown);
     else
         trouble_write_evidence(out, &worst->trouble, &worst->row, run_of(report, worst));
     if (out->len > start)

@@ -19,8 +19,9 @@ enum {
 /* The requests of one kind to one run of an engine. Another run may have had other limits. */
 struct series {
     uint64_t kind; /* a hash of what replicas must have in common */
-    size_t engine;
+    char instance[MAX_SLOWDOWN_INSTANCE_BYTES];
     struct span_id run_id;
+    size_t engine;
     unsigned figures;
     uint32_t latest[PACE_LOAD_BANDS]; /* the cell that each load was last added to */
     struct cell *begin, *end;         /* once all are added */
@@ -30,6 +31,7 @@ struct series {
 struct cell {
     uint16_t series;
     uint8_t band;
+    bool is_context;
     enum slowdown_kind slowdown;
     int64_t period;
     double first_s, last_s; /* arrivals */
@@ -75,14 +77,19 @@ static uint64_t kind_of(const struct summary_row *row, unsigned figures)
     return hash;
 }
 
+static struct text instance_of(const struct summary_row *row)
+{
+    return text_clip(row->labels[LABEL_INSTANCE], MAX_SLOWDOWN_INSTANCE_BYTES - 1);
+}
+
 /* The count of series if it has none yet. */
-static size_t find_series(const struct slowdowns *slowdowns, uint64_t kind, size_t engine,
-                          struct span_id run_id)
+static size_t find_series(const struct slowdowns *slowdowns, uint64_t kind,
+                          const struct summary_row *row)
 {
     for (size_t i = 0; i < slowdowns->series_count; i++) {
         const struct series *series = &slowdowns->series[i];
-        if (series->kind == kind && series->engine == engine &&
-            memcmp(&series->run_id, &run_id, sizeof(run_id)) == 0)
+        if (series->kind == kind && text_is(instance_of(row), series->instance) &&
+            memcmp(&series->run_id, &row->symptoms.run_id, sizeof(series->run_id)) == 0)
             return i;
     }
     return slowdowns->series_count;
@@ -95,7 +102,7 @@ static int cell_order(const void *left, const void *right)
         return a->series - b->series;
     if (a->period != b->period)
         return a->period < b->period ? -1 : 1;
-    return a->band - b->band;
+    return a->band != b->band ? a->band - b->band : a->is_context - b->is_context;
 }
 
 static void merge_cell(struct cell *sum, const struct cell *cell)
@@ -162,6 +169,7 @@ bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sa
         sample->load_band >= PACE_LOAD_BANDS)
         return true;
     struct cell cell = {.band = (uint8_t)sample->load_band,
+                        .is_context = sample->is_context,
                         .period = period_of(slowdowns, row->arrival_s),
                         .first_s = row->arrival_s,
                         .last_s = row->arrival_s,
@@ -171,17 +179,21 @@ bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sa
                         .longest_s = row->duration_s};
     unsigned figures = pace_of_row(&cell.pace, row);
     uint64_t kind = kind_of(row, figures);
-    size_t index = find_series(slowdowns, kind, sample->engine, row->symptoms.run_id);
+    size_t index = find_series(slowdowns, kind, row);
     if (!figures || index == MAX_SERIES)
         return true;
-    if (index == slowdowns->series_count)
-        slowdowns->series[slowdowns->series_count++] =
-            (struct series){.kind = kind,
-                            .engine = sample->engine,
-                            .run_id = row->symptoms.run_id,
-                            .figures = figures};
+    struct series *series = &slowdowns->series[index];
+    if (index == slowdowns->series_count) {
+        slowdowns->series_count++;
+        *series = (struct series){.kind = kind, .run_id = row->symptoms.run_id, .figures = figures};
+        struct text instance = instance_of(row);
+        if (instance.len)
+            memcpy(series->instance, instance.data, instance.len);
+    }
+    if (!sample->is_context)
+        series->engine = sample->engine;
     cell.series = (uint16_t)index;
-    uint32_t *latest = &slowdowns->series[index].latest[cell.band];
+    uint32_t *latest = &series->latest[cell.band];
     if (*latest < slowdowns->count && cell_order(&slowdowns->cells[*latest], &cell) == 0) {
         merge_cell(&slowdowns->cells[*latest], &cell);
         return true;
@@ -197,6 +209,8 @@ bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sa
  * cost the least gives way. */
 static void keep(struct slowdowns *slowdowns, struct slowdown slowdown)
 {
+    if (!slowdown.requests)
+        return;
     struct slowdown *least = slowdowns->found;
     for (size_t i = 0; i < slowdowns->found_count; i++) {
         struct slowdown *other = &slowdowns->found[i];
@@ -228,24 +242,32 @@ struct cells {
     struct cell *begin, *end;
 };
 
-/* Sums them by load and all together. `with_slow` includes those that are already in a slowdown. */
-static struct cell sum_cells(struct pace_by_load *by_load, struct cells cells, bool with_slow)
+struct cell_sums {
+    struct pace_by_load by_load;
+    struct cell all, counted; /* the latter leaves out the context */
+};
+
+/* `with_slow` includes those that are already in a slowdown. */
+static void sum_cells(struct cell_sums *sums, struct cells cells, bool with_slow)
 {
-    struct cell sum = {.first_s = NAN, .last_s = NAN};
-    *by_load = (struct pace_by_load){0};
+    const struct cell none = {.first_s = NAN, .last_s = NAN};
+    *sums = (struct cell_sums){.all = none, .counted = none};
     for (const struct cell *cell = cells.begin; cell < cells.end; cell++) {
         if (cell->slowdown != SLOWDOWN_NONE && !with_slow)
             continue;
-        pace_add(&by_load->bands[cell->band], &cell->pace, 1);
-        merge_cell(&sum, cell);
+        pace_add(&sums->by_load.bands[cell->band], &cell->pace, 1);
+        merge_cell(&sums->all, cell);
+        if (!cell->is_context)
+            merge_cell(&sums->counted, cell);
     }
-    return sum;
 }
 
-/* By the figure that accounts for the most time. Its `seconds` are 0 if none was slower. */
-static struct slowdown judge(const struct series *series, const struct cell *sum,
-                             const struct pace_by_load *judged, const struct pace_by_load *usual)
+/* By the figure that accounts for the most time. Its kind is SLOWDOWN_NONE if none was slower. */
+static struct slowdown judge(const struct series *series, enum slowdown_kind kind,
+                             const struct cell_sums *judged, const struct pace_by_load *usual)
 {
+    const struct cell *sum = &judged->counted;
+    double most_lost_s = 0;
     struct slowdown slowdown = {.engine = series->engine,
                                 .start_s = sum->first_s,
                                 .end_s = sum->last_s,
@@ -257,13 +279,16 @@ static struct slowdown judge(const struct series *series, const struct cell *sum
     for (enum slo_figure figure = 0; figure < SLO_FIGURE_COUNT; figure++) {
         if (!(series->figures & 1u << figure))
             continue;
-        struct pace_change change = pace_compare(judged, usual, figure);
-        if (!change.is_slower || change.lost_s <= slowdown.seconds)
+        struct pace_change change = pace_compare(&judged->by_load, usual, figure);
+        if (!change.is_slower || change.lost_s <= most_lost_s)
             continue;
+        most_lost_s = change.lost_s;
+        slowdown.kind = kind;
         slowdown.figure = figure;
         slowdown.typical_s = change.typical_s;
         slowdown.usual_s = change.usual_s;
-        slowdown.seconds = change.lost_s;
+        slowdown.seconds = change.lost_s * sum->pace.times[figure].seconds /
+                           judged->all.pace.times[figure].seconds;
     }
     return slowdown;
 }
@@ -301,21 +326,21 @@ static struct cells find_stretch(struct cells cells, const struct pace_by_load *
 static void find_spells_by(struct slowdowns *slowdowns, const struct series *series,
                            enum slo_figure figure, double margin)
 {
-    struct pace_by_load all, judged, rest;
+    struct cell_sums sums;
     struct cells left = {series->begin, series->end};
-    sum_cells(&all, left, false);
+    sum_cells(&sums, left, false);
+    struct pace_by_load all = sums.by_load;
     while (left.begin < left.end) {
         struct cells stretch = find_stretch(left, &all, figure, margin);
         left.begin = stretch.end;
         if (!(stretch.end[-1].last_s - stretch.begin->first_s >= MIN_SPELL_S))
             continue;
-        struct cell sum = sum_cells(&judged, stretch, false);
-        rest = all;
+        sum_cells(&sums, stretch, false);
+        struct pace_by_load rest = all;
         for (size_t band = 0; band < PACE_LOAD_BANDS; band++)
-            pace_add(&rest.bands[band], &judged.bands[band], -1);
-        struct slowdown spell = judge(series, &sum, &judged, &rest);
-        spell.kind = SLOWDOWN_SPELL;
-        if (spell.seconds > 0) {
+            pace_add(&rest.bands[band], &sums.by_load.bands[band], -1);
+        struct slowdown spell = judge(series, SLOWDOWN_SPELL, &sums, &rest);
+        if (spell.kind != SLOWDOWN_NONE) {
             keep(slowdowns, spell);
             mark_slow(stretch, SLOWDOWN_SPELL);
             all = rest;
@@ -354,17 +379,16 @@ static void compare_with_replicas(struct slowdowns *slowdowns, const struct seri
     struct cells slow = {0};
     for (size_t i = 0; i < slowdowns->series_count; i++) {
         const struct series *other = &slowdowns->series[i];
-        if (other->kind != series->kind || other->engine == series->engine)
+        if (other->kind != series->kind || strcmp(other->instance, series->instance) == 0)
             continue;
-        struct pace_by_load judged, usual;
+        struct cell_sums judged, usual;
         struct cells own = cells_during(series, other);
-        struct cell sum = sum_cells(&judged, own, false);
-        struct cell others = sum_cells(&usual, cells_during(other, series), true);
-        if (!(sum.first_s <= others.last_s && others.first_s <= sum.last_s))
+        sum_cells(&judged, own, false);
+        sum_cells(&usual, cells_during(other, series), true);
+        if (!(judged.all.first_s <= usual.all.last_s && usual.all.first_s <= judged.all.last_s))
             continue;
-        struct slowdown replica = judge(series, &sum, &judged, &usual);
-        replica.kind = SLOWDOWN_REPLICA;
-        replica.faster_engine = other->engine;
+        struct slowdown replica = judge(series, SLOWDOWN_REPLICA, &judged, &usual.by_load);
+        replica.faster_instance = other->instance;
         if (replica.seconds > worst.seconds) {
             worst = replica;
             slow = own;
@@ -395,11 +419,11 @@ size_t slowdowns_find(struct slowdowns *slowdowns, struct slowdown found[MAX_SLO
 }
 
 enum slowdown_kind slowdowns_kind_of(const struct slowdowns *slowdowns,
-                                     const struct summary_row *row, size_t engine)
+                                     const struct summary_row *row)
 {
     struct pace pace;
     uint64_t kind = kind_of(row, pace_of_row(&pace, row));
-    size_t index = find_series(slowdowns, kind, engine, row->symptoms.run_id);
+    size_t index = find_series(slowdowns, kind, row);
     if (index == slowdowns->series_count || !period_can_hold(row->arrival_s))
         return SLOWDOWN_NONE;
     const struct series *series = &slowdowns->series[index];

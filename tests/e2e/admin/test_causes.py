@@ -1,4 +1,4 @@
-"""The filter `cause`, the trend of a series, and /api/events."""
+"""The filter `cause`, and /api/events."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import signal
 import pytest
 from harness.events import ASK, CHAT, answer
 from harness.fakes import started
+from harness.made_up_rows import EPOCH_S, spell, steady, traffic
 from harness.ports import reserve_port
 from harness.sidecar import View
 
@@ -60,20 +61,19 @@ def test_a_viewed_log_is_reported_whole(tmp_path, is_foreign_first):
         assert view.api("/api/summary?cause=errors")["request_count"] == 1
 
 
-def test_a_series_names_a_slow_spell_when_asked(tmp_path):
-    start_s, log = 1_800_000_000, tmp_path / "log"
-    rows = [
-        {"trace_timestamp_s": start_s + 2 * n, "latency_s": 3 if 120 <= n < 180 else 1}
-        for n in range(300)
-    ]
+def test_a_slow_spell_or_replica_leads_to_its_requests_however_far_one_narrows(tmp_path):
+    rows = [*traffic(spell(2), "a"), *traffic(steady, "b"), *traffic(lambda at_s: 2, "c")]
+    log = tmp_path / "log"
     log.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    inside = f"since={EPOCH_S + 1500}&until={EPOCH_S + 1600}"
     with View(log) as view:
-        slower = view.api("/api/series?trend=true")["slower"]
-        assert (slower["start_s"], slower["end_s"]) == (start_s + 240, start_s + 360)
-        assert (slower["figure"], slower["p50_s"], slower["usual_p50_s"]) == ("latency", 3, 1)
-        assert view.api(f"/api/series?trend=true&until={start_s + 240}")["slower"] is None
-        assert "slower" not in view.api("/api/series")
-        assert view.admin("GET", "/api/series?trend=maybe").status == 400
+        for query, instances in ("", "ac"), ("instance=c", "c"), ("instance=b", ""), (inside, "ac"):
+            causes = view.api(f"/api/report?{query}")["causes"]
+            assert sorted(each["instance"] for each in causes) == list(instances)
+            for each in causes:
+                its = f"{query}&instance={each['instance']}&cause=unexplained:{each['variant']}"
+                assert view.api(f"/api/summary?{its}")["request_count"] == each["requests"]
+        assert [each["requests"] for each in causes] == [20, 20]
 
 
 def test_a_spell_is_found_by_any_range_that_it_overlaps(start, serve):
@@ -113,3 +113,13 @@ def test_a_hang_is_one_spell_and_a_restart_names_what_changed(wrap, backend, tmp
     assert first["since_previous"] is None
     assert second["since_previous"]["changes"]["--parallel"] == ["1", "4"]
     assert wrapper.api(f"/api/events?since={second['start_s']}")["runs"] == [second]
+
+
+def test_a_slow_replica_is_still_named_in_its_own_file(tmp_path):
+    for name, slowness in ("a", steady), ("b", lambda at_s: 2):
+        rows = traffic(slowness, name)
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with View(tmp_path / "a", tmp_path / "b") as view:
+        assert view.api(f"/api/report?file={tmp_path}/a")["causes"] == []
+        (found,) = view.api(f"/api/report?file={tmp_path}/b")["causes"]
+        assert (found["instance"], found["requests"]) == ("b", 720)
