@@ -40,7 +40,8 @@ static void write_run(struct buf *out, const struct engine_run *run,
     emit_string(emit_key(out, "ending"), text_of(run_ending_names[run->ending]));
     emit_count(emit_key(out, "exit_status"), run->exit_status);
     engine_limits_write(emit_key(out, "limits"), &run->limits);
-    emit_string(emit_key(out, "previous_ending"), text_of(previous ? run_ending_names[previous->ending] : NULL));
+    emit_string(emit_key(out, "previous_ending"),
+                text_of(previous ? run_ending_names[previous->ending] : NULL));
     run_changes_write(emit_key(out, "since_previous"), &changes);
     buf_putc(out, '}');
     run_changes_fini(&changes);

@@ -175,14 +175,14 @@ bool engine_queries_states(struct database *database, const struct filter *filte
                            engine_spell_visitor *visit, void *context)
 {
     sqlite3_stmt *rows = database_prepare(
-        database,
-        "SELECT id, instance, state, unix_ns FROM samples JOIN runs ON number = run"
-        " WHERE NOT (state = 'down' AND ifnull(ending, '') IN ('exited', 'stopped') AND unix_ns >= end_unix_ns)"
- " AND state NOT NULL AND (?3 IS NULL OR instance = ?3) AND samples.stamp BETWEEN"
-        " ifnull((SELECT stamp FROM samples WHERE unix_ns < ?1 AND state NOT NULL"
-        " ORDER BY unix_ns DESC LIMIT 1), 0) AND"
-        " ifnull((SELECT stamp FROM samples WHERE unix_ns >= ?2 AND state NOT NULL"
-        " ORDER BY unix_ns LIMIT 1), 9e18) ORDER BY samples.stamp");
+        database, "SELECT id, instance, state, unix_ns FROM samples JOIN runs ON number = run"
+                  " WHERE NOT (state = 'down' AND ifnull(ending, '') IN ('exited', 'stopped') AND "
+                  "unix_ns >= end_unix_ns)"
+                  " AND state NOT NULL AND (?3 IS NULL OR instance = ?3) AND samples.stamp BETWEEN"
+                  " ifnull((SELECT stamp FROM samples WHERE unix_ns < ?1 AND state NOT NULL"
+                  " ORDER BY unix_ns DESC LIMIT 1), 0) AND"
+                  " ifnull((SELECT stamp FROM samples WHERE unix_ns >= ?2 AND state NOT NULL"
+                  " ORDER BY unix_ns LIMIT 1), 9e18) ORDER BY samples.stamp");
     if (!rows)
         return false;
     bind_filter(rows, filter);
