@@ -161,25 +161,28 @@ def large_request(settings: Settings, results: Results, request: str) -> None:
 
 
 def latency(settings: Settings, results: Results) -> None:
-    def one_at_a_time(rig: Rig) -> list[LoadResult]:
-        # LiteLLM needs longer to serve enough requests for a p99.
-        milliseconds = 1000 if rig.name == "litellm" else 150
-        requests = "small", "short-stream", "400kb-stream"
-        return [rig.repeat(request, 1, milliseconds) for request in requests]
-
     def measure(rig: Rig) -> Sample:
-        whole, short, long = one_at_a_time(rig)
-        sample = {figures.LATENCY_P50: whole["latency_p50_us"]}
-        if rig.proxy:
-            direct_whole, direct_short, direct_long = one_at_a_time(rigs[DIRECT])
-            first = "first_body_p50_us"
-            sample |= {
-                figures.ADDED_P50: whole["latency_p50_us"] - direct_whole["latency_p50_us"],
-                figures.ADDED_P99: whole["latency_p99_us"] - direct_whole["latency_p99_us"],
-                figures.ADDED_TTFT: short[first] - direct_short[first],
-                figures.ADDED_LONG_TTFT: long[first] - direct_long[first],
-            }
-        return sample
+        streams = {figures.ADDED_TTFT: "short-stream", figures.ADDED_LONG_TTFT: "400kb-stream"}
+        milliseconds = 150
+        if rig.name == "litellm":
+            milliseconds = 1000  # to serve enough requests for a p99
+            # It moves max_tokens behind the prompt, where the bench engine does not look.
+            del streams[figures.ADDED_LONG_TTFT]
+        requests = "small", *streams.values()
+        own = {request: rig.repeat(request, 1, milliseconds) for request in requests}
+        sample = {figures.LATENCY_P50: own["small"]["latency_p50_us"]}
+        if not rig.proxy:
+            return sample
+        direct = {request: rigs[DIRECT].repeat(request, 1, 150) for request in requests}
+
+        def added(request: str, key: str) -> float:
+            return own[request][key] - direct[request][key]
+
+        return sample | {
+            figures.ADDED_P50: added("small", "latency_p50_us"),
+            figures.ADDED_P99: added("small", "latency_p99_us"),
+            **{figure: added(request, "first_body_p50_us") for figure, request in streams.items()},
+        }
 
     with ExitStack() as stack:
         rigs = start_rigs(settings, results, stack, [DIRECT, *settings.proxies], "small")
