@@ -26,7 +26,7 @@ void prompt_walk_open(struct prompt_walk *walk, struct fingerprinter *fingerprin
                       struct text body);
 /* Moves to the next part. After true, the caller must take it or pass it. */
 bool prompt_walk_next(struct prompt_walk *walk);
-/* The next `len` bytes, or absent if a part cannot begin and end as they do. */
+/* The next `len` bytes, or absent if they could be the start of a longer part, as digits can. */
 struct text prompt_walk_peek(const struct prompt_walk *walk, size_t len);
 /* Skips the part. Its length must be known to be `len`. */
 void prompt_walk_pass(struct prompt_walk *walk, size_t len);

@@ -81,21 +81,11 @@ bool prompt_walk_next(struct prompt_walk *walk)
     return false;
 }
 
-static char closing_character(char opening)
-{
-    if (opening == '"')
-        return '"';
-    return opening == '{' ? '}' : ']';
-}
-
 struct text prompt_walk_peek(const struct prompt_walk *walk, size_t len)
 {
     struct text rest = skim_rest(walk->cursor);
-    if (len < 2 || len > rest.len)
-        return NO_TEXT;
-    if (rest.data[len - 1] != closing_character(rest.data[0]))
-        return NO_TEXT;
-    return (struct text){rest.data, len};
+    bool is_delimited = skim_is_string(rest) || skim_is_object(rest) || skim_is_array(rest);
+    return is_delimited && len >= 2 && len <= rest.len ? (struct text){rest.data, len} : NO_TEXT;
 }
 
 void prompt_walk_pass(struct prompt_walk *walk, size_t len)
