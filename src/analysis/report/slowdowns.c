@@ -24,11 +24,11 @@ struct series {
     size_t engine;
     unsigned figures;
     uint32_t latest[PACE_LOAD_BANDS]; /* the cell that each load was last added to */
-    struct cell *begin, *end;         /* once all are added */
+    struct pace_cell *begin, *end;    /* once all are added */
 };
 
 /* The requests of a series that arrived in one period and met one load. */
-struct cell {
+struct pace_cell {
     uint16_t series;
     uint8_t band;
     bool is_context;
@@ -45,7 +45,7 @@ struct cell {
 struct slowdowns {
     struct series series[MAX_SERIES];
     size_t series_count;
-    struct cell *cells;
+    struct pace_cell *cells;
     size_t count, capacity;
     double period_s;
     struct slowdown found[MAX_SLOWDOWNS];
@@ -97,7 +97,7 @@ static size_t find_series(const struct slowdowns *slowdowns, uint64_t kind,
 
 static int cell_order(const void *left, const void *right)
 {
-    const struct cell *a = left, *b = right;
+    const struct pace_cell *a = left, *b = right;
     if (a->series != b->series)
         return a->series - b->series;
     if (a->period != b->period)
@@ -105,7 +105,7 @@ static int cell_order(const void *left, const void *right)
     return a->band != b->band ? a->band - b->band : a->is_context - b->is_context;
 }
 
-static void merge_cell(struct cell *sum, const struct cell *cell)
+static void merge_cell(struct pace_cell *sum, const struct pace_cell *cell)
 {
     sum->first_s = fmin(sum->first_s, cell->first_s);
     sum->last_s = fmax(sum->last_s, cell->last_s);
@@ -125,7 +125,7 @@ static int64_t period_of(const struct slowdowns *slowdowns, double time_s)
 
 static void sort_and_merge(struct slowdowns *slowdowns)
 {
-    struct cell *cells = slowdowns->cells;
+    struct pace_cell *cells = slowdowns->cells;
     if (!slowdowns->count)
         return;
     for (size_t i = 0; i < slowdowns->count; i++)
@@ -154,7 +154,7 @@ static bool make_room(struct slowdowns *slowdowns)
         return true;
     }
     size_t capacity = slowdowns->capacity ? 2 * slowdowns->capacity : MIN_CELLS;
-    struct cell *cells = realloc(slowdowns->cells, capacity * sizeof(*cells));
+    struct pace_cell *cells = realloc(slowdowns->cells, capacity * sizeof(*cells));
     if (!cells)
         return false;
     slowdowns->cells = cells;
@@ -168,15 +168,15 @@ bool slowdowns_add(struct slowdowns *slowdowns, const struct slowdown_sample *sa
     if (!(row->concurrency >= 1) || !period_can_hold(row->arrival_s) ||
         sample->load_band >= PACE_LOAD_BANDS)
         return true;
-    struct cell cell = {.band = (uint8_t)sample->load_band,
-                        .is_context = sample->is_context,
-                        .period = period_of(slowdowns, row->arrival_s),
-                        .first_s = row->arrival_s,
-                        .last_s = row->arrival_s,
-                        .blamed = sample->blamed_s > 0,
-                        .blamed_s = sample->blamed_s,
-                        .longest = row->symptoms.span_id,
-                        .longest_s = row->duration_s};
+    struct pace_cell cell = {.band = (uint8_t)sample->load_band,
+                             .is_context = sample->is_context,
+                             .period = period_of(slowdowns, row->arrival_s),
+                             .first_s = row->arrival_s,
+                             .last_s = row->arrival_s,
+                             .blamed = sample->blamed_s > 0,
+                             .blamed_s = sample->blamed_s,
+                             .longest = row->symptoms.span_id,
+                             .longest_s = row->duration_s};
     unsigned figures = pace_of_row(&cell.pace, row);
     uint64_t kind = kind_of(row, figures);
     size_t index = find_series(slowdowns, kind, row);
@@ -238,21 +238,21 @@ static void keep(struct slowdowns *slowdowns, struct slowdown slowdown)
 }
 
 /* Consecutive cells of one series. */
-struct cells {
-    struct cell *begin, *end;
+struct cell_range {
+    struct pace_cell *begin, *end;
 };
 
 struct cell_sums {
     struct pace_by_load by_load;
-    struct cell all, counted; /* the latter leaves out the context */
+    struct pace_cell all, counted; /* the latter leaves out the context */
 };
 
 /* `with_slow` includes those that are already in a slowdown. */
-static void sum_cells(struct cell_sums *sums, struct cells cells, bool with_slow)
+static void sum_cells(struct cell_sums *sums, struct cell_range cells, bool with_slow)
 {
-    const struct cell none = {.first_s = NAN, .last_s = NAN};
+    const struct pace_cell none = {.first_s = NAN, .last_s = NAN};
     *sums = (struct cell_sums){.all = none, .counted = none};
-    for (const struct cell *cell = cells.begin; cell < cells.end; cell++) {
+    for (const struct pace_cell *cell = cells.begin; cell < cells.end; cell++) {
         if (cell->slowdown != SLOWDOWN_NONE && !with_slow)
             continue;
         pace_add(&sums->by_load.bands[cell->band], &cell->pace, 1);
@@ -266,7 +266,7 @@ static void sum_cells(struct cell_sums *sums, struct cells cells, bool with_slow
 static struct slowdown judge(const struct series *series, enum slowdown_kind kind,
                              const struct cell_sums *judged, const struct pace_by_load *usual)
 {
-    const struct cell *sum = &judged->counted;
+    const struct pace_cell *sum = &judged->counted;
     double most_lost_s = 0;
     struct slowdown slowdown = {.engine = series->engine,
                                 .start_s = sum->first_s,
@@ -293,9 +293,9 @@ static struct slowdown judge(const struct series *series, enum slowdown_kind kin
     return slowdown;
 }
 
-static void mark_slow(struct cells cells, enum slowdown_kind kind)
+static void mark_slow(struct cell_range cells, enum slowdown_kind kind)
 {
-    for (struct cell *cell = cells.begin; cell < cells.end; cell++) {
+    for (struct pace_cell *cell = cells.begin; cell < cells.end; cell++) {
         if (cell->slowdown == SLOWDOWN_NONE)
             cell->slowdown = kind;
     }
@@ -303,12 +303,12 @@ static void mark_slow(struct cells cells, enum slowdown_kind kind)
 
 /* The stretch from `begin` over which the figure's excess, over the mean for each load and a
  * margin, adds up to the most before it is used up. At least one cell. */
-static struct cells find_stretch(struct cells cells, const struct pace_by_load *all,
-                                 enum slo_figure figure, double margin)
+static struct cell_range find_stretch(struct cell_range cells, const struct pace_by_load *all,
+                                      enum slo_figure figure, double margin)
 {
-    struct cells stretch = {cells.begin, cells.begin + 1};
+    struct cell_range stretch = {cells.begin, cells.begin + 1};
     double excess = 0, most = 0;
-    for (struct cell *cell = cells.begin; cell < cells.end && cell->slowdown == SLOWDOWN_NONE;
+    for (struct pace_cell *cell = cells.begin; cell < cells.end && cell->slowdown == SLOWDOWN_NONE;
          cell++) {
         const struct pace *band = &all->bands[cell->band];
         double mean = band->times[figure].logs / band->requests;
@@ -327,11 +327,11 @@ static void find_spells_by(struct slowdowns *slowdowns, const struct series *ser
                            enum slo_figure figure, double margin)
 {
     struct cell_sums sums;
-    struct cells left = {series->begin, series->end};
+    struct cell_range left = {series->begin, series->end};
     sum_cells(&sums, left, false);
     struct pace_by_load all = sums.by_load;
     while (left.begin < left.end) {
-        struct cells stretch = find_stretch(left, &all, figure, margin);
+        struct cell_range stretch = find_stretch(left, &all, figure, margin);
         left.begin = stretch.end;
         if (!(stretch.end[-1].last_s - stretch.begin->first_s >= MIN_SPELL_S))
             continue;
@@ -362,9 +362,9 @@ static void find_spells(struct slowdowns *slowdowns, const struct series *series
     }
 }
 
-static struct cells cells_during(const struct series *series, const struct series *other)
+static struct cell_range cells_during(const struct series *series, const struct series *other)
 {
-    struct cells cells = {series->begin, series->end};
+    struct cell_range cells = {series->begin, series->end};
     while (cells.begin < cells.end && cells.begin->period < other->begin->period)
         cells.begin++;
     while (cells.begin < cells.end && cells.end[-1].period > other->end[-1].period)
@@ -376,13 +376,13 @@ static struct cells cells_during(const struct series *series, const struct serie
 static void compare_with_replicas(struct slowdowns *slowdowns, const struct series *series)
 {
     struct slowdown worst = {0};
-    struct cells slow = {0};
+    struct cell_range slow = {0};
     for (size_t i = 0; i < slowdowns->series_count; i++) {
         const struct series *other = &slowdowns->series[i];
         if (other->kind != series->kind || strcmp(other->instance, series->instance) == 0)
             continue;
         struct cell_sums judged, usual;
-        struct cells own = cells_during(series, other);
+        struct cell_range own = cells_during(series, other);
         sum_cells(&judged, own, false);
         sum_cells(&usual, cells_during(other, series), true);
         if (!(judged.all.first_s <= usual.all.last_s && usual.all.first_s <= judged.all.last_s))
@@ -404,7 +404,7 @@ size_t slowdowns_find(struct slowdowns *slowdowns, struct slowdown found[MAX_SLO
 {
     sort_and_merge(slowdowns);
     for (size_t i = 0; i < slowdowns->count; i++) {
-        struct cell *cell = &slowdowns->cells[i];
+        struct pace_cell *cell = &slowdowns->cells[i];
         struct series *series = &slowdowns->series[cell->series];
         if (!series->begin)
             series->begin = cell;
@@ -428,9 +428,9 @@ enum slowdown_kind slowdowns_kind_of(const struct slowdowns *slowdowns,
         return SLOWDOWN_NONE;
     const struct series *series = &slowdowns->series[index];
     int64_t period = period_of(slowdowns, row->arrival_s);
-    const struct cell *low = series->begin, *high = series->end;
+    const struct pace_cell *low = series->begin, *high = series->end;
     while (low < high) {
-        const struct cell *middle = low + (high - low) / 2;
+        const struct pace_cell *middle = low + (high - low) / 2;
         if (middle->period < period)
             low = middle + 1;
         else
