@@ -78,7 +78,7 @@ def test_compare_splits_where_llama_cpp_got_more_slots(tmp_path):
     found = json.loads(run("compare", "--json", "--split-at", "restart", tmp_path).stdout)
     assert (found["before"]["request_count"], found["after"]["request_count"]) == (60, 64)
     changes = found["engine"]["changes"]
-    assert (changes["-np"], changes["slots"]) == (["1", "4"], [1, 4])
+    assert (changes["--parallel"], changes["slots"]) == (["1", "4"], [1, 4])
     assert found["engine"]["hidden"] == []
 
 
