@@ -45,7 +45,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/viewer_assets.o
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: all run test unit e2e lint clean libraries
+.PHONY: all run test test-packages unit e2e lint clean libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SUFFIXES:
@@ -95,8 +95,10 @@ run:
 	@+$(SUBMAKE) all
 	@exec deploy/make/try-it $(BUILD) '$(UPSTREAM)' $(FLAGS)
 
-test:
+test-packages:
 	@deploy/make/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+test: test-packages
 	@+$(SUBMAKE) unit
 	@+$(SUBMAKE) e2e
 
@@ -110,8 +112,9 @@ $(E2E_VENV)/requirements.txt: tests/e2e/requirements.txt
 	$(@D)/bin/pip install -q -r $<
 	@cp $< $@
 
+E2E_TESTS ?= tests/e2e
 e2e: all $(patsubst tests/e2e/%.c,$(BUILD)/%.so,$(wildcard tests/e2e/*.c)) $(E2E_VENV)/requirements.txt
-	BUILD=$(BUILD) SANITIZE=$(SANITIZE) $(E2E_VENV)/bin/python -m pytest tests/e2e -n 4 $(PYTEST_FLAGS)
+	BUILD=$(BUILD) SANITIZE=$(SANITIZE) $(E2E_VENV)/bin/python -m pytest $(E2E_TESTS) -n 4 $(PYTEST_FLAGS)
 
 C_FILES = $(shell find src include tests -name '*.[ch]' | sort)
 

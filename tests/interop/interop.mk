@@ -1,6 +1,7 @@
 # `make interop-quick [PYTEST_FLAGS='-k viewer']`: the real binary with llama.cpp, Ollama, clients,
 # the Collector and a browser. Needs micromamba and Go; it installs the rest, mostly into $(TOOLS).
-# `make interop` is that, then `make interop-agents`, `interop-backends` and `interop-engines`.
+# `make interop` is that, then `make interop-dist`, `interop-agents`, `interop-backends` and
+# `interop-engines`.
 
 INTEROP_PACKAGES := python3-venv prometheus chromium debootstrap logrotate man-db dpkg-dev git zsh \
 	systemd curl iproute2
@@ -16,10 +17,13 @@ need-program = command -v $1 >/dev/null || { echo "This needs $1, which is not o
 NEED_MICROMAMBA = $(call need-program,micromamba,see https://mamba.readthedocs.io)
 NEED_GO = $(call need-program,go,see https://go.dev/doc/install)
 
-.PHONY: interop interop-quick interop-tools
+DIST_TESTS := tests/interop/test_dist.py
+
+.PHONY: interop interop-quick interop-dist interop-tools
 
 # One after the other, even under -j: the engines' timings need the machine to themselves.
 interop: interop-quick
+	@+$(SUBMAKE) interop-dist
 	@+$(SUBMAKE) interop-agents
 	@+$(SUBMAKE) interop-backends
 	@+$(SUBMAKE) interop-engines
@@ -29,7 +33,14 @@ interop-quick:
 	@$(NEED_GO)
 	@deploy/make/need-packages $(BUILD_PACKAGES) $(INTEROP_PACKAGES)
 	@+$(SUBMAKE) all interop-tools $(BUILD)/stepped_clock.so $(BUILD)/strict_descriptors.so
-	@$(INTEROP_PYTEST) tests/interop $(BACKEND_TESTS:%=--ignore %) $(PYTEST_FLAGS)
+	@$(INTEROP_PYTEST) tests/interop $(addprefix --ignore ,$(BACKEND_TESTS) $(DIST_TESTS)) $(PYTEST_FLAGS)
+
+# The portable program, for which libcurl and other libraries are compiled first.
+interop-dist:
+	@$(NEED_MICROMAMBA)
+	@deploy/make/need-packages $(BUILD_PACKAGES) $(INTEROP_PACKAGES)
+	@+$(SUBMAKE) all $(INTEROP_VENV)
+	@$(INTEROP_PYTEST) $(DIST_TESTS) $(PYTEST_FLAGS)
 
 interop-tools: $(INTEROP_VENV) \
 	$(addprefix $(TOOLS)/,engines/bin/llama-server tiny.gguf words.gguf ollama/bin/ollama collector)

@@ -1,12 +1,9 @@
 """What `make dist` writes, on the oldest glibc that it claims, and what pip makes of it."""
 
 import os
-import platform
 import re
 import shutil
 import ssl
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -17,9 +14,9 @@ from harness.servers import Server
 from harness.sidecar import BUILD, ROOT, run
 from harness.wire import Client
 from interop.test_package import check_main_job, make, shell
+from interop.test_pip import MACHINE, check_installed, scripts  # noqa: F401
 
 TOOLS = ROOT / os.environ.get("TOOLS", "build/tools")
-MACHINE = platform.machine()
 OLD_GLIBC = TOOLS / f"portable/glibc/{MACHINE}-conda-linux-gnu/sysroot/lib64"
 GLIBC_PARTS = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libresolv.so.2"}
 
@@ -147,39 +144,6 @@ def test_it_finds_the_roots_of_a_host_that_has_only_glibc_2_28(
     assert status == 200 or b"certificate" in response.body
 
 
-@pytest.fixture(scope="module")
-def scripts(tmp_path_factory):
-    """The bin folder of a new Python environment."""
-    folder = tmp_path_factory.mktemp("venv")
-    shell(sys.executable, "-m", "venv", folder)
-    return folder / "bin"
-
-
-def check_installed(scripts, platform_tag):
-    (described,) = scripts.parent.glob("lib/*/site-packages/tracecar-*/WHEEL")
-    assert f"Tag: py3-none-{platform_tag}_{MACHINE}\n" in described.read_text()
-    assert (scripts / "tracecar").read_bytes().startswith(b"\x7fELF")
-    check_main_job(lambda settings: ["env", "-iC/", f"PATH={scripts}", *settings, "tracecar"])
-    shell(scripts / "pip", "uninstall", "-y", "tracecar")
-    assert not (scripts / "tracecar").exists()
-
-
-def test_pip_installs_the_wheel_with_no_compiler_in_reach(wheel, scripts):
+def test_pip_installs_the_wheel_with_no_compiler_in_reach(wheel, scripts):  # noqa: F811
     shell("env", f"PATH={scripts}", "pip", "install", "--no-index", wheel)
     check_installed(scripts, "manylinux_2_28")
-
-
-def test_pip_compiles_from_a_git_url(scripts):
-    shell(scripts / "pip", "install", "--no-index", f"git+file://{ROOT}#subdirectory=deploy/pip")
-    check_installed(scripts, "linux")
-
-
-@pytest.mark.parametrize(
-    ("setting", "named"),
-    [("PATH=/nowhere", "cc, make, pkg-config"), ("CPPFLAGS=--sysroot=/nowhere", "microhttpd.h")],
-)
-def test_pip_names_what_compiling_lacks(scripts, setting, named):
-    command = ["env", setting, scripts / "pip", "install", "--no-index", ROOT / "deploy/pip"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1 and re.search(f"lacks: .*{named}", done.stderr), done.stderr
-    assert re.search("apt-get install make .*libmicrohttpd-dev", done.stderr)
