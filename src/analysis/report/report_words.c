@@ -93,7 +93,9 @@ void report_list_evidence(struct buf *out, const struct report *report,
                    phrase_percent(entry->seconds / entry->touched_s).text);
     const struct engine_run *then = run_of(report, &entry->latest);
     const struct engine_run *now = survey_run(report->survey, entry->engine->run_id);
-    if (then && now && now->start_unix_ns > then->start_unix_ns &&
+    struct cure cure;
+    report_find_cure(&cure, report, entry);
+    if (cure.place == CURE_IN_ENGINE && then && now && now->start_unix_ns > then->start_unix_ns &&
         !text_equals(then->settings, now->settings))
         buf_puts(out, "The engine has since been restarted with other settings, and it has not "
                       "happened again.\n");
@@ -150,6 +152,12 @@ static int64_t wanted_by(const struct report_entry *entry)
     return (int64_t)fmin(fmax((double)entry->wanted, entry->engine->peak_concurrency), INT32_MAX);
 }
 
+static void raise_planned(int64_t *planned, double limit)
+{
+    if (*planned != UNKNOWN && limit > (double)*planned)
+        *planned = (int64_t)fmin(limit, INT32_MAX);
+}
+
 void report_find_cure(struct cure *cure, const struct report *report,
                       const struct report_entry *entry)
 {
@@ -158,6 +166,14 @@ void report_find_cure(struct cure *cure, const struct report *report,
         const struct report_entry *other = &report->entries[i];
         if (other->engine == entry->engine)
             trouble_add_to_plan(&plan, &other->latest.trouble, wanted_by(other));
+    }
+    /* The troubles may be from runs with different limits, and each cure starts from its own. */
+    for (size_t i = 0; i < report->entry_count; i++) {
+        if (report->entries[i].engine != entry->engine)
+            continue;
+        const double *of = report->entries[i].latest.row.symptoms.of;
+        raise_planned(&plan.context_tokens, of[SYMPTOM_CONTEXT_TOKENS]);
+        raise_planned(&plan.slots, of[SYMPTOM_SLOTS]);
     }
     const struct report_case *latest = &entry->latest;
     trouble_find_cure(cure, &latest->trouble, &latest->row, wanted_by(entry), &plan,

@@ -160,9 +160,14 @@ static void write_troubles(struct buf *out, const struct comparison *comparison,
         bool was = totals[BEFORE].is_reported, is = totals[AFTER].is_reported;
         if (!was && !is)
             continue;
-        const char *title = is ? "New" : "Gone";
-        buf_printf(out, "%s: %s, which affected ", was && is ? "Still there" : title,
-                   cause_names[cause]);
+        if (is)
+            buf_puts(out, was ? "Still there" : "New");
+        else if (2 * comparison->runs[AFTER].requests >= comparison->runs[BEFORE].requests)
+            buf_puts(out, "Gone");
+        else
+            buf_printf(out, "Not seen in the %s since",
+                       phrase_counted(comparison->runs[AFTER].requests, "request").text);
+        buf_printf(out, ": %s, which affected ", cause_names[cause]);
         if (was)
             write_trouble_total(out, &totals[BEFORE], comparison->runs[BEFORE].requests);
         buf_puts(out, was ? " before" : "");

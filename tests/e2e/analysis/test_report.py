@@ -180,6 +180,17 @@ def test_cures_agree_on_a_setting_that_they_share(engine, kv_tokens, expected):
     assert values == set(expected.items())
 
 
+def test_cures_agree_though_their_troubles_were_under_different_settings():
+    def under(context_tokens):
+        state = {"slots": 1, "kv_tokens": context_tokens}
+        return {"engine": "llama.cpp", "context_tokens": context_tokens, "state": state}
+
+    queued = row("it", 0, ("queue", 3), *WORK, concurrency=4, **under(4096))
+    refused = failed("refused", 99, "400", OVERFLOW, detail={"refused_tokens": 872}, **under(256))
+    found = report(queued, refused)["causes"]
+    assert [changes(each["cure"])[-1][:2] for each in found] == [("--ctx-size", "16384")] * 2
+
+
 @pytest.mark.parametrize(
     ("state", "tokens", "expected"),
     [

@@ -115,6 +115,9 @@ def test_compare_by_itself_says_whether_the_restart_helped(wrap, backend, home):
     assert "restart it and send it requests" in run("compare", env=home, text=True).stderr
     second = wrap(command=f"{command} --max-num-seqs 2", env=home).wait_until_ready()
     send(second, backend, "after")
+    early = run("compare", second.admin_url, text=True).stdout
+    assert "Not seen in the 1 request since: errors" in early
+    send(second, backend, "later")
     live = json_of("compare", second.admin_url)
     second.stop()
     wrap(env=home).wait_until_ready()  # the last used, but without requests
