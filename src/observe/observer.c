@@ -376,9 +376,12 @@ struct text observer_end_body(struct observer *observer, bool complete, int64_t 
     if (complete) {
         struct frame frame = framer_finish(&observer->framer);
         read_frame(observer, &frame, now_ns);
+        usage_filter_release_all(&observer->filter);
+    } else {
+        usage_filter_release_whole_events(&observer->filter);
     }
-    usage_filter_release_all(&observer->filter);
-    return restore(observer, usage_filter_released(&observer->filter), true);
+    /* Where a reply broke off, the unfinished event or member may be what tracecar had added. */
+    return restore(observer, usage_filter_released(&observer->filter), complete);
 }
 
 bool observer_saw_end_mark(const struct observer *observer)

@@ -18,6 +18,11 @@ void usage_filter_release_all(struct usage_filter *filter)
     filter->released_bytes = filter->event_start = filter->bytes.len;
 }
 
+void usage_filter_release_whole_events(struct usage_filter *filter)
+{
+    filter->released_bytes = filter->event_start;
+}
+
 struct text usage_filter_released(const struct usage_filter *filter)
 {
     if (filter->bytes.error)

@@ -26,5 +26,6 @@ void usage_filter_begin(struct usage_filter *filter);
 void usage_filter_add(struct usage_filter *filter, const struct reading *reading,
                       const struct frame *frame, struct text bytes);
 void usage_filter_release_all(struct usage_filter *filter);
+void usage_filter_release_whole_events(struct usage_filter *filter);
 /* Absent if memory ran out. */
 struct text usage_filter_released(const struct usage_filter *filter);

@@ -94,7 +94,7 @@ static void check_report(const struct queue *records, const struct survey *surve
     report_write_members(&out, report);
     buf_putc(&out, '}');
     check_is_json(out);
-    free(report);
+    report_free(report);
 }
 
 static void check_explanations(struct queue *records)

@@ -43,6 +43,11 @@ void check_traffic(const struct script *script, const struct replay *replay)
     if (text_equals(buf_text(&replay->relayed), script->response))
         return;
 
+    /* An edited reply that is cut short may also lose its unfinished event. */
+    if (replay->edited && (script->client_leaves || script->engine_breaks)) {
+        REQUIRE(replay->relayed.len < script->response.len);
+        return;
+    }
     /* Ollama's events also lose the usage of zeros that asking adds; `make interop` compares those.
      */
     if (text_contains(script->response, TEXT("fp_ollama"))) {
@@ -96,6 +101,12 @@ static int64_t span_time(const json_t *span, const char *key)
     return ns;
 }
 
+static bool is_named(const json_t *span, const char *name)
+{
+    return text_is(text_of_json(json_object_get(span, "name")), name);
+}
+
+/* The phases follow each other as they are listed, but a queue may also come before a load. */
 static void check_nesting(const json_t *spans)
 {
     int64_t earlier_phases_end_ns = 0;
@@ -107,8 +118,12 @@ static void check_nesting(const json_t *spans)
             json_equal(json_object_get(span, "parentSpanId"), json_object_get(parent, "spanId")));
         REQUIRE(span_time(parent, "startTimeUnixNano") <= start_ns && start_ns <= end_ns);
         REQUIRE(end_ns <= span_time(parent, "endTimeUnixNano"));
+        const json_t *previous = json_array_get(spans, i - 1);
+        if (is_named(span, "queue") && is_named(previous, "load") &&
+            end_ns <= span_time(previous, "startTimeUnixNano"))
+            continue;
         REQUIRE(start_ns >= earlier_phases_end_ns);
-        if (i > 1 && !text_is(text_of_json(json_object_get(span, "name")), "decode"))
+        if (i > 1 && !is_named(span, "decode"))
             earlier_phases_end_ns = end_ns;
     }
 }

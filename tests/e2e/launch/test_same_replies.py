@@ -262,3 +262,19 @@ def test_ollamas_completions_get_no_usage_of_zeros(wrap, backend):
     backend.accept().stream(zeros, event(plain | {"choices": [], "usage": COUNTS}), DONE)
     assert client.whole_response().body == event(compact(plain)) + DONE
     assert ollama.record()["input_length"] == 130
+
+
+@pytest.mark.parametrize("choices", [[], [{"index": 0, "delta": {}, "finish_reason": "stop"}]])
+@pytest.mark.parametrize("options", [{}, {"stream_options": {"include_usage": True}}])
+def test_a_stream_that_breaks_off_in_an_event_shows_no_addition(vllm, backend, choices, options):
+    client = vllm.request("POST", CHAT, ASK_STREAM | options)
+    last = compact({"choices": choices, "usage": COUNTS | CACHED})
+    body = TOK + f"data: {last[:-2]}".encode()
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
+    backend.accept().peer.send(
+        head + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n" % (len(body), body)
+    )
+    backend.hang_up()
+    with client.sock.makefile("rb") as received:
+        seen = received.read()
+    assert TOK in seen and b"cached_tokens" not in seen and not seen.endswith(b"0\r\n\r\n")
