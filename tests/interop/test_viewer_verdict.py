@@ -11,7 +11,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from harness import state
+from harness import made_up_rows, state
 from harness.events import ASK, ASK_STREAM, CHAT, answer
 from harness.fakes import Backend, fakes, started, wrap  # noqa: F401
 from harness.made_up_day import DAY_S, START_S
@@ -30,38 +30,11 @@ def backend():
 
 
 def row(name, at_s, queue_s=0, tpot_s=0.01, **more):
-    decode_s = 49 * tpot_s
-    phases = [
-        ("queue", 0, queue_s),
-        ("prefill", queue_s, 0.02),
-        ("decode", queue_s + 0.02, decode_s),
-    ]
+    phases = ("queue", queue_s), ("prefill", 0.02), ("decode", 49 * tpot_s)
     span_id = f"{round(at_s * 1000):016x}"
-    return {
-        "request_id": name,
-        "trace_id": span_id * 2,
-        "span_id": span_id,
-        "trace_timestamp_s": at_s,
-        "request_type": "chat",
-        "engine": "vLLM",
-        "model": "m",
-        "stream": True,
-        "outcome": "ok",
-        "finish_reason": "stop",
-        "concurrency": 6 if queue_s else 1,
-        "input_length": 40,
-        "actual_output_tokens": 50,
-        "latency_s": queue_s + 0.02 + decode_s,
-        "ttft_s": queue_s + 0.02,
-        "tpot_s": tpot_s,
-        **{f"{phase}_s": seconds for phase, _, seconds in phases},
-        "timeline": [
-            {"name": phase, "source": "engine", "start_s": start_s, "end_s": start_s + seconds}
-            for phase, start_s, seconds in phases
-        ],
-        "detail": {"engine_state": {"slots": 2}},
-        **more,
-    }
+    own = {"trace_id": span_id * 2, "span_id": span_id, "trace_timestamp_s": at_s}
+    own |= {"concurrency": 6 if queue_s else 1, "tpot_s": tpot_s}
+    return made_up_rows.row(name, 0, *phases, state={"slots": 2}) | own | more
 
 
 STEADY = [row(f"fine-{n}", START_S + 0.5 + 30 * n) for n in range(400)]
